@@ -1,0 +1,1 @@
+"""Rows and media, read and checked."""

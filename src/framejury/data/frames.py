@@ -1,0 +1,137 @@
+"""Pixels from image files and video. Pillow and PyAV are imported on first use."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from framejury.schemas.call import Frame
+from framejury.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 80_000_000
+_SEEK_GAP = 2.0  # seconds; for a shorter step, decoding onward is cheaper than seeking
+
+
+def load(frames: Sequence[Frame]) -> list["Image"]:
+    """The frames as upright RGB images, no side longer than `max_side`."""
+    images = []
+    for (path, still), run in groupby(frames, lambda frame: (frame.path, frame.time is None)):
+        wanted = list(run)
+        if still:
+            images += [_image(path, frame.max_side) for frame in wanted]
+        else:
+            times = sorted({frame.time or 0.0 for frame in wanted})
+            shown = dict(zip(times, _video(path, times, wanted[0].max_side), strict=True))
+            images += [shown[frame.time or 0.0] for frame in wanted]
+    return images
+
+
+def jpeg(image: "Image") -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=90)
+    return buffer.getvalue()
+
+
+def duration(path: Path) -> float:
+    """The length of the picture in seconds."""
+    with _opened(path) as (container, stream):
+        if stream.duration:
+            return float(stream.duration * stream.time_base)
+        # Matroska and WebM give no length for a stream, and the file's own may be its audio's.
+        packets = (packet for packet in container.demux(stream) if packet.pts is not None)
+        end = max((packet.pts + (packet.duration or 0) for packet in packets), default=0)
+        return float((end - (stream.start_time or 0)) * stream.time_base)
+
+
+def _image(path: Path, max_side: int) -> "Image":
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
+            _check_size(path, *opened.size)
+            image = ImageOps.exif_transpose(opened)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path} is not a readable image ({error}). Export it again as JPEG or PNG."
+        ) from None
+    if image.mode.startswith("I;16"):  # converting directly would clip nearly all of it to white
+        image = image.point(lambda value: value / 256)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return _fitted(image.convert("RGB"), max_side)
+
+
+def _video(path: Path, times: list[float], max_side: int) -> Iterator["Image"]:
+    """The frame on screen at each time, in ascending order."""
+    with _opened(path) as (container, stream):
+        origin = stream.start_time or 0
+        decoded: Iterator[Any] = iter(())
+        shown = ahead = None
+        for previous, time in zip([None, *times], times, strict=False):
+            target = origin + (time + 0.0005) / stream.time_base  # times are rounded to milliseconds
+            if previous is None or time - previous > _SEEK_GAP:
+                ahead, decoded = _seek(container, stream, target)
+                shown = None
+            while ahead is not None and (shown is None or ahead.pts <= target):
+                shown, ahead = ahead, next(decoded, None)
+            if shown is None or (ahead is None and _ends_early(shown, stream, target)):
+                raise InputError(f"{path} has no picture at {time:g} s. It may be cut short: copy it again.")
+            yield _fitted(_upright(shown, stream), max_side)
+
+
+def _seek(container: Any, stream: Any, target: float) -> tuple[Any, Iterator[Any]]:
+    """A frame at or before `target`, and those that follow it."""
+    origin, back = stream.start_time or 0, 0.0
+    while True:
+        # Containers without an index (MPEG-TS) can land after the target: step back until they do not.
+        position = int(target - back / stream.time_base)
+        container.seek(max(position, origin - 1 if back else origin, 0), stream=stream)
+        decoded = (frame for frame in container.decode(stream) if frame.pts is not None)
+        first = next(decoded, None)
+        if (first is not None and first.pts <= target) or position < origin:
+            return first, decoded
+        back = back * 2 or 1.0
+
+
+def _ends_early(last: Any, stream: Any, target: float) -> bool:
+    return bool((target - last.pts - (last.duration or 0)) * stream.time_base > 0.5)
+
+
+def _upright(frame: Any, stream: Any) -> "Image":
+    aspect = stream.sample_aspect_ratio or 1
+    image: Image = frame.to_image(width=round(frame.width * aspect), height=frame.height)
+    return image.rotate(frame.rotation, expand=True) if frame.rotation else image
+
+
+def _fitted(image: "Image", max_side: int) -> "Image":
+    image.thumbnail((max_side, max_side))
+    return image
+
+
+def _check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{path} is {width} x {height}; the limit is {MAX_PIXELS:,} pixels. Scale it down.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    import av
+
+    try:
+        # A playlist disguised as a video must not make FFmpeg fetch anything.
+        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
+            stream: Any = container.streams.best("video")
+            if stream is None:
+                raise InputError(f"{path} has no video stream. Give a video file.")
+            _check_size(path, stream.width, stream.height)
+            yield container, stream
+    except av.FFmpegError as error:
+        raise InputError(
+            f"{path} is not a readable video ({error.strerror}). Copy or encode it again."
+        ) from None

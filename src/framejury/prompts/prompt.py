@@ -1,0 +1,175 @@
+"""One prompt file: its header, its template, and rendering it into a question."""
+
+import hashlib
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from string import ascii_uppercase
+from typing import Any, Literal, Self
+
+import jinja2
+import yaml
+from jinja2 import meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from framejury.schemas.answers import Answer
+from framejury.schemas.call import Frame, Question
+from framejury.schemas.errors import InputError, explain
+
+FILE_NAME = re.compile(r"(?P<name>\w[\w.-]*)\.v(?P<version>[1-9]\d*)\.jinja")
+_PARTS = re.compile(r"\s*---[ \t]*\n(?P<header>.*?\n)---[ \t]*(?:\n|\Z)(?P<body>.*)", re.DOTALL)
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    description: str = ""
+    inputs: dict[str, Literal["text", "texts", "images"]]
+    optional: tuple[str, ...] = ()
+    answer: Answer
+
+    @model_validator(mode="after")
+    def _names_its_inputs(self) -> Self:
+        if unknown := set(self.optional) - set(self.inputs):
+            raise ValueError(f"'optional' names '{min(unknown)}', which is not among the inputs")
+        if self.answer.options_from and self.inputs.get(self.answer.options_from) != "texts":
+            raise ValueError("'options_from' must name an input of type texts")
+        return self
+
+
+class Prompt:
+    """An immutable, versioned prompt. `place` is where it came from, for messages."""
+
+    def __init__(self, file_name: str, source: str, place: str | None = None) -> None:
+        self.file_name, self.source, self.place = file_name, source, place or file_name
+        named = FILE_NAME.fullmatch(file_name)
+        if not named:
+            raise InputError(f"{self.place}: a prompt file is named NAME.vN.jinja, such as order.v1.jinja.")
+        self.name, self.version = named["name"], int(named["version"])
+        self.ref = f"{self.name}.v{self.version}"
+        self.sha256 = hashlib.sha256(source.encode()).hexdigest()
+        parts = _PARTS.fullmatch(source)
+        if not parts:
+            raise InputError(
+                f"{self.place}: no header. Begin with 'inputs' and 'answer' between two --- lines."
+            )
+        self._header_line = source.count("\n", 0, parts.start("header"))
+        self.body, self.body_line = parts["body"], source.count("\n", 0, parts.start("body"))
+        self.header = self._read_header(parts["header"])
+        self.inputs, self.answer = self.header.inputs, self.header.answer
+        self._template = self._compile()
+
+    @cached_property
+    def tree(self) -> jinja2.nodes.Template:
+        return _JINJA.parse(self.body)
+
+    @cached_property
+    def variables(self) -> set[str]:
+        return meta.find_undeclared_variables(self.tree)
+
+    @property
+    def takes_images(self) -> bool:
+        return "images" in self.inputs.values()
+
+    def render(self, inputs: Mapping[str, Any]) -> Question:
+        """Fill the template. Inputs are values, never templates; images are attached, never printed."""
+        values = {name: self._checked(name, inputs.get(name)) for name in self.inputs}
+        answer = self.answer
+        if answer.options_from:
+            answer = answer.lettered(values[answer.options_from])
+            values[answer.options_from or ""] = list(answer.texts)
+        frames: list[Frame] = []
+        for name, kind in self.inputs.items():
+            if kind == "images":
+                frames += values[name]
+                values[name] = [_Attached()] * len(values[name])
+        try:
+            text = self._template.render(values).strip()
+        except Exception as error:  # a template can raise whatever its expressions raise
+            raise InputError(f"{self.place}: the template failed: {error}.") from None
+        return Question(text, tuple(frames), answer)
+
+    def _checked(self, name: str, value: Any) -> Any:
+        kind = self.inputs[name]
+        if value is None and name in self.header.optional:
+            return "" if kind == "text" else []
+        if kind == "text" and isinstance(value, str):
+            return value
+        if kind != "text" and isinstance(value, list | tuple):
+            filled = kind == "texts" or value or name in self.header.optional
+            if filled and all(isinstance(one, str if kind == "texts" else Frame) for one in value):
+                return list(value)
+        wanted = {"text": "a string", "texts": "a list of strings", "images": "frames, such as item.frames"}
+        raise InputError(f"{self.place}: the input '{name}' must be {wanted[kind]}, not {value!r:.60}.")
+
+    def _read_header(self, text: str) -> Header:
+        try:
+            raw = yaml.safe_load(text)
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            line = self._header_line + 1 + (mark.line if mark else 0)
+            cause = getattr(error, "problem", error)
+            raise InputError(
+                f"{self.place}, line {line}: the header is not valid YAML ({cause}). Quote text that holds ':'."
+            ) from None
+        try:
+            return Header.model_validate(raw)
+        except ValidationError as error:
+            if any("options" in e["loc"] and e["type"] == "string_type" for e in error.errors()):
+                cause = "YAML reads unquoted yes, no, true, false and numbers as values. Write ['yes', 'no']"
+            else:
+                cause = explain(error, [*Header.model_fields, *Answer.model_fields]).rstrip(".")
+            raise InputError(f"{self.place}, header: {cause}.") from None
+
+    def _compile(self) -> jinja2.Template:
+        try:
+            if unknown := self.variables - set(self.inputs):
+                raise InputError(
+                    f"{self.place}: the template uses '{min(unknown)}', which is not declared. "
+                    "Add it to 'inputs' in the header."
+                )
+            template = _JINJA.from_string(self.body)
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(f"{self.place}, line {self.body_line + error.lineno}: {error.message}") from None
+        if not self.body.strip():
+            raise InputError(f"{self.place}: the template is empty. Write the question under the header.")
+        return template
+
+
+class _Attached:
+    """Stands for an image in a template, which may count it but not print it."""
+
+    def __repr__(self) -> str:
+        raise ValueError("images are attached to the message, and cannot be printed")
+
+
+def _printable(value: Any) -> Any:
+    """Keep None, NaN and objects (whose text holds a memory address) out of a prompt."""
+    if isinstance(value, list) and all(isinstance(one, str) for one in value):
+        return "\n".join(value)
+    if isinstance(value, str | int | jinja2.Undefined) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError(f"{value!r:.40} is not text")
+
+
+# What these filters print is part of every released prompt that uses them, so it must never change.
+def _tagged(text: str | list[str], tag: str) -> str:
+    """Wrap text, unchanged, in tags that it cannot close."""
+    text = str(_printable(text))
+    if f"</{tag}".casefold() in text.casefold():
+        tag = f"{tag}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    return f"<{tag}>\n{text}\n</{tag}>"
+
+
+def _lettered(options: Sequence[str]) -> str:
+    """One `A. text` line for each option; a line break inside one cannot forge another."""
+    return "\n".join(f"{ascii_uppercase[n]}. {' '.join(text.split())}" for n, text in enumerate(options))
+
+
+_JINJA = ImmutableSandboxedEnvironment(
+    undefined=jinja2.StrictUndefined, finalize=_printable, trim_blocks=True, lstrip_blocks=True
+)
+_JINJA.filters |= {"tagged": _tagged, "lettered": _lettered}
+del _JINJA.filters["random"], _JINJA.globals["lipsum"]  # they would change the key on every run

@@ -1,0 +1,1 @@
+"""Running a protocol, and the folder that records it."""

@@ -1,0 +1,90 @@
+"""The kinds of answer that a prompt can declare, and the JSON schema sent for each."""
+
+from collections.abc import Sequence
+from functools import cache
+from string import ascii_uppercase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, WithJsonSchema, create_model, model_validator
+
+from framejury.schemas.errors import InputError
+
+Value = bool | int | float | str | list[str] | dict[str, int] | dict[str, float]
+
+_KEYS = {"choice": {"options", "options_from", "none_option"}, "scale": {"min", "max", "dimensions"}}
+
+
+class Answer(BaseModel):
+    """The `answer` of a prompt's header."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: Literal["bool", "choice", "scale", "list", "text"]
+    options: tuple[str, ...] = ()
+    options_from: str | None = None
+    none_option: str | None = None  # listed after the options of `options_from`
+    min: StrictInt = 0
+    max: StrictInt = 0
+    dimensions: tuple[str, ...] = ()
+    reason: bool = True
+    texts: tuple[str, ...] = ()  # what each letter stands for; set by `lettered`, never by a header
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if stray := self.model_fields_set - {"type", "reason"} - _KEYS.get(self.type, set()):
+            raise ValueError(f"a {self.type} answer takes no '{min(stray)}'")
+        if self.type == "choice" and (len(self.options) < 2) == (self.options_from is None):
+            raise ValueError("a choice needs either two or more 'options', or 'options_from'")
+        if self.none_option and not self.options_from:
+            raise ValueError("'none_option' goes with 'options_from'")
+        if self.type == "scale" and not ({"min", "max"} <= self.model_fields_set and self.min < self.max):
+            raise ValueError("a scale needs 'min' and a greater 'max'")
+        names = [name.strip().casefold() for name in self.options + self.dimensions]
+        if len(set(names)) < len(names) or "" in names:
+            raise ValueError("options and dimensions need distinct, non-empty names")
+        return self
+
+    @property
+    def closed(self) -> bool:
+        """Whether a panel can vote on it."""
+        return self.type not in ("list", "text")
+
+    def lettered(self, texts: Sequence[str]) -> "Answer":
+        """This `options_from` answer for one row: `options` become letters, and `texts` their meanings."""
+        texts = (*texts, self.none_option) if self.none_option else tuple(texts)
+        if not 2 <= len(texts) <= len(ascii_uppercase):
+            raise InputError(f"'{self.options_from}' gives {len(texts)} options; a choice takes 2 to 26.")
+        return self.model_copy(update={"options": tuple(ascii_uppercase[: len(texts)]), "texts": texts})
+
+    def spec(self) -> dict[str, Any]:
+        """What enters the cache key. A field added later must stay out of it while unused."""
+        spec: dict[str, Any] = {"type": self.type, "reason": self.reason}
+        if self.type == "scale":
+            spec |= {"min": self.min, "max": self.max}
+        for name in ("options", "dimensions", "texts"):
+            if values := getattr(self, name):
+                spec[name] = list(values)
+        if self.none_option:
+            spec["none_option"] = True
+        return spec
+
+    def response_model(self) -> "type[BaseModel]":  # type: ignore[valid-type]
+        """The pydantic model of a well-formed reply, the reason first."""
+        return _response_model(self.model_copy(update={"texts": ()}))
+
+
+@cache
+def _response_model(answer: Answer) -> type[BaseModel]:
+    closed = ConfigDict(extra="forbid")
+    point = Annotated[int, Field(ge=answer.min, le=answer.max)]
+    kind: Any = {"bool": bool, "scale": point, "list": list[str], "text": str}.get(answer.type)
+    if answer.type == "choice":
+        kind = Literal[answer.options]
+    elif answer.dimensions:
+        # Aliases, since a dimension's name need not be an identifier.
+        points: dict[str, Any] = {f"d{n}": (point, Field(alias=d)) for n, d in enumerate(answer.dimensions)}
+        scores = create_model("Scores", __config__=closed, **points)
+        # Inline, since not every server follows $ref.
+        kind = Annotated[scores, WithJsonSchema(scores.model_json_schema())]
+    fields: dict[str, Any] = {"reason": (str, ...)} if answer.reason else {}
+    return create_model("Judgment", __config__=closed, **fields, answer=(kind, ...))

@@ -1,0 +1,116 @@
+"""One request to one model, its raw reply, and the line of JSON that stores both."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from framejury.schemas.answers import Answer
+from framejury.schemas.hashing import canonical, digest, normalise
+
+KEY_FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """An image file (`time` is None) or one moment of a video, known by its content and not its path."""
+
+    sha256: str
+    time: float | None
+    max_side: int
+    path: Path = field(default=Path(), compare=False)
+
+    def spec(self) -> dict[str, Any]:
+        return {"sha256": self.sha256, "time": normalise(self.time), "max_side": self.max_side}
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A rendered prompt."""
+
+    text: str
+    frames: tuple[Frame, ...]
+    answer: Answer
+
+    def messages(self) -> list[dict[str, Any]]:
+        # Frames go first: systems share them, so a provider's prefix cache applies.
+        images = [{"type": "image", **frame.spec()} for frame in self.frames]
+        return [{"role": "user", "content": [*images, {"type": "text", "text": self.text}]}]
+
+
+class Identity(BaseModel):
+    """All that the cache key holds about a judge."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    label: str | None = None
+    local: dict[str, str] | None = None  # revision, precision and calibration
+    settings: dict[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}@{self.label}" if self.label else self.model
+
+
+def request(judge: Identity, question: Question, sample: int, attempt: int) -> dict[str, Any]:
+    """What is asked. Its digest is the cache key."""
+    return {
+        "format": KEY_FORMAT,
+        "model": judge.model,
+        "label": judge.label,
+        "local": judge.local,
+        "settings": normalise(judge.settings),
+        "messages": question.messages(),
+        "answer": question.answer.spec(),
+        "sample": sample,
+        "attempt": attempt,
+    }
+
+
+class Reply(BaseModel):
+    """What a model sent back, unparsed."""
+
+    text: str
+    finish: Literal["stop", "length", "refusal", "too-long"] = "stop"
+    served_model: str | None = None
+    date: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    max_tokens: int | None = None
+    dropped: list[str] = []  # our own defaults that the model would not take
+    reasoning: str | None = None
+    # From a local judge: the probability of each option, under "answer" or under each dimension.
+    probabilities: dict[str, dict[str, float]] | None = None
+    # From a provider: each token, with the log-probabilities of its rivals where it holds a digit.
+    logprobs: list[tuple[str, dict[str, float]]] | None = None
+
+
+class Call(NamedTuple):
+    """A stored call. `line` is how the cache, an export and calls.jsonl all hold it."""
+
+    key: str
+    reply: Reply
+    line: str
+
+    @classmethod
+    def make(cls, asked: dict[str, Any], reply: Reply) -> "Call":
+        key, raw = digest(asked), reply.model_dump(exclude_defaults=True) | {"finish": reply.finish}
+        record = {"key": key, "request": asked, "reply": raw, "checksum": digest([key, raw])}
+        return cls(key, reply, canonical(record))
+
+    @classmethod
+    def load(cls, line: str, key: str | None = None) -> "Call":
+        """Read a line, or raise ValueError. A caller that computed the key itself passes it to save time."""
+        try:
+            record = json.loads(line)
+            if record["key"] != (key or digest(record["request"])):
+                raise ValueError("its request does not match its key")
+            if record["checksum"] != digest([record["key"], record["reply"]]):
+                raise ValueError("its reply does not match its checksum")
+        except (KeyError, TypeError, RecursionError, json.JSONDecodeError):
+            raise ValueError("it is not a stored call") from None
+        return cls(record["key"], Reply.model_validate(record["reply"]), line)

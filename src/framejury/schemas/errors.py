@@ -1,0 +1,50 @@
+"""The errors that a user is meant to read. Each message gives the place, the cause and the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+
+class FramejuryError(Exception):
+    """Base of every error that framejury raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(FramejuryError):
+    """Bad usage or input."""
+
+    exit_status = 2
+
+
+class RunStopped(FramejuryError):
+    """The run ended early. Every reply received is cached, and the same command resumes it."""
+
+    exit_status = 3
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else all of them."""
+    names = list(known)
+    close = get_close_matches(name, names, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+def explain(error: ValidationError, known: Iterable[str] = ()) -> str:
+    """Pydantic's complaints on one line, without the offending values, which may be secrets."""
+    lines = []
+    for problem in error.errors():
+        where = ".".join(str(part) for part in problem["loc"])
+        if problem["type"] == "extra_forbidden":
+            lines.append(f"unknown key '{where}'. {suggest(str(problem['loc'][-1]), known)}")
+        else:
+            cause = problem["msg"].removeprefix("Value error, ")
+            lines.append(f"'{where}': {cause}" if where else cause)
+    return "; ".join(lines)
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f"{what} needs the '{extra}' extra. In a clone of framejury, run: pip install '.[{extra}]'"
+    )

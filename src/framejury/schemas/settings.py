@@ -1,0 +1,119 @@
+"""The settings of a run. The command line, a TOML file and Python all arrive here."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+MAX_FRAMES = 256
+SENTENCES = "sentences"  # as a decomposer: take each sentence as one fact, and call no model
+
+# `params` are keyed and published, so nothing secret or managed by framejury may pass through them.
+_NOT_PARAMS = re.compile(
+    r"(^|_)(key|secret|password|token|credentials|headers|url)(_|$)"
+    r"|^(api_base|model|messages|n|stream|response_format|max_tokens|max_completion_tokens|temperature"
+    r"|timeout|max_retries|num_retries|fallbacks|drop_params|mock_response|logprobs|top_logprobs)$"
+)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Model(_Strict):
+    """One judge: a name, or a `[[models]]` table."""
+
+    name: Annotated[str, Field(min_length=1)]
+    label: str | None = None
+    api_base: str | None = None
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")] | None = None
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    params: dict[str, JsonValue] = {}
+    requests_per_minute: PositiveFloat | None = None
+    tokens_per_minute: PositiveFloat | None = None
+    input_price: NonNegativeFloat | None = None  # USD for a million tokens
+    output_price: NonNegativeFloat | None = None
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"  # local models only
+    revision: str | None = None  # local models only
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("give both 'input_price' and 'output_price', in USD for a million tokens")
+        if refused := [name for name in self.params if _NOT_PARAMS.search(name.lower())]:
+            raise ValueError(f"'{refused[0]}' cannot go in 'params', which is for other generation settings")
+        if self.is_local and self.params:
+            raise ValueError("a local/ model takes no 'params'")
+        if not self.is_local and (self.revision or self.precision != "float32"):
+            raise ValueError("'revision' and 'precision' are for local/ models")
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith("local/")
+
+
+class Settings(_Strict):
+    """Everything about a judge run but its protocol, data and folder."""
+
+    models: list[Model] = []
+    decomposer: Model | None = None
+    api_base: str | None = None
+    samples: Annotated[int, Field(ge=1, le=1000)] = 1
+    temperature: NonNegativeFloat | None = None
+    max_tokens: PositiveInt | None = None
+    scoring: Literal["vote", "weighted"] = "vote"
+    early_stop: bool = False
+    by_judge: bool = False
+    prompts: dict[str, str | Path] = {}
+    shuffle: bool = False
+    rotations: bool = False
+
+    references: Any = None
+    columns: dict[str, str] = {}
+    limit: PositiveInt | None = None
+    frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] = 8
+    max_side: Annotated[int, Field(ge=16, le=8192)] = 768
+
+    cache: Path | None = None
+    concurrency: Annotated[int, Field(ge=1, le=4096)] = 16
+    timeout: PositiveFloat = 120
+    offline: bool = False
+    dry_run: bool = False
+    max_cost: NonNegativeFloat | None = None
+    retry_failed: bool = False
+    overwrite: bool = False
+
+    min_coverage: Annotated[float, Field(ge=0, le=1)] = 0.95
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    progress: bool = True
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [] if value is None else [value] if isinstance(value, str | dict) else value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.early_stop and (self.by_judge or self.scoring == "weighted"):
+            raise ValueError("--early-stop skips votes that --by-judge and --scoring weighted need")
+        if self.offline and self.retry_failed:
+            raise ValueError("--retry-failed buys replies, which --offline forbids")
+        return self

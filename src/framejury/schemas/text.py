@@ -1,0 +1,21 @@
+"""Reading a user's text file."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from framejury.schemas.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def read_text(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    # The threshold is off: odd captions are still text, and only a failed decode should rule an encoding out.
+    match = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)

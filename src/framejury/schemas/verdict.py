@@ -1,0 +1,46 @@
+"""Votes, and what a panel makes of them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from framejury.schemas.answers import Value
+
+VoteStatus = Literal[
+    "ok", "unreadable", "refused", "cut-off", "too-long", "no-probabilities", "error", "skipped"
+]
+
+
+class Reading(NamedTuple):
+    """What one reply says. For a failure, `value` is None and `reason` gives the cause."""
+
+    status: VoteStatus
+    value: Value | None = None
+    reason: str | None = None
+    probability: float | None = None  # of "true", where a judge gives one
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    """One sample of one model. `value` is None unless `status` is "ok"."""
+
+    model: str
+    sample: int
+    status: VoteStatus
+    value: Any = None
+    reason: str | None = None
+    probability: float | None = None
+    call: str | None = None  # the key of the last reply, if any came
+    attempt: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A panel's answer. `value` is None unless `status` is "ok".
+
+    `status` is "tie" when all voted and nothing has a majority. When failed votes leave it open, it is
+    their own status if every vote failed in the same way, and "no-quorum" otherwise.
+    """
+
+    value: Any
+    status: str
+    votes: tuple[Vote, ...]
