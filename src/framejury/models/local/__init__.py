@@ -1,0 +1,9 @@
+"""Judges that run in this process. Importing this package imports neither torch nor transformers."""
+
+from framejury.models.local.judge import LocalJudge
+
+TEXT_DEFAULT = "local/google/flan-t5-base"
+VISION_DEFAULT = "local/HuggingFaceTB/SmolVLM-256M-Instruct"
+WRITER_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+__all__ = ["TEXT_DEFAULT", "VISION_DEFAULT", "WRITER_DEFAULT", "LocalJudge"]

@@ -1,0 +1,129 @@
+"""Answering a set of questions with a loaded model. It runs in the worker thread."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from framejury.data import frames
+from framejury.models.local import readout
+from framejury.models.local.encoding import Encoded, Tokens, Unreadable
+from framejury.models.local.job import Job
+from framejury.models.local.network import Network, batches
+from framejury.schemas.errors import InputError
+
+DEFAULT_MAX_TOKENS = 512
+
+
+class _Ready(NamedTuple):
+    job: Job
+    probes: list[readout.Probe]  # none for a list or text answer
+    prompts: list[Encoded]
+    options: list[dict[str, set[Tokens]]]  # for each probe
+    cap: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(prompt.tokens) for prompt in self.prompts)
+
+
+def answer(network: Network, jobs: Sequence[Job]) -> None:
+    """Settle every job, each as soon as its batch is done."""
+    by_frames = defaultdict(list)
+    for job in jobs:
+        by_frames[job.question.frames].append(job)
+    with torch.inference_mode():
+        _answer(network, by_frames.pop((), []), [])
+        for shown, sharing in by_frames.items():
+            try:
+                images = frames.load(shown)
+            except InputError as error:
+                for job in sharing:
+                    job.fail(error)
+                continue
+            for job in sharing:  # one at a time, to hold one job's pixels
+                _answer(network, [job], images)
+
+
+def _answer(network: Network, jobs: Sequence[Job], images: list[Any]) -> None:
+    ready = [one for job in jobs if job.wanted and (one := _prepare(network, job, images))]
+    for batch in batches([one for one in ready if one.probes], lambda one: one.tokens, network.budget):
+        _read(network, [one for one in batch if one.job.wanted])
+    writing = defaultdict(list)
+    for n, one in enumerate(one for one in ready if not one.probes):
+        writing[one.cap, n if one.job.temperature else None].append(one)  # a sample has its own seed
+    for alike in writing.values():
+        # A step of generation costs about the same for one row as for many, so these batches are larger.
+        for batch in batches(alike, lambda one: one.tokens + one.cap, 4 * network.budget):
+            _write(network, [one for one in batch if one.job.wanted])
+
+
+def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:
+    """The job as tokens, or None after settling one that the model cannot take."""
+    encoder, question = network.encoder, job.question
+    probes = readout.probes(question) if question.answer.closed else []
+    try:
+        prompts = [encoder.encode(text, images) for text in [p.text for p in probes] or [question.text]]
+        options = [
+            {
+                option: {encoder.word(prompts[0].lead + encoder.legible(form)) for form in forms}
+                for option, forms in probe.spellings.items()
+            }
+            for probe in probes
+        ]
+        if any(len(_endings(each)) < sum(map(len, each.values())) for each in options):
+            raise Unreadable("This model's vocabulary cannot tell two of the options apart. Rename them.")
+    except Unreadable as error:
+        job.settle(text=str(error), finish="refusal")
+        return None
+    room = min(map(network.room, prompts))
+    if room < max((len(ending) for each in options for ending in _endings(each)), default=1):
+        job.settle(text="", finish="too-long", input_tokens=max(len(prompt.tokens) for prompt in prompts))
+        return None
+    return _Ready(job, probes, prompts, options, min(job.max_tokens or DEFAULT_MAX_TOKENS, room))
+
+
+def _endings(options: dict[str, set[Tokens]]) -> list[Tokens]:
+    return sorted(set().union(*options.values()))
+
+
+def _read(network: Network, batch: list[_Ready]) -> None:
+    asked = [(p, _endings(each)) for one in batch for p, each in zip(one.prompts, one.options, strict=True)]
+    scores = iter(network.score(asked))
+    for one in batch:
+        job, kind = one.job, one.job.question.answer
+        logs = [option_logs(each, next(scores)) for each in one.options]
+        chances = readout.probabilities(kind, one.probes, logs)
+        text = json.dumps({"answer": readout.choose(kind, chances, job.temperature, job.seed)})
+        job.settle(text=text, probabilities=chances, input_tokens=one.tokens)
+
+
+def option_logs(options: dict[str, set[Tokens]], begins: dict[Tokens, float]) -> dict[str, float]:
+    """Each option's log-probability. A reply that begins "10" also begins "1", and counts for "10" alone."""
+    own: dict[Tokens, float] = {}
+    for ending in sorted(begins, key=len, reverse=True):
+        longer = sum(math.exp(own[other] - begins[ending]) for other in own if other[: len(ending)] == ending)
+        own[ending] = begins[ending] + math.log(max(1 - longer, 1e-9))
+    return {
+        name: float(np.logaddexp.reduce([own[e] for e in sorted(ends)])) for name, ends in options.items()
+    }
+
+
+def _write(network: Network, batch: list[_Ready]) -> None:
+    if not batch:
+        return
+    first = batch[0]
+    made = network.generate(
+        [one.prompts[0] for one in batch], first.cap, first.job.temperature, first.job.seed
+    )
+    for one, (text, length, ended) in zip(batch, made, strict=True):
+        cap = one.job.max_tokens or DEFAULT_MAX_TOKENS
+        # Where the context ran out before the cap did, a higher cap would not help.
+        finish = "stop" if ended else "length" if one.cap == cap else "too-long"
+        one.job.settle(
+            text=text, finish=finish, input_tokens=one.tokens, output_tokens=length, max_tokens=cap
+        )

@@ -1,0 +1,113 @@
+"""Finding a model's files, and naming their exact contents, without loading them."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from framejury.schemas.errors import InputError, missing_extra
+from framejury.schemas.hashing import digest
+from framejury.schemas.settings import Model
+
+_MODEL_FILES = (
+    "*.safetensors",
+    "*config.json",
+    "*.index.json",
+    "*token*",
+    "vocab*",
+    "merges.txt",
+    "*.model",
+    "chat_template.*",
+)
+_WRITES_TEXT = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "ForImageTextToText")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # as the user gave it
+    source: str  # a hub id, or an absolute folder
+    is_folder: bool
+    revision: str  # the hub's commit, or a hash of the folder's files
+    sees_images: bool
+    encoder_decoder: bool
+
+    def check_unchanged(self) -> None:
+        if self.is_folder and _folder_hash(Path(self.source)) != self.revision:
+            raise InputError(f"{self.name}: its files changed during the run. Run it again.")
+
+
+def locate(model: Model, offline: bool) -> Checkpoint:
+    """A folder, if there is one of that name, else a hub model. At most its config is fetched."""
+    source = model.name.removeprefix("local/")
+    folder = Path(source).expanduser()
+    is_folder = bool(source) and folder.is_dir()
+    if is_folder:
+        if model.revision:
+            raise InputError(f"{model.name} is a folder, which has no revisions. Remove 'revision'.")
+        if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+            raise InputError(
+                f"{model.name}: {folder} needs config.json and .safetensors weights. "
+                "Write them with save_pretrained(), after merging any adapter."
+            )
+        source, revision, path = str(folder.resolve()), _folder_hash(folder), folder / "config.json"
+    else:
+        path = _hub_config(model, source, offline)
+        revision = path.parent.name  # the cache keeps each commit in a folder of that name
+    try:
+        config = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a model's config ({error}). Copy or download it again.") from None
+    for kind in config.get("architectures") or []:
+        if not kind.endswith(_WRITES_TEXT):
+            raise InputError(
+                f"{model.name} is a {kind}, which writes no text. Use an instruction-tuned model."
+            )
+    vision, seq2seq = "vision_config" in config, bool(config.get("is_encoder_decoder"))
+    return Checkpoint(model.name, source, is_folder, revision, vision, seq2seq)
+
+
+def _hub_config(model: Model, repo: str, offline: bool) -> Path:
+    if find_spec("huggingface_hub") is None:
+        raise missing_extra(model.name, "local")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(repo, "config.json", revision=model.revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(hf_hub_download(repo, "config.json", revision=model.revision, local_files_only=offline))
+    except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
+        if offline:
+            cause = "is not in the Hugging Face cache. Check the name, or run once without --offline"
+        else:
+            cause = (
+                f"could not be fetched from the Hugging Face hub ({type(error).__name__}). "
+                "Check the name, the revision and the network; a gated model needs `hf auth login`"
+            )
+        raise InputError(f"{model.name}: '{repo}' is not a folder, and {cause}.") from None
+
+
+def _folder_hash(folder: Path) -> str:
+    files = {path for pattern in _MODEL_FILES for path in folder.glob(pattern) if path.is_file()}
+    return digest({path.name: _file_hash(path) for path in files})
+
+
+def _file_hash(path: Path) -> str:
+    """A large file is read once, and again only after it is written to."""
+    stat = path.stat()
+    stamp = digest([str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+    note = user_cache_path("framejury") / "weights" / stamp
+    with suppress(OSError):
+        if len(known := note.read_text()) == 64:  # shorter if its writer was killed
+            return known
+    with path.open("rb") as file:
+        value = hashlib.file_digest(file, "sha256").hexdigest()
+    if stat.st_size > 2**24:
+        with suppress(OSError):  # a read-only home costs time, not the run
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(value)
+    return value

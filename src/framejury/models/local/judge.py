@@ -1,0 +1,93 @@
+"""A local judge: its identity, and the thread that gathers its questions and holds its model."""
+
+import asyncio
+import atexit
+import gc
+import threading
+import time
+from importlib.util import find_spec
+from queue import SimpleQueue
+
+from framejury.models.local.checkpoint import locate
+from framejury.models.local.job import Job
+from framejury.models.local.readout import CALIBRATION
+from framejury.schemas.call import Question, Reply
+from framejury.schemas.errors import InputError, RunStopped, missing_extra
+from framejury.schemas.settings import Model
+
+_GATHER = 0.02  # seconds to wait for more questions to batch
+_LOADING = threading.Lock()  # transformers' lazy imports and its loader are not thread-safe
+
+
+class LocalJudge:
+    """A transformers model in this process. It is found at once, and loaded by the first `reply`."""
+
+    def __init__(self, model: Model, *, offline: bool = False) -> None:
+        self._model, self._offline = model, offline
+        self._found = locate(model, offline)
+        self.sees_images = self._found.sees_images
+        self.fingerprint = {
+            "revision": self._found.revision,
+            "precision": model.precision,
+            "calibration": CALIBRATION,
+        }
+        self._worker: tuple[threading.Thread, SimpleQueue[Job | None], threading.Event] | None = None
+
+    async def reply(
+        self, question: Question, *, temperature: float, max_tokens: int | None, seed: int
+    ) -> Reply:
+        """Answer one question. Those awaited together are batched, so await many."""
+        name = self._model.name
+        if question.frames and not self.sees_images:
+            raise InputError(f"{name} reads only text, and this prompt has images. Use a vision model.")
+        if self._worker is None:
+            if not (find_spec("torch") and find_spec("transformers")):
+                raise missing_extra(name, "local")
+            queue, closed = SimpleQueue[Job | None](), threading.Event()
+            # A daemon, so that Ctrl-C need not wait for a download.
+            thread = threading.Thread(target=self._serve, args=(queue, closed), name=name, daemon=True)
+            self._worker = thread, queue, closed
+            thread.start()
+            atexit.register(self.close)
+        job = Job(question, temperature, max_tokens, seed, f"{name}@{self._found.revision[:12]}")
+        self._worker[1].put(job)
+        return await asyncio.wrap_future(job.future)
+
+    def close(self) -> None:
+        """Abandon unanswered questions and free the model. A later `reply` loads it again."""
+        if self._worker:
+            (thread, queue, closed), self._worker = self._worker, None
+            atexit.unregister(self.close)
+            closed.set()
+            queue.put(None)
+            thread.join(timeout=3)  # it stops at the next layer; exiting in mid-layer would abort Python
+            gc.collect()
+
+    def _serve(self, queue: "SimpleQueue[Job | None]", closed: threading.Event) -> None:
+        def pulse() -> None:
+            if closed.is_set():
+                raise RunStopped(f"{self._model.name} was closed before it answered.")
+
+        network = None
+        while job := queue.get():
+            time.sleep(_GATHER)
+            jobs = [job]
+            try:
+                pulse()
+                with _LOADING:
+                    from framejury.models.local.answering import answer
+                    from framejury.models.local.network import Network
+
+                    network = network or Network(self._found, self._model.precision, self._offline, pulse)
+                jobs += _drain(queue)
+                answer(network, jobs)
+            except Exception as error:  # whatever it is, the callers must hear of it
+                for job in jobs + _drain(queue):
+                    job.fail(error)
+
+
+def _drain(queue: "SimpleQueue[Job | None]") -> list[Job]:
+    waiting = [queue.get() for _ in range(queue.qsize())]
+    if None in waiting:
+        queue.put(None)
+    return [job for job in waiting if job]

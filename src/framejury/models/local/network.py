@@ -1,0 +1,232 @@
+"""The loaded model: log-probabilities of continuations, and generation."""
+
+import copy
+import hashlib
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import torch
+import transformers
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
+
+from framejury.models.local.checkpoint import Checkpoint
+from framejury.models.local.encoding import Encoded, Encoder, Tokens
+from framejury.schemas.errors import InputError
+
+T = TypeVar("T")
+
+# For models with relative positions, such as T5, which have no hard limit; attention's memory is quadratic.
+DEFAULT_CONTEXT = 2048
+_REMEMBERED_IMAGES = 4
+
+
+class Network:
+    """`pulse` is called before each layer, and may raise to abandon the work."""
+
+    def __init__(self, found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> None:
+        self._name, self._seq2seq = found.name, found.encoder_decoder
+        processor, model = _load(found, precision, offline)
+        self.encoder = Encoder(processor, self._seq2seq)
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._model = model.to(self._device).eval()
+        self.budget = 16384 if self._device == "cuda" else 2048  # tokens in a batch, padding included
+        self.context = getattr(model.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT)
+        self._pad = self.encoder.tokenizer.pad_token_id or 0
+        # Of the model's own generation settings only the tokens are kept: the rest is not in the cache key.
+        own = model.generation_config
+        ends = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
+        self._ends = {*ends, self.encoder.tokenizer.eos_token_id} - {None}
+        self._start = own.decoder_start_token_id
+        model.generation_config = transformers.GenerationConfig(
+            eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
+        )
+        for layers in model.modules():
+            for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
+                layer.register_forward_pre_hook(lambda *_: pulse())
+        if hasattr(model.base_model, "get_image_features"):
+            model.base_model.get_image_features = _remembering(model.base_model.get_image_features)
+
+    def room(self, prompt: Encoded) -> int:
+        """How many tokens can follow the prompt."""
+        left = self.context - len(prompt.tokens)
+        return int(self.context if self._seq2seq and left >= 0 else left)
+
+    def score(self, asked: Sequence[tuple[Encoded, Sequence[Tokens]]]) -> list[dict[Tokens, float]]:
+        """For each prompt, the log-probability that the reply begins with each of its continuations."""
+        # One row serves every continuation that, but for its last token, is a prefix of the row's stem.
+        rows = [(n, stem) for n, (_, endings) in enumerate(asked) for stem in _stems(endings)]
+        scores: list[dict[Tokens, float]] = [{} for _ in asked]
+        encoded = self._encoder_states([prompt for prompt, _ in asked]) if self._seq2seq else []
+        for batch in self._batches(rows, lambda row: asked[row[0]][0]):
+            prompts, stems = [asked[n][0] for n, _ in batch], [stem for _, stem in batch]
+            if self._seq2seq:
+                logits = self._decode([encoded[n] for n, _ in batch], stems)
+            else:
+                logits = self._continue(prompts, stems)
+            for (n, stem), row in zip(batch, logits, strict=True):
+                logs = row.float().log_softmax(-1)
+                for ending in asked[n][1]:
+                    if stem[: len(ending) - 1] == ending[:-1]:
+                        scores[n][ending] = float(logs[range(len(ending)), list(ending)].sum())
+        if not all(math.isfinite(value) for score in scores for value in score.values()):
+            raise InputError(f"{self._name} gave scores that are not numbers. Set its precision to float32.")
+        return scores
+
+    def generate(
+        self, prompts: Sequence[Encoded], cap: int, temperature: float, seed: int
+    ) -> list[tuple[str, int, bool]]:
+        """For each prompt: the text, its length in tokens, and whether the model ended it."""
+        inputs = self._inputs(prompts, [()] * len(prompts), left=not self._seq2seq)
+        sampling = {"logits_processor": [_sampler(temperature, seed)]} if temperature else {}
+        made = self._model.generate(**inputs, max_new_tokens=cap, do_sample=False, **sampling)
+        results = []
+        for row in made[:, 1 if self._seq2seq else inputs["input_ids"].shape[1] :].tolist():
+            end = next((n for n, token in enumerate(row) if token in self._ends), len(row))
+            text = self.encoder.tokenizer.decode(row[:end], skip_special_tokens=True)
+            results.append((text.strip(), end, end < len(row)))
+        return results
+
+    def _batches(self, rows: Sequence[T], prompt: Callable[[T], Encoded]) -> Iterator[list[T]]:
+        """A prompt with images goes alone, since each model has its own layout for a batch of pixels."""
+        return batches(
+            rows, lambda row: self.budget if prompt(row).visual else len(prompt(row).tokens), self.budget
+        )
+
+    def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens]) -> list[Any]:
+        spans = [
+            range(len(p.tokens) - 1, len(p.tokens) + len(s)) for p, s in zip(prompts, stems, strict=True)
+        ]
+        kept = sorted({position for span in spans for position in span})
+        inputs = self._inputs(prompts, stems)
+        logits = self._model(**inputs, use_cache=False, logits_to_keep=self._tensor(kept)).logits
+        if logits.shape[1] != len(kept):  # a model that ignores `logits_to_keep`
+            logits = logits[:, kept]
+        return [row[[kept.index(at) for at in span]] for row, span in zip(logits, spans, strict=True)]
+
+    def _encoder_states(self, prompts: Sequence[Encoded]) -> list[Any]:
+        states = {}
+        for batch in self._batches(range(len(prompts)), prompts.__getitem__):
+            inputs = self._inputs([prompts[n] for n in batch], [()] * len(batch))
+            for n, state in zip(batch, self._model.get_encoder()(**inputs).last_hidden_state, strict=True):
+                states[n] = state[: len(prompts[n].tokens)]
+        return [states[n] for n in range(len(prompts))]
+
+    def _decode(self, states: list[Any], stems: Sequence[Tokens]) -> Any:
+        padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
+        return self._model(
+            encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=padded),
+            attention_mask=self._padded([(1,) * len(state) for state in states], 0),
+            decoder_input_ids=self._padded([(self._start, *stem) for stem in stems], self._pad),
+            use_cache=False,
+        ).logits
+
+    def _inputs(
+        self, prompts: Sequence[Encoded], stems: Sequence[Tokens], left: bool = False
+    ) -> dict[str, Any]:
+        rows = [prompt.tokens + stem for prompt, stem in zip(prompts, stems, strict=True)]
+        inputs = {
+            "input_ids": self._padded(rows, self._pad, left),
+            "attention_mask": self._padded([(1,) * len(row) for row in rows], 0, left),
+        }
+        for name, value in prompts[0].visual.items():
+            if name.endswith("token_type_ids"):
+                value = torch.nn.functional.pad(value, (0, len(stems[0])))
+            inputs[name] = value.to(self._device, self._model.dtype if value.is_floating_point() else None)
+        return inputs
+
+    def _padded(self, rows: Sequence[Tokens], fill: int, left: bool = False) -> Any:
+        width = max(map(len, rows))
+        gaps = [(fill,) * (width - len(row)) for row in rows]
+        return self._tensor([gap + row if left else row + gap for row, gap in zip(rows, gaps, strict=True)])
+
+    def _tensor(self, values: Any) -> Any:
+        return torch.tensor(values, device=self._device)
+
+
+def batches(items: Sequence[T], size: Callable[[T], int], budget: int) -> Iterator[list[T]]:
+    """Shortest first, each batch within `budget` once padded. An item over the budget goes alone."""
+    batch: list[T] = []
+    for item in sorted(items, key=size):
+        if batch and (len(batch) + 1) * size(item) > budget:
+            yield batch
+            batch = []
+        batch.append(item)
+    if batch:
+        yield batch
+
+
+def _stems(endings: Sequence[Tokens]) -> list[Tokens]:
+    stems = {ending[:-1] for ending in endings}
+    return sorted(stems - {stem[:n] for stem in stems for n in range(len(stem))})
+
+
+def _sampler(temperature: float, seed: int) -> Callable[[Any, Any], Any]:
+    """Gumbel noise, which turns greedy decoding into sampling without torch's process-wide generator."""
+    generator = torch.Generator().manual_seed(seed % 2**63)
+
+    def perturb(_: Any, scores: Any) -> Any:
+        noise = torch.empty(scores.shape).exponential_(generator=generator).log()
+        return scores / temperature - noise.to(scores.device)
+
+    return perturb
+
+
+def _remembering(features: Callable[..., Any]) -> Callable[..., Any]:
+    """The vision tower is most of a call's cost, and rotations, dimensions and systems share their frames."""
+    seen: OrderedDict[str, Any] = OrderedDict()
+
+    def remembered(*args: Any, **kwargs: Any) -> Any:
+        hashed = hashlib.sha256()
+        for value in (*args, *kwargs.values()):
+            if torch.is_tensor(value):
+                hashed.update(str(value.shape).encode())
+                hashed.update(value.cpu().contiguous().view(torch.uint8).numpy())
+        key = hashed.hexdigest()
+        seen[key] = seen.pop(key) if key in seen else features(*args, **kwargs)
+        if len(seen) > _REMEMBERED_IMAGES:
+            seen.popitem(last=False)
+        return copy.copy(seen[key])
+
+    return remembered
+
+
+def _load(found: Checkpoint, precision: str, offline: bool) -> tuple[Any, Any]:
+    transformers.logging.set_verbosity_error()
+    downloads_shown = not are_progress_bars_disabled()
+    transformers.logging.disable_progress_bar()
+    if downloads_shown:  # the line above also hides the hub's bars, and a gigabyte deserves one
+        enable_progress_bars()
+    if found.sees_images:
+        reader, kind = transformers.AutoProcessor, transformers.AutoModelForImageTextToText
+    elif found.encoder_decoder:
+        reader, kind = transformers.AutoTokenizer, transformers.AutoModelForSeq2SeqLM
+    else:
+        reader, kind = transformers.AutoTokenizer, transformers.AutoModelForCausalLM
+    where: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
+    if not found.is_folder:
+        where["revision"] = found.revision
+    try:
+        processor = reader.from_pretrained(found.source, **where)
+        model, report = kind.from_pretrained(
+            found.source,
+            dtype=getattr(torch, precision),
+            use_safetensors=True,
+            output_loading_info=True,
+            **where,
+        )
+    except Exception as error:  # transformers, the hub and safetensors each raise their own
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"{found.name} could not be loaded ({cause}). "
+            "It needs safetensors weights, downloaded or reachable, and no code of its own."
+        ) from None
+    found.check_unchanged()
+    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
+        raise InputError(
+            f"{found.name} has no weights for '{min(missing)}'. Save or download it again, whole."
+        )
+    if found.sees_images and (found.encoder_decoder or not getattr(processor, "chat_template", None)):
+        raise InputError(f"{found.name} is not a chat model. Use a vision model that has a chat template.")
+    return processor, model

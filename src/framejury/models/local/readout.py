@@ -1,0 +1,96 @@
+"""From a closed question to the texts a model scores, and from those scores to each option's probability."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from framejury.schemas.answers import Answer, Value
+from framejury.schemas.call import Question
+
+# In every cache key and signature. Raise it when anything in this package changes a reply.
+CALIBRATION = "option-probabilities.v1"
+NONE_DISCOUNT = 20.0
+
+
+class Probe(NamedTuple):
+    """One text to put to the model, and the ways in which it may spell each option."""
+
+    field: str  # "answer", or a dimension
+    text: str
+    spellings: dict[str, tuple[str, ...]]
+
+
+def probes(question: Question) -> list[Probe]:
+    """A hosted judge learns the form of the answer from a schema; here a last line states it."""
+    text, answer = question.text, question.answer
+    if answer.type == "bool":
+        words = {"true": _cased("true", "yes"), "false": _cased("false", "no")}
+        return [Probe("answer", f"{text}\n\nAnswer yes or no.", words)]
+    if answer.type == "scale":
+        points: dict[str, tuple[str, ...]] = {str(n): (str(n),) for n in range(answer.min, answer.max + 1)}
+        cue = f"Answer with one whole number from {answer.min} to {answer.max}."
+        each = [Probe(name, f"{text}\n\nRate only {name}. {cue}", points) for name in answer.dimensions]
+        return each or [Probe("answer", f"{text}\n\n{cue}", points)]
+    if answer.texts:
+        return _rotations(text, answer)
+    listed = "".join(f"\n- {name}" for name in answer.options)
+    return [Probe("answer", f"{text}\n\nOptions:{listed}", {name: _cased(name) for name in answer.options})]
+
+
+def _cased(*words: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(form for word in words for form in (word, word[0].upper() + word[1:])))
+
+
+def _rotations(text: str, answer: Answer) -> list[Probe]:
+    """Every option takes every letter once, which cancels a liking for a letter. "None" stays last."""
+    letters, meanings = answer.options, [" ".join(meaning.split()) for meaning in answer.texts]
+    moving = len(letters) - bool(answer.none_option)
+
+    def listing(order: Sequence[int]) -> str:
+        return "\n".join(f"{letter}. {meanings[n]}" for letter, n in zip(letters, order, strict=True))
+
+    original = listing(range(len(letters)))
+    if original not in text:  # the template has a layout of its own, which cannot be rearranged safely
+        return [Probe("answer", f"{text}\n\nAnswer with one letter.", {one: (one,) for one in letters})]
+    found = []
+    for shift in range(moving):
+        order = [*range(shift, moving), *range(shift), *range(moving, len(letters))]
+        shown: dict[str, tuple[str, ...]] = {
+            letters[n]: (letters[order.index(n)],) for n in range(len(order))
+        }
+        found.append(Probe("answer", text.replace(original, listing(order)), shown))
+    return found
+
+
+def probabilities(
+    answer: Answer, asked: Sequence[Probe], scores: Sequence[dict[str, float]]
+) -> dict[str, dict[str, float]]:
+    """Each field's options, by the mean of their log-probabilities over its probes, summing to 1."""
+    result = {}
+    for field in dict.fromkeys(probe.field for probe in asked):
+        mine = [score for probe, score in zip(asked, scores, strict=True) if probe.field == field]
+        logs = {option: math.fsum(score[option] for score in mine) / len(mine) for option in mine[0]}
+        if answer.none_option:
+            logs[answer.options[-1]] -= math.log(NONE_DISCOUNT)
+        top = max(logs.values())
+        total = math.fsum(math.exp(value - top) for value in logs.values())
+        result[field] = {option: round(math.exp(value - top) / total, 6) for option, value in logs.items()}
+    return result
+
+
+def choose(answer: Answer, chances: dict[str, dict[str, float]], temperature: float, seed: int) -> Value:
+    """The likeliest option or, above temperature 0, one drawn by `seed`."""
+    dice = random.Random(seed)
+
+    def pick(options: dict[str, float]) -> str:
+        best = max(options, key=options.__getitem__)
+        if not temperature:
+            return best
+        weights = [(chance / options[best]) ** (1 / temperature) for chance in options.values()]
+        return dice.choices(list(options), weights)[0]
+
+    if answer.dimensions:
+        return {name: int(pick(chances[name])) for name in answer.dimensions}
+    option = pick(chances["answer"])
+    return option == "true" if answer.type == "bool" else int(option) if answer.type == "scale" else option
