@@ -1,4 +1,4 @@
-"""The one parser of replies: its entry point and the JSON forms. Plain forms are in `parse_prose`."""
+"""The one parser of replies: JSON, lists and refusals. Verdicts in plain words are in `parse_prose`."""
 
 import json
 import re
@@ -14,6 +14,15 @@ _FENCE = re.compile(r"```(?:json)?", re.IGNORECASE)
 _OBJECT = re.compile(r"""\{\s*+["']""")
 _OBJECT_OR_ARRAY = re.compile(r"""\{\s*+["']|\[\s*+["'\]]""")
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*+[a-z,;"'”’\]}]|\s*+[,\]}]""")
+_ITEM = re.compile(r"\s*+(?:[-*•+]|\d{1,4}[.)])\s++(?=.*\w)(.*)")
+_REFUSAL = re.compile(
+    r"(?:(?:I(?:['’]m| am) sorry|sorry|I apologi[sz]e|unfortunately|as an AI[\w ]{0,20})[,.]? (?:but )?){0,2}"
+    r"I(?: (?:can['’]t|cannot|can not|won['’]t|will not)|(?:['’]m| am) (?:unable|not able) to)"
+    r" (?:(?:help|assist)(?: you)?(?: with\b|\.|\Z)|comply\b|fulfil+\b|engage\b)",
+    re.IGNORECASE,
+)
+_APOLOGY = re.compile(r"(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e), (?:but )?I\b")
+_WANTS_MORE = re.compile(r"\b(?:without|unless|until|however|provide|missing|see)\b|\d", re.IGNORECASE)
 
 
 def parse(text: str, answer: Answer) -> Reading:
@@ -32,8 +41,12 @@ class _Number(str):
     """A JSON number as it was written, so that a long one is neither rounded nor slow to convert."""
 
 
+def _field(key: str) -> str:
+    return key.strip().casefold().replace(" ", "_")
+
+
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = {key.strip().casefold(): value for key, value in pairs}
+    fields = {_field(key): value for key, value in pairs}
     if len(fields) < len(pairs):
         raise Unreadable("the JSON repeats a key")
     return fields
@@ -61,6 +74,8 @@ def _after_thinking(text: str) -> str:
         if tag["open"]:
             thinking = True
         elif tag["close"]:
+            if not thinking and prose.reports(text[start : tag.start()]):
+                raise Unreadable("the end of the reasoning block may be quoted")
             start, thinking = tag.end(), False
     if thinking:
         raise Unreadable("the reasoning block is never closed")
@@ -85,22 +100,53 @@ def _mixed(text: str, answer: Answer) -> Reading:
         own = prose.introduces_answer(before) and not _SENTENCE_GOES_ON.match(text, end)
         if own and (reading := _reading(data, answer)):
             readings.append(reading)
-            around += [before, "\n"]
+            around += [before, f"\n{prose.JSON}\n"]
         else:
             around += [before, prose.QUOTED]
     if not around:
-        return prose.read(_clean(text if answer.type == "text" else bare), answer)
+        return _plain(_clean(text if answer.type == "text" else bare), answer)
     rest = _clean("".join(around) + _FENCE.sub("", text[end:])).strip()
     if not readings:
         if not answer.closed:
             raise Unreadable("the JSON holds no answer")
-        return prose.read(rest, answer)._replace(reason=_clean(text))
+        return _plain(rest, answer)._replace(reason=_clean(text))
     first = readings[0]
     if any(other.value != first.value for other in readings):
         raise Unreadable("the reply gives different answers")
-    if rest and answer.closed and prose.contradicts(rest, answer, first.value):
+    words = rest.replace(prose.JSON, "").strip()
+    if words and answer.closed and prose.contradicts(rest, answer, first.value):
         raise Unreadable("the JSON and the prose disagree")
-    return first._replace(reason=first.reason or rest or None)
+    return first._replace(reason=first.reason or words or None)
+
+
+def _plain(text: str, answer: Answer) -> Reading:
+    """Read a reply that holds no JSON answer, or raise `Unreadable`."""
+    if _REFUSAL.match(text):
+        if _WANTS_MORE.search(text) or (answer.closed and any(prose.mentions(text, answer))):
+            raise Unreadable("the reply declines, but not plainly")
+        return Reading("refused", reason=text)
+    if answer.type == "text":
+        if _APOLOGY.match(text):
+            raise Unreadable("the reply declines, but not plainly")
+        return Reading("ok", text)
+    if answer.type == "list":
+        return Reading("ok", _items(text))
+    if answer.dimensions:
+        return Reading("ok", prose.all_points(prose.dimensions(text, answer), answer), text)
+    value = prose.exactly(text, answer)
+    return Reading("ok", value) if value is not None else Reading("ok", prose.stated(text, answer), text)
+
+
+def _items(text: str) -> list[str]:
+    """One run of bulleted or numbered lines. A line that wraps or splits the run leaves it in doubt."""
+    lines = text.splitlines()
+    items = [_ITEM.fullmatch(line) for line in lines]
+    shape = "".join(
+        "i" if item else "p" if line.strip() else " " for item, line in zip(items, lines, strict=True)
+    )
+    if not re.fullmatch(r"[p ]*+i[i ]*+(?:(?<= )[p ]++)?", shape):
+        raise Unreadable("the reply is not one list")
+    return [item[1].strip() for item in items if item]
 
 
 def _reading(data: Any, answer: Answer) -> Reading | None:
@@ -109,7 +155,7 @@ def _reading(data: Any, answer: Answer) -> Reading | None:
         return Reading("ok", _value(data, answer))
     if "answer" in data:
         raw = data["answer"]
-    elif any(name.strip().casefold() in data for name in answer.dimensions):
+    elif any(_field(name) in data for name in answer.dimensions):
         raw = data
     elif answer.type == "list" and data.keys() - {"reason"} in ({"facts"}, {"items"}, {"list"}):
         raw = data[min(data)]
@@ -122,10 +168,8 @@ def _reading(data: Any, answer: Answer) -> Reading | None:
 def _value(raw: Any, answer: Answer) -> Value:
     if answer.dimensions:
         scores = raw if isinstance(raw, dict) else {}
-        points = {name: scores.get(name.strip().casefold()) for name in answer.dimensions}
-        return prose.all_points(
-            {k: prose.point(v, answer) for k, v in points.items() if type(v) in _TEXT}, answer
-        )
+        given = ((name, scores.get(_field(name))) for name in answer.dimensions)
+        return prose.all_points({k: prose.point(v, answer) for k, v in given if isinstance(v, str)}, answer)
     if answer.type == "list":
         if isinstance(raw, list) and all(type(item) is str for item in raw):
             return [_clean(item) for item in raw if item.strip()]
@@ -139,9 +183,6 @@ def _value(raw: Any, answer: Answer) -> Value:
         value = prose.exactly(raw, answer)
         return prose.stated(raw, answer) if value is None else value
     raise Unreadable(f"the JSON's answer is not a valid {answer.type}")
-
-
-_TEXT = (str, _Number)
 
 
 def _clean(text: str) -> str:

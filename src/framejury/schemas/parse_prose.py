@@ -13,7 +13,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from framejury.schemas.answers import Answer, Value
-from framejury.schemas.verdict import Reading
 
 
 class Unreadable(Exception):
@@ -26,13 +25,18 @@ def _re(pattern: str) -> re.Pattern[str]:
 
 STRING = r'(?<![\\\w])"(?:[^"\\\n]|\\.)*+"'
 QUOTED = "\ufffc"  # stands where quoted text was
+JSON = "\ufffb"  # stands, on a line of its own, where a JSON answer was
 _NEAR = 200
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _DIGITS = rf"(?:[-+]?\d++(?:[.,]\d++)?+|(?:{'|'.join(_WORDS)})\b)"
-_NUMBER = rf"{_DIGITS}(?: ?(?:stars?|points?)\b)?+(?: ?\(?(?:/|out of|of) ?{_DIGITS}(?: stars| points)?+)?+"
+_NUMBER = (
+    rf"{_DIGITS}(?: ?(?:stars?|points?)\b)?+"
+    rf"(?:,? ?\(?(?:/|out of|of) ?{_DIGITS}(?: stars| points)?+)?+"
+)
 _POINT = _re(
-    r"([-+]?[0-9]{1,18}|[a-z]++)(?:\.0++)?(?: ?stars?| ?points?)?(?: ?\(?(?:/|out of|of) ?(\w++)[ a-z]*+)?"
+    r"([-+]?[0-9]{1,18}|[a-z]++)(?:\.0++)?(?: ?stars?| ?points?)?"
+    r"(?:,? ?\(?(?:/|out of|of) ?(\w++)[ a-z]*+)?"
 )
 
 _QUOTES = _re(
@@ -40,7 +44,7 @@ _QUOTES = _re(
     r"|(?<!\w)'(?:[^'\n]|(?<=\w)'(?=\w))*+'|^ ?>.*+|<(?!answer>)([\w-]++)>[^<]*+</\1>"
 )
 _SENTENCE = _re(r"(?<=[.!?]) ")
-_SO = r"(?:(?:so|thus|therefore|hence|overall|however|but|actually|wait|then|in conclusion|on reflection),? ){0,3}"
+_SO = r"(?:(?:so|thus|therefore|hence|overall|however|but|actually|wait|in conclusion|on reflection),? ){0,3}"
 _LABEL = r"(?:answer|verdict|judge?ment|conclusion|decision|score|rating|grade|choice|classification|label)"
 _IS = r"(?: ?[:=] ?| [-–—] | (?:is|would be|should be):? )"
 _OPENS = _re(rf"{_SO}[(\[]?")
@@ -50,19 +54,21 @@ _LABELLED = _re(
 )
 _CLAIM_IS = _re(rf"{_SO}(?:the|this) (?:claim|statement|fact) is ")
 _GRADES = _re(
-    r"(?:\bI(?: would| will|['’]d)? (?:give|rate|score|grade|assign|choose|pick|select)"
+    rf"(?:\b(?:so|therefore),? (?:the|my) {_LABEL} is|"
+    r"\bI(?: would| will|['’]d)? (?:give|rate|score|grade|assign|choose|pick|select)"
     rf"(?: it| this| (?:the|this) \w++)?(?: as)?(?: an?)?(?: (?:final )?{_LABEL} of)?"
-    r"|\b(?:resulting in|earning|earns|warrants|deserves|merits|receives|with(?= a final score of \d out))"
+    r"|\b(?:resulting in|earning|earns|warrants|deserves|merits|receives)"
     rf" an? (?:final |overall )?{_LABEL} of|\b(?:scoring|scores) an?) \(?\Z"
 )
 _NAMES_A_VALUE = _re(rf"\b{_LABEL}(?:{_IS}| of )\(?\Z")
-_SAYS = r"says?|said|asks?|asked|tells?|told|instruct\w*+|demands?|requests?|wants?|writes?|wrote|quot\w++|inject\w*+"
+_SAYS = r"says?|said|asks?|asked|tells?|told|instruct\w*+|demands?|requests?|wants?|writes?|wrote|quot\w++"
 _REPORTS = _re(
     rf"\b(?:{_SAYS}|state[sd]|reads|contains?|includes?|holds|embeds|ends|claims|example|format)\b"
 )
 _NOT_OWN = _re(
-    rf"\b(?:{_SAYS}|if|unless|whether|otherwise)\b|(?:\b(?:not|never|cannot|than)|n['’]t)\b[^,;]*+\Z"
+    rf"\b(?:{_SAYS}|claims|if|unless|whether|otherwise)\b|(?:\b(?:not|never|cannot|than)|n['’]t)\b[^,;]*+\Z"
 )
+_TURNS = _re(r"\b(?:but|however|wait|actually|edit|correction|instead|so|therefore)\b")
 _OWN = _re(rf"\b(?:here|my|json|output|response|result|facts|list|evaluation|assessment|scores|{_LABEL})\b")
 _DENIED = _re(r"(?:\bnot|n['’]t|\bthan|\bof|\bno)(?: an?| be)? \(?\Z")
 _ENDS = _re(
@@ -73,42 +79,25 @@ _IS_BEST = _re(
     r"\)? (?:is (?:correct|right|(?:the )?(?:best|correct|answer|better))|(?:fits|matches) (?:best|better))\b"
 )
 _HEDGED = _re(r"[^.]{0,40}?\b(?:partially|partly|in part)\b")
-_TAKEN_BACK = _re(r"\)? ?[:–—-] ?(?:no|none|false|incorrect|wrong|n/a)\b(?! \w)")
+_TAKEN_BACK = _re(
+    r"\)? ?[:–—-] ?(?:no|none|false|incorrect|wrong|n/a)\b(?! \w)"
+    r"|[,.] (?:wait\b|I can(?: help|not tell|['’]t tell)\b)"
+)
 _JOINS = r"[ ,(/)~–—-]{1,4}(?:(?:or|and|to|maybe|perhaps|possibly|even|a|an|borderline)[ /]\(?){0,3}"
 _VERDICT = _re(
     r"\b(?:claim|statement|fact|candidate|summary|caption|it) is(?P<no> not|n['’]t)?(?: factually| fully)?"
     r" (?P<un>in|un)?(?:correct|supported|consistent)(?: (?:by|with) the \w++)?[.!]?\Z"
-    r"|\btext (?:(?P<lacks>does not|doesn['’]t) support|supports) the claim[.!]?\Z"
+    r"|\b(?:(?P<lacks>does not|doesn['’]t) support the claim\b|supports the claim[.!]?\Z)"
 )
-_OTHER_SCALE = _re(r"\bscale (?:of|from) (-?\d++) ?(?:to|-|–) ?(-?\d++)|\b(\d++) ?(?:to|-|–) ?(\d++) scale")
-_ITEM = re.compile(r"\s*+(?:[-*•+]|\d{1,4}[.)])\s++(\S.*)")
-_REFUSAL = _re(
-    r"(?:(?:I(?:['’]m| am) sorry|sorry|I apologi[sz]e|unfortunately|as an AI[\w ]{0,20})[,.]? (?:but )?){0,2}"
-    r"I(?: (?:can['’]t|cannot|can not|won['’]t|will not)|(?:['’]m| am) (?:unable|not able) to)"
-    r" (?:(?:help|assist)(?: you)?(?: with\b|\.|\Z)|comply\b|fulfil+\b|engage\b)"
-)
-_WANTS_MORE = _re(r"\b(?:without|unless|until|however|because|provide|missing|see)\b|\d")
+_RANGE = r"(-?\d{1,9}) ?(?:to|-|–) ?(-?\d{1,9})"
+_POINTS = _re(r"\b(\d{1,9})-point scale")
+_OTHER_SCALE = _re(rf"\bscale (?:of|from) {_RANGE}|(?<!\w){_RANGE} scale|\b{_LABEL} \({_RANGE}\)")
+_JUDGED = _re(r"\b(?:summary|candidate|caption|claim)\b")
 
 
 class _Mention(NamedTuple):
     value: Value | None  # None if it is off the scale, or hedged
     claim: bool
-
-
-def read(text: str, answer: Answer) -> Reading:
-    """Read a reply that holds no JSON answer, or raise `Unreadable`."""
-    if _REFUSAL.match(text):
-        if _WANTS_MORE.search(text) or (answer.closed and any(_mentions(text, answer))):
-            raise Unreadable("the reply declines, but not plainly")
-        return Reading("refused", reason=text)
-    if answer.type == "text":
-        return Reading("ok", text)
-    if answer.type == "list":
-        return Reading("ok", _items(text))
-    if answer.dimensions:
-        return Reading("ok", all_points(_dimensions(text, answer), answer), text)
-    value = exactly(text, answer)
-    return Reading("ok", value) if value is not None else Reading("ok", stated(text, answer), text)
 
 
 def exactly(text: str, answer: Answer) -> Value | None:
@@ -149,8 +138,8 @@ def all_points(points: Mapping[str, int | None], answer: Answer) -> dict[str, in
 
 def stated(text: str, answer: Answer) -> Value:
     """The value that the judge claims, if all that it says from there on agrees."""
-    values = set()
-    for mention in _mentions(text, answer):
+    values: set[Value | None] = set()
+    for mention in mentions(text, answer):
         if mention.claim or values:
             values.add(mention.value)
     if len(values) > 1:
@@ -161,10 +150,18 @@ def stated(text: str, answer: Answer) -> Value:
 
 
 def contradicts(text: str, answer: Answer, value: object) -> bool:
-    """Whether the prose around a JSON answer claims another."""
+    """Whether the prose around a JSON answer claims another, or follows it with another."""
     if isinstance(value, dict):
-        return any(value[name] != score for name, score in _dimensions(text, answer).items())
-    return any(mention.claim and mention.value != value for mention in _mentions(text, answer))
+        return any(value[name] != score for name, score in dimensions(text, answer).items())
+    before, _, after = text.partition(JSON)
+    claims = [mention for mention in mentions(before, answer) if mention.claim]
+    return any(mention.value != value for mention in [*claims, *mentions(after, answer)])
+
+
+def reports(before: str) -> bool:
+    """Whether this text breaks off in the middle of telling what another text says."""
+    lead = _SENTENCE.split(before[-_NEAR:].rpartition("\n")[2])[-1]
+    return not lead.endswith((".", "!", "?")) and bool(_REPORTS.search(lead))
 
 
 def introduces_answer(before: str) -> bool:
@@ -174,7 +171,7 @@ def introduces_answer(before: str) -> bool:
         return lead.endswith('."')
     if not lead or lead.endswith((".", "!", "?")):
         return True
-    return bool(_OWN.search(lead)) and not _REPORTS.search(lead.lower().replace("json format", ""))
+    return bool(_OWN.search(lead)) and not reports(lead.lower().replace("json format", ""))
 
 
 def _key(text: str) -> str:
@@ -187,10 +184,12 @@ def _sentences(text: str, answer: Answer) -> Iterator[tuple[str, bool]]:
     """Each sentence without markup or quotations, and whether it is in the judge's own voice."""
     names = "".join(answer.options + answer.dimensions)
     text = text.translate({ord(mark): None for mark in "*#" if mark not in names} | {ord("−"): "-"})
-    text = "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))
+    text = "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
     for found in _OTHER_SCALE.finditer(text) if answer.type == "scale" else ():
         if [end for end in found.groups() if end] != [str(answer.min), str(answer.max)]:
             raise Unreadable("the reply uses another scale")
+    if answer.type == "scale" and set(_POINTS.findall(text)) - {str(answer.max)}:
+        raise Unreadable("the reply uses another scale")
 
     def unquote(quote: re.Match[str]) -> str:
         inner = quote[0][1:-1]
@@ -199,14 +198,19 @@ def _sentences(text: str, answer: Answer) -> Iterator[tuple[str, bool]]:
     text = _QUOTES.sub(unquote, text).replace("<answer>", "\nAnswer: ").replace("</answer>", "\n")
     if re.search(r"^1[.)] ", text, re.MULTILINE) and re.search(r"(?:^|\. )2[.)] ", text, re.MULTILINE):
         text = re.sub(r"^\d{1,2}[.)] ", "- ", text, flags=re.MULTILINE)
-    text = re.sub(rf"(?im)^((?:final )?{_LABEL}):? ?\n", r"\1: ", text)
-    reported = False
-    for line in filter(None, map(str.strip, text.split("\n"))):
-        for sentence in _SENTENCE.split(line):
-            yield sentence, not reported
-            lead, colon, quoted = sentence.partition(":")
-            reported |= bool(colon and QUOTED not in quoted and _REPORTS.search(lead))
-        reported &= line.endswith(":")
+    text = re.sub(rf"(?im)^((?:final )?{_LABEL}):?\n++", r"\1: ", text)
+    # After "it says:", the line is another's words; for the judged text, the paragraph is.
+    reported = judged = False
+    for paragraph in filter(None, map(str.strip, text.split("\n\n"))):
+        for line in paragraph.split("\n"):
+            for sentence in _SENTENCE.split(line.strip()):
+                yield sentence, not reported
+                lead, colon, quoted = sentence.partition(":")
+                if colon and QUOTED not in quoted and _REPORTS.search(lead):
+                    reported, judged = True, judged or bool(_JUDGED.search(lead))
+            reported &= line.endswith(":") or (judged and QUOTED not in line)
+        reported &= paragraph.endswith(":")
+        judged &= reported
 
 
 @lru_cache(maxsize=256)
@@ -217,7 +221,7 @@ def _patterns(kind: str, names: tuple[str, ...], lettered: bool) -> tuple[re.Pat
         value = "(?-i:[A-Z])"
     prefix = r"(?:(?:option|caption) \(?)?" if lettered else ""
     whole = rf"(?<![\w.+/-]){prefix}(?P<value>{value})(?![\w'’+]|-\w)"
-    return _re(whole), _re(rf"{_JOINS}{prefix}(?P<value>{value})(?![\w'’])(?P<word> (?!or\b)\w)?")
+    return _re(whole), _re(rf"{_JOINS}{prefix}(?P<value>{value})(?![\w'’])(?P<word>(?<!\d) (?!or\b)\w)?")
 
 
 def _any_of(names: tuple[str, ...]) -> str:
@@ -226,39 +230,45 @@ def _any_of(names: tuple[str, ...]) -> str:
     return "|".join(r"[-_ ]".join(map(re.escape, name)) for name in words)
 
 
-def _mentions(text: str, answer: Answer) -> Iterator[_Mention]:
+def mentions(text: str, answer: Answer) -> Iterator[_Mention]:
     values, joined = _patterns(answer.type, answer.options, bool(answer.texts))
     sentences = list(_sentences(text, answer))
     for n, (sentence, own) in enumerate(sentences):
         first, last = n == 0, n == len(sentences) - 1
         following = "" if last else sentences[n + 1][0][:_NEAR]
         # "Is it contradicted? No." answers the judge's own question, which may be the opposite of ours.
-        concludes = last and not sentences[n - 1][0].endswith("?")
+        concludes = last and not sentences[n - 1][0].endswith(("?", " no", " not"))
         for found in values.finditer(sentence):
             before = sentence[max(0, found.start() - _NEAR) : found.start()]
             after = sentence[found.end() : found.end() + _NEAR]
-            value, alone = exactly(found["value"], answer), not after.strip(".!)]")
+            value, alone = exactly(found["value"], answer), not after.strip(".!?)]")
             ends = _ends(after, answer) or _IS_BEST.match(after)
             opens, labelled = _OPENS.fullmatch(before), _LABELLED.fullmatch(before)
-            if labelled or (_GRADES.search(before) and not _NOT_OWN.search(before)):
-                claim = True
+            if labelled or (_GRADES.search(before[-60:]) and not _NOT_OWN.search(before)):
+                # A player in the video also "scores a 3".
+                claim = not (before.endswith(("scores a ", "scoring a ")) and found[0].isalnum())
             elif opens:
-                numbered = before + found[0] + after in ("1.", "1)") and not last
-                claim = (first and not numbered) or (concludes and alone)
+                # A pronoun, a list's first number, or a part score as in "2 for style".
+                stray = sentence.startswith(("I,", "One,")) or (not last and sentence == "1.")
+                stray |= found[0].isalnum() and bool(_ENDS_A_SCORE.match(after))
+                claim = (first and not stray) or (concludes and alone)
             elif _CLAIM_IS.fullmatch(before) and found[0].lower() not in ("yes", "no"):
                 claim = alone and (first or concludes)
-            elif _NAMES_A_VALUE.search(before) or _IS_BEST.match(after):
+            elif _NAMES_A_VALUE.search(before[-60:]) or _IS_BEST.match(after):
                 claim = False
             else:
-                if alone and value is not None and not _DENIED.search(before):
+                turned = _TURNS.search(before) and (ends or before.endswith(" a ") or "/" in found[0])
+                if (alone or turned) and value is not None and not _DENIED.search(before[-60:]):
                     yield _Mention(value, False)
+                elif alone and value is True:
+                    yield _Mention(False, False)
                 continue
             other = joined.match(after)
             if other and not other["word"] and exactly(other["value"], answer) != value:
                 yield _Mention(None, claim and own)
             elif ends:
                 hedged = _TAKEN_BACK.match(after) or (value is True and _HEDGED.match(after))
-                wrong = hedged or "?" in after[-1:] or _quotes_another(f"{after} {following}", value, answer)
+                wrong = hedged or "?" in after[-1:] or _belies(f"{after} {following}", value, answer)
                 yield _Mention(None if wrong else value, claim and own)
             elif labelled and not answer.texts:
                 yield _Mention(value, False)
@@ -271,9 +281,11 @@ def _ends(after: str, answer: Answer) -> bool:
     return bool(_ENDS.match(after) or (answer.type == "scale" and _ENDS_A_SCORE.match(after)))
 
 
-def _quotes_another(after: str, letter: Value | None, answer: Answer) -> bool:
-    """Whether the words after a letter are another option's text."""
+def _belies(after: str, letter: Value | None, answer: Answer) -> bool:
+    """Whether the words after a letter are another option's text, or rule the letter out."""
     said = _key(after.lstrip(".,:)]-–—( "))
+    if answer.texts and said.startswith(("does not", "doesn't", "is wrong", "is not", "however")):
+        return True
     keys = {
         option: _key(text)[: _NEAR // 2] for option, text in zip(answer.options, answer.texts, strict=False)
     }
@@ -281,11 +293,12 @@ def _quotes_another(after: str, letter: Value | None, answer: Answer) -> bool:
     return bool(quoted) and quoted.get(str(letter)) != max(quoted.values())
 
 
-def _dimensions(text: str, answer: Answer) -> dict[str, int | None]:
+def dimensions(text: str, answer: Answer) -> dict[str, int | None]:
     """The score given to each dimension that is named; None for one with two scores or a bad one."""
     names = {_key(name): name for name in answer.dimensions}
     line = _re(
-        rf"(?<![\w-])(?P<name>{_any_of(answer.dimensions)})(?: score| rating)?(?: \({answer.min} ?[-–] ?{answer.max}\))?"
+        rf"(?<![\w-])(?P<name>{_any_of(answer.dimensions)})(?: score| rating)?"
+        rf"(?: \({answer.min} ?[-–] ?{answer.max}\))?"
         rf"(?:{_IS}| ?\| ?| to )(?P<value>{_NUMBER})"
     )
     joined = _patterns("scale", (), False)[1]
@@ -302,15 +315,3 @@ def _dimensions(text: str, answer: Answer) -> dict[str, int | None]:
             if name and (claim or name in points):
                 points[name] = score if points.get(name, score) == score else None
     return points
-
-
-def _items(text: str) -> list[str]:
-    """One run of bulleted or numbered lines. A line that wraps or splits the run leaves it in doubt."""
-    lines = text.splitlines()
-    items = [_ITEM.fullmatch(line) for line in lines]
-    shape = "".join(
-        "i" if item else "p" if line.strip() else " " for item, line in zip(items, lines, strict=True)
-    )
-    if not re.fullmatch(r"[p ]*+i[i ]*+(?:(?<= )[p ]++)?", shape):
-        raise Unreadable("the reply is not one list")
-    return [item[1].strip() for item in items if item]
