@@ -1,12 +1,10 @@
 """Answering a set of questions with a loaded model. It runs in the worker thread."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from framejury.data import frames
@@ -67,12 +65,10 @@ def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:
     encoder, question = network.encoder, job.question
     probes = readout.probes(question) if question.answer.closed else []
     try:
-        prompts = [encoder.encode(text, images) for text in [p.text for p in probes] or [question.text]]
+        texts = [probe.text for probe in probes] or [question.text]
+        prompts = [encoder.encode(text, images, question.answer.closed) for text in texts]
         options = [
-            {
-                option: {encoder.word(prompts[0].lead + encoder.legible(form)) for form in forms}
-                for option, forms in probe.spellings.items()
-            }
+            {option: {encoder.option(form) for form in forms} for option, forms in probe.spellings.items()}
             for probe in probes
         ]
         if any(len(_endings(each)) < sum(map(len, each.values())) for each in options):
@@ -96,34 +92,19 @@ def _read(network: Network, batch: list[_Ready]) -> None:
     scores = iter(network.score(asked))
     for one in batch:
         job, kind = one.job, one.job.question.answer
-        logs = [option_logs(each, next(scores)) for each in one.options]
+        logs = [readout.option_logs(each, next(scores)) for each in one.options]
         chances = readout.probabilities(kind, one.probes, logs)
         text = json.dumps({"answer": readout.choose(kind, chances, job.temperature, job.seed)})
         job.settle(text=text, probabilities=chances, input_tokens=one.tokens)
-
-
-def option_logs(options: dict[str, set[Tokens]], begins: dict[Tokens, float]) -> dict[str, float]:
-    """Each option's log-probability. A reply that begins "10" also begins "1", and counts for "10" alone."""
-    own: dict[Tokens, float] = {}
-    for ending in sorted(begins, key=len, reverse=True):
-        longer = sum(math.exp(own[other] - begins[ending]) for other in own if other[: len(ending)] == ending)
-        own[ending] = begins[ending] + math.log(max(1 - longer, 1e-9))
-    return {
-        name: float(np.logaddexp.reduce([own[e] for e in sorted(ends)])) for name, ends in options.items()
-    }
 
 
 def _write(network: Network, batch: list[_Ready]) -> None:
     if not batch:
         return
     first = batch[0]
-    made = network.generate(
-        [one.prompts[0] for one in batch], first.cap, first.job.temperature, first.job.seed
-    )
+    made = network.generate([one.prompts[0] for one in batch], first.cap, first.job.temperature, first.job.seed)
     for one, (text, length, ended) in zip(batch, made, strict=True):
         cap = one.job.max_tokens or DEFAULT_MAX_TOKENS
         # Where the context ran out before the cap did, a higher cap would not help.
         finish = "stop" if ended else "length" if one.cap == cap else "too-long"
-        one.job.settle(
-            text=text, finish=finish, input_tokens=one.tokens, output_tokens=length, max_tokens=cap
-        )
+        one.job.settle(text=text, finish=finish, input_tokens=one.tokens, output_tokens=length, max_tokens=cap)

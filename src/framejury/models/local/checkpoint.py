@@ -63,9 +63,7 @@ def locate(model: Model, offline: bool) -> Checkpoint:
         raise InputError(f"{path} is not a model's config ({error}). Copy or download it again.") from None
     for kind in config.get("architectures") or []:
         if not kind.endswith(_WRITES_TEXT):
-            raise InputError(
-                f"{model.name} is a {kind}, which writes no text. Use an instruction-tuned model."
-            )
+            raise InputError(f"{model.name} is a {kind}, which writes no text. Use an instruction-tuned model.")
     vision, seq2seq = "vision_config" in config, bool(config.get("is_encoder_decoder"))
     return Checkpoint(model.name, source, is_folder, revision, vision, seq2seq)
 

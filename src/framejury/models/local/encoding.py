@@ -18,7 +18,6 @@ class Unreadable(Exception):
 @dataclass
 class Encoded:
     tokens: Tokens
-    lead: str  # what comes between the prompt and the first word of the reply
     visual: dict[str, Any] = field(default_factory=dict)  # pixels, and whatever else the processor made
 
 
@@ -29,10 +28,11 @@ class Encoder:
         added = self.tokenizer.added_tokens_decoder.values()
         control = [one.content for one in added if one.special or one.content.startswith("<")]
         self._control = re.compile("|".join(f"(?={re.escape(one)})." for one in control if one[1:]) or "(?!)")
-        self.word = cache(self._word)
+        self._word = cache(self._tokens)
 
-    def encode(self, text: str, images: list[Any]) -> Encoded:
-        text = self.legible(text)
+    def encode(self, text: str, images: list[Any], closed: bool = False) -> Encoded:
+        """For a `closed` answer a decoder's reply is begun for it, so that the option comes next."""
+        text = self._legible(text)
         templated = bool(self._processor.chat_template)
         if templated:
             parts = [*({"type": "image"} for _ in images), {"type": "text", "text": text}]
@@ -41,11 +41,12 @@ class Encoder:
             text = self._processor.apply_chat_template(
                 [message], add_generation_prompt=True, tokenize=False, enable_thinking=False
             )
+            if closed and not self._encoder_decoder:
+                text += " Answer:" if text.endswith(":") else "Answer:"
         elif not self._encoder_decoder:
             text += "\nAnswer:"
-        lead = " " if text.endswith(":") and not self._encoder_decoder else ""
         if not images:
-            return Encoded(tuple(self.tokenizer(text, add_special_tokens=not templated)["input_ids"]), lead)
+            return Encoded(tuple(self.tokenizer(text, add_special_tokens=not templated)["input_ids"]))
         # Tiling a frame multiplies its cost by up to 17.
         tiles = hasattr(self._processor.image_processor, "do_image_splitting")
         options = {"do_image_splitting": False} if tiles else {}
@@ -55,9 +56,13 @@ class Encoder:
             )
         )
         del made["attention_mask"]
-        return Encoded(tuple(made.pop("input_ids")[0].tolist()), lead, made)
+        return Encoded(tuple(made.pop("input_ids")[0].tolist()), made)
 
-    def legible(self, text: str) -> str:
+    def option(self, spelling: str) -> Tokens:
+        """The tokens of a reply that gives this option."""
+        return self._word(("" if self._encoder_decoder else " ") + self._legible(spelling))
+
+    def _legible(self, text: str) -> str:
         """The text with no control token in it, and no character that the model would see as unknown."""
         if self._lacks("<"):
             text = _TAG.sub(r"[\1]", text)
@@ -65,11 +70,11 @@ class Encoder:
         # A space breaks the token for every tokenizer; `split_special_tokens` does not for T5's.
         return self._control.sub(r"\g<0> ", text)
 
-    def _word(self, text: str) -> Tokens:
+    def _tokens(self, text: str) -> Tokens:
         return tuple(self.tokenizer(text, add_special_tokens=False)["input_ids"])
 
     def _lacks(self, text: str) -> bool:
-        return self.tokenizer.unk_token_id in self.word(text)
+        return self.tokenizer.unk_token_id in self._word(text)
 
     def _respelt(self, character: str) -> str:
         """A letter without its accent, or a symbol by its name."""
@@ -78,7 +83,5 @@ class Encoder:
         if not self._lacks(bare):
             return bare
         if unicodedata.category(character)[0] in "LN":
-            raise Unreadable(
-                f"This model's vocabulary lacks '{character}'. Use a judge that reads this script."
-            )
+            raise Unreadable(f"This model's vocabulary lacks '{character}'. Use a judge that reads this script.")
         return f" ({unicodedata.name(character, 'symbol').lower()}) "

@@ -33,9 +33,7 @@ class LocalJudge:
         }
         self._worker: tuple[threading.Thread, SimpleQueue[Job | None], threading.Event] | None = None
 
-    async def reply(
-        self, question: Question, *, temperature: float, max_tokens: int | None, seed: int
-    ) -> Reply:
+    async def reply(self, question: Question, *, temperature: float, max_tokens: int | None, seed: int) -> Reply:
         """Answer one question. Those awaited together are batched, so await many."""
         name = self._model.name
         if question.frames and not self.sees_images:

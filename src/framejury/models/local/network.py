@@ -5,6 +5,7 @@ import hashlib
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
 from typing import Any, TypeVar
 
 import torch
@@ -17,7 +18,7 @@ from framejury.schemas.errors import InputError
 
 T = TypeVar("T")
 
-# For models with relative positions, such as T5, which have no hard limit; attention's memory is quadratic.
+# For models with relative positions, which have no hard limit. Flan-T5 was tuned on inputs this long.
 DEFAULT_CONTEXT = 2048
 _REMEMBERED_IMAGES = 4
 
@@ -90,14 +91,10 @@ class Network:
 
     def _batches(self, rows: Sequence[T], prompt: Callable[[T], Encoded]) -> Iterator[list[T]]:
         """A prompt with images goes alone, since each model has its own layout for a batch of pixels."""
-        return batches(
-            rows, lambda row: self.budget if prompt(row).visual else len(prompt(row).tokens), self.budget
-        )
+        return batches(rows, lambda row: self.budget if prompt(row).visual else len(prompt(row).tokens), self.budget)
 
     def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens]) -> list[Any]:
-        spans = [
-            range(len(p.tokens) - 1, len(p.tokens) + len(s)) for p, s in zip(prompts, stems, strict=True)
-        ]
+        spans = [range(len(p.tokens) - 1, len(p.tokens) + len(s)) for p, s in zip(prompts, stems, strict=True)]
         kept = sorted({position for span in spans for position in span})
         inputs = self._inputs(prompts, stems)
         logits = self._model(**inputs, use_cache=False, logits_to_keep=self._tensor(kept)).logits
@@ -122,9 +119,7 @@ class Network:
             use_cache=False,
         ).logits
 
-    def _inputs(
-        self, prompts: Sequence[Encoded], stems: Sequence[Tokens], left: bool = False
-    ) -> dict[str, Any]:
+    def _inputs(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], left: bool = False) -> dict[str, Any]:
         rows = [prompt.tokens + stem for prompt, stem in zip(prompts, stems, strict=True)]
         inputs = {
             "input_ids": self._padded(rows, self._pad, left),
@@ -177,6 +172,7 @@ def _remembering(features: Callable[..., Any]) -> Callable[..., Any]:
     """The vision tower is most of a call's cost, and rotations, dimensions and systems share their frames."""
     seen: OrderedDict[str, Any] = OrderedDict()
 
+    @wraps(features)  # `generate` reads its signature
     def remembered(*args: Any, **kwargs: Any) -> Any:
         hashed = hashlib.sha256()
         for value in (*args, *kwargs.values()):
@@ -224,9 +220,7 @@ def _load(found: Checkpoint, precision: str, offline: bool) -> tuple[Any, Any]:
         ) from None
     found.check_unchanged()
     if missing := report["missing_keys"]:  # transformers would fill them with random numbers
-        raise InputError(
-            f"{found.name} has no weights for '{min(missing)}'. Save or download it again, whole."
-        )
+        raise InputError(f"{found.name} has no weights for '{min(missing)}'. Save or download it again, whole.")
     if found.sees_images and (found.encoder_decoder or not getattr(processor, "chat_template", None)):
         raise InputError(f"{found.name} is not a chat model. Use a vision model that has a chat template.")
     return processor, model

@@ -2,15 +2,17 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from framejury.models.local.encoding import Tokens
 from framejury.schemas.answers import Answer, Value
 from framejury.schemas.call import Question
 
 # In every cache key and signature. Raise it when anything in this package changes a reply.
 CALIBRATION = "option-probabilities.v1"
-NONE_DISCOUNT = 20.0
+# SmolVLM-256M rates "none" up to 13 times above a caption that is right.
+NONE_DISCOUNT = 50.0
 
 
 class Probe(NamedTuple):
@@ -56,11 +58,23 @@ def _rotations(text: str, answer: Answer) -> list[Probe]:
     found = []
     for shift in range(moving):
         order = [*range(shift, moving), *range(shift), *range(moving, len(letters))]
-        shown: dict[str, tuple[str, ...]] = {
-            letters[n]: (letters[order.index(n)],) for n in range(len(order))
-        }
+        shown: dict[str, tuple[str, ...]] = {letters[n]: (letters[order.index(n)],) for n in range(len(order))}
         found.append(Probe("answer", text.replace(original, listing(order)), shown))
     return found
+
+
+def option_logs(options: dict[str, set[Tokens]], begins: dict[Tokens, float]) -> dict[str, float]:
+    """Each option's log-probability. A reply that begins "10" also begins "1", and counts for "10" alone."""
+    own: dict[Tokens, float] = {}
+    for ending in sorted(begins, key=len, reverse=True):
+        longer = sum(math.exp(own[other] - begins[ending]) for other in own if other[: len(ending)] == ending)
+        own[ending] = begins[ending] + math.log(max(1 - longer, 1e-9))
+    return {name: _log_sum([own[ending] for ending in endings]) for name, endings in options.items()}
+
+
+def _log_sum(logs: Collection[float]) -> float:
+    top = max(logs)
+    return top + math.log(math.fsum(math.exp(value - top) for value in logs))
 
 
 def probabilities(
@@ -73,9 +87,8 @@ def probabilities(
         logs = {option: math.fsum(score[option] for score in mine) / len(mine) for option in mine[0]}
         if answer.none_option:
             logs[answer.options[-1]] -= math.log(NONE_DISCOUNT)
-        top = max(logs.values())
-        total = math.fsum(math.exp(value - top) for value in logs.values())
-        result[field] = {option: round(math.exp(value - top) / total, 6) for option, value in logs.items()}
+        total = _log_sum(logs.values())
+        result[field] = {option: round(math.exp(value - total), 6) for option, value in logs.items()}
     return result
 
 
