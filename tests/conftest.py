@@ -1,16 +1,98 @@
+import json
 import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+import framejury
+from loopback import Server
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+COMMAND = str(Path(sys.executable).with_name("framejury"))
+DATA = os.environ.get("FRAMEJURY_TEST_DATA") and Path(os.environ["FRAMEJURY_TEST_DATA"]).resolve()
 
 
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = os.environ.get("FRAMEJURY_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
+    if not DATA or not DATA.is_dir():
         pytest.skip("FRAMEJURY_TEST_DATA does not name the folder of reference data")
-    return Path(folder).resolve()
+    return DATA
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and cache, and no real key."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FRAMEJURY_CACHE", str(tmp_path / "test-cache"))
+    for name in [name for name in os.environ if re.search(r"_API_(KEY|BASE)$", name)]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server():
+    server = Server()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def no_waits(monkeypatch):
+    monkeypatch.setattr("framejury.models.hosted.FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def judge(server):
+    """`framejury.run` against the loopback server. `models` are names on that server."""
+
+    def run(protocol, data, models="a", **settings):
+        models = [f"hosted_vllm/{name}" for name in models] if isinstance(models, str) else models
+        return framejury.run(protocol, data, models=models, **{"api_base": server.url} | settings)
+
+    return run
+
+
+@pytest.fixture
+def cli():
+    """The command line, in this process."""
+    from click.testing import CliRunner
+
+    from framejury.cli import cli
+
+    return lambda *words: CliRunner().invoke(cli, [str(word) for word in words], catch_exceptions=False)
+
+
+def command(*words, **options):
+    """The installed command, in a process of its own."""
+    return subprocess.run([COMMAND, *map(str, words)], capture_output=True, text=True, check=False, **options)
+
+
+def write_rows(path, rows):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return Path(path)
+
+
+def read_rows(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_prompt(answer, body="Judge this.\n{{ candidate | tagged('text') }}", inputs="candidate: text", name="q.v1"):
+    path = Path(f"{name}.jinja")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"---\ninputs: {{{inputs}}}\nanswer: {{{answer}}}\n---\n{body}\n")
+    return path
+
+
+def candidates(count):
+    return [{"id": str(n), "candidate": f"text {n}"} for n in range(count)]
+
+
+def figures(run, field="value"):
+    """A one-system run's figures, by metric."""
+    return {row["metric"]: row[field] for row in run.to_dict()["results"] if row.get("rater") is None}

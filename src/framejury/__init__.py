@@ -1,1 +1,49 @@
-"""framejury"""
+"""Evaluate video captions and summaries with LLM judges, in runs that anyone can reproduce.
+
+Only the names here are public. They are imported on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from framejury.schemas.version import VERSION
+
+if TYPE_CHECKING:
+    from framejury.judges.panel import Panel as Panel
+    from framejury.runs.api import arun as arun
+    from framejury.runs.api import run as run
+    from framejury.runs.replay import replay as replay
+    from framejury.runs.result import Run as Run
+    from framejury.schemas.errors import FramejuryError as FramejuryError
+    from framejury.schemas.errors import InputError as InputError
+    from framejury.schemas.errors import RunStopped as RunStopped
+    from framejury.schemas.item import Item as Item
+    from framejury.schemas.verdict import Verdict as Verdict
+    from framejury.schemas.verdict import Vote as Vote
+
+__version__ = VERSION
+
+_HOMES = {
+    "run": "runs.api",
+    "arun": "runs.api",
+    "replay": "runs.replay",
+    "Run": "runs.result",
+    "Panel": "judges.panel",
+    "Item": "schemas.item",
+    "Verdict": "schemas.verdict",
+    "Vote": "schemas.verdict",
+    "FramejuryError": "schemas.errors",
+    "InputError": "schemas.errors",
+    "RunStopped": "schemas.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'framejury' has no attribute '{name}'")
+    return getattr(import_module(f"framejury.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

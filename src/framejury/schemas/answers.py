@@ -68,7 +68,16 @@ class Answer(BaseModel):
             spec["none_option"] = True
         return spec
 
-    def response_model(self) -> "type[BaseModel]":  # type: ignore[valid-type]
+    @classmethod
+    def from_spec(cls, spec: dict[str, Any]) -> "Answer":
+        """Enough of the answer to read a stored reply."""
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in spec.items()
+        }
+        fields["none_option"] = fields["texts"][-1] if "none_option" in spec else None
+        return cls.model_construct(**fields)
+
+    def response_model(self) -> Any:
         """The pydantic model of a well-formed reply, the reason first."""
         return _response_model(self.model_copy(update={"texts": ()}))
 

@@ -1,6 +1,7 @@
 """The settings of a run. The command line, a TOML file and Python all arrive here."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,10 +13,14 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     field_validator,
     model_validator,
 )
 
+from framejury.schemas.errors import InputError, explain
+
+DEFAULT_FRAMES = 8
 MAX_FRAMES = 256
 SENTENCES = "sentences"  # as a decomposer: take each sentence as one fact, and call no model
 
@@ -29,6 +34,13 @@ _NOT_PARAMS = re.compile(
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], place: str = "Settings") -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{place}: {explain(error, [*cls.model_fields, *Model.model_fields])}") from None
 
 
 class Model(_Strict):
@@ -70,7 +82,27 @@ class Model(_Strict):
         return self.name.startswith("local/")
 
 
-class Settings(_Strict):
+class DataSettings(_Strict):
+    """How rows and their media are read."""
+
+    references: Any = None
+    columns: dict[str, str] = {}
+    limit: PositiveInt | None = None
+    frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] | None = None
+    max_side: Annotated[int, Field(ge=16, le=8192)] = 768
+    cache: Path | None = None
+
+
+class FolderSettings(DataSettings):
+    """What every command that writes a run folder takes."""
+
+    overwrite: bool = False
+    min_coverage: Annotated[float, Field(ge=0, le=1)] = 0.95
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    progress: bool = True
+
+
+class Settings(FolderSettings):
     """Everything about a judge run but its protocol, data and folder."""
 
     models: list[Model] = []
@@ -86,24 +118,12 @@ class Settings(_Strict):
     shuffle: bool = False
     rotations: bool = False
 
-    references: Any = None
-    columns: dict[str, str] = {}
-    limit: PositiveInt | None = None
-    frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] = 8
-    max_side: Annotated[int, Field(ge=16, le=8192)] = 768
-
-    cache: Path | None = None
     concurrency: Annotated[int, Field(ge=1, le=4096)] = 16
     timeout: PositiveFloat = 120
     offline: bool = False
     dry_run: bool = False
     max_cost: NonNegativeFloat | None = None
     retry_failed: bool = False
-    overwrite: bool = False
-
-    min_coverage: Annotated[float, Field(ge=0, le=1)] = 0.95
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    progress: bool = True
 
     @field_validator("models", mode="before")
     @classmethod

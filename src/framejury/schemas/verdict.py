@@ -5,9 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from framejury.schemas.answers import Value
 
-VoteStatus = Literal[
-    "ok", "unreadable", "refused", "cut-off", "too-long", "no-probabilities", "error", "skipped"
-]
+VoteStatus = Literal["ok", "unreadable", "refused", "cut-off", "too-long", "no-probabilities", "error", "skipped"]
 
 
 class Reading(NamedTuple):
@@ -44,3 +42,12 @@ class Verdict:
     value: Any
     status: str
     votes: tuple[Vote, ...]
+
+
+class Place(NamedTuple):
+    """Where in a run a question is asked. `subject` tells apart the questions of one step."""
+
+    id: str
+    system: str
+    step: str
+    subject: str

@@ -1,0 +1,3 @@
+from framejury.cli import main
+
+main()

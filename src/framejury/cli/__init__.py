@@ -1,0 +1,60 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import gc
+import logging
+import sys
+from typing import Any
+
+import click
+
+from framejury.cli import cache, demo, prompts, replay, run
+from framejury.cli.output import printable
+from framejury.schemas.version import VERSION
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            message, status = "Interrupted. Every reply received is kept, and the same command resumes.", 130
+        except Exception as error:
+            from framejury.schemas.errors import FramejuryError
+
+            if not isinstance(error, FramejuryError):
+                raise
+            message, status = f"Error: {error}", error.exit_status
+        click.echo(printable(message), err=True)
+        raise SystemExit(status)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(f"Warning: {record.getMessage()}"), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, prog_name="framejury")
+def cli() -> None:
+    """Evaluate video captions and summaries with LLM judges, in runs that anyone can reproduce.
+
+    Exit status: 0 done; 1 coverage is under the floor, or a check failed; 2 bad usage or input; 3 stopped early.
+    """
+
+
+for _command in (demo.demo, run.run, replay.replay, prompts.prompts, cache.cache):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    # Runs make many short-lived objects and few cycles; collecting as often as Python does costs a fifth of the time.
+    gc.set_threshold(50_000, 20, 20)
+    log = logging.getLogger("framejury")
+    log.addHandler(_Warnings())
+    log.propagate = False
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        cli(prog_name="framejury")
+    finally:
+        gc.freeze()  # the collection at exit would walk every object of litellm or torch

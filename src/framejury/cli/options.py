@@ -1,0 +1,92 @@
+"""Options that several commands share. One that is not given is left out, so that a TOML file's value stands."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Option = Callable[[Command], Command]
+
+
+def group(*options: Option) -> Option:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def flag(name: str, text: str) -> Option:
+    return click.option(name, is_flag=True, default=None, help=text)
+
+
+def pairs(name: str, setting: str, form: str, text: str) -> Option:
+    def split(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+        if wrong := [value for value in values if not all(value.partition("="))]:
+            raise click.BadParameter(f"'{wrong[0]}' is not of the form {form}.")
+        return dict(value.split("=", 1) for value in values)
+
+    return click.option(name, setting, multiple=True, metavar=form, callback=split, help=text)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and value != () and value != {}}
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+cache = click.option(
+    "--cache", type=Path, metavar="DIR", help="Where replies are kept. [default: $FRAMEJURY_CACHE, or the user's cache]"
+)
+seed = click.option("--seed", type=int, help="Seeds the resampling and any shuffling. [default: 0]")
+
+data = group(
+    click.option("--references", type=Path, metavar="FILE", help="Separate ground truth, joined by id."),
+    pairs("--column", "columns", "FIELD=COLUMN", "Read a field from another column."),
+    click.option("--limit", type=int, metavar="N", help="Use only the first N ids."),
+    click.option(
+        "--frames", type=int, metavar="N", help="Frames to show. [default: 8 of a video; all that are listed]"
+    ),
+    click.option("--max-side", type=int, metavar="PIXELS", help="Scale frames down to this. [default: 768]"),
+    cache,
+)
+
+folder = group(
+    click.option("-o", "--out", type=Path, metavar="RUN", help="The run folder to write."),
+    flag("--overwrite", "Replace a different run in that folder."),
+    click.option("--min-coverage", type=float, help="Exit 1 if a smaller share of rows is scored. [default: 0.95]"),
+    seed,
+    as_json,
+)
+
+models = group(
+    click.option(
+        "-m", "--model", "models", multiple=True, metavar="MODEL",
+        help="A litellm name, or local/HUB_ID_OR_FOLDER. Repeat it for a panel. [default: a small local model]",
+    ),
+    click.option("--api-base", metavar="URL", help="The server of the models, which must be of one provider."),
+    click.option("--decomposer", metavar="MODEL", help="Writes facts, or 'sentences'. [default: first model by name]"),
+    click.option("--samples", type=int, help="Votes from each model. [default: 1]"),
+    click.option("--temperature", type=float, help="[default: 0, left out for a model that refuses it]"),
+    click.option("--max-tokens", type=int, help="Cap on a reply. Raising it re-asks only the replies cut off."),
+    pairs("--prompt", "prompts", "STEP=PROMPT", "Pin a step to NAME.vN, or to a file."),
+    flag("--early-stop", "Skip votes that cannot change the verdict."),
+    click.option("--concurrency", type=int, help="Calls in flight. [default: 16]"),
+    click.option("--timeout", type=float, metavar="SECONDS", help="For one request. [default: 120]"),
+    flag("--offline", "Serve only from the cache, and exit 3 on a miss."),
+    flag("--dry-run", "Count the calls, tokens and cost, and send nothing."),
+    click.option("--max-cost", type=float, metavar="USD", help="Stop before this command spends more."),
+    flag("--retry-failed", "Buy further attempts for unreadable, refused and cut-off replies."),
+)  # fmt: skip
+
+judging = group(
+    flag("--by-judge", "Also score each judge of the panel alone."),
+    click.option(
+        "--scoring", type=click.Choice(["vote", "weighted"]),
+        help="'weighted' takes a scale's expectation under the model's probabilities. [default: vote]",
+    ),
+    flag("--shuffle", "Caption matching: shuffle the options, by --seed."),
+    flag("--rotations", "Caption matching: ask with each rotation of the options."),
+)  # fmt: skip

@@ -1,0 +1,104 @@
+"""Printing results: a table for people, or one JSON document."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+Document = dict[str, Any]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NUMERIC = re.compile(r"[-+$<]?[\d.,/%]*")
+
+
+def printable(text: str) -> str:
+    """Users' text must not drive the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def finish(document: Document, as_json: bool, render: Callable[[Document], str]) -> None:
+    """Print the document, and exit 1 unless it is ok."""
+    click.echo(json.dumps(document, indent=2, allow_nan=False) if as_json else printable(render(document)))
+    if not document.get("ok", True):
+        raise SystemExit(1)
+
+
+def table(rows: Sequence[dict[str, str]]) -> str:
+    """Columns that are empty in every row are left out. Numbers are set to the right."""
+    columns = []
+    for name in dict.fromkeys(name for row in rows for name in row):
+        cells = [" ".join(row.get(name, "").split()) for row in rows]
+        if any(cells):
+            align = str.rjust if all(map(_NUMERIC.fullmatch, cells)) else str.ljust
+            columns.append([align(cell, max(map(len, [name, *cells]))) for cell in [name, *cells]])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def span(low: float | None, high: float | None, absent: str = "-") -> str:
+    return absent if low is None or high is None else f"[{low:.3f}, {high:.3f}]"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}"
+
+
+def figures(results: Sequence[Document]) -> str:
+    by_judge = any(result["rater"] for result in results)
+    return table(
+        [
+            {
+                "protocol": result.get("protocol", ""),
+                "judge": (result["rater"] or "panel") * by_judge,
+                "metric": result["metric"] + " (lower is better)" * (result["better"] == "lower"),
+                "system": result["system"],
+                "value": number(result["value"]),
+                "95% interval": span(result["ci_low"], result["ci_high"]),
+                "scored": f"{result['scored']}/{result['total']}",
+                "undefined": str(result["undefined"] or ""),
+                "failed": str(result["failed"] or ""),
+                "could be": span(result["bound_low"], result["bound_high"], ""),
+            }
+            for result in results
+        ]
+    )
+
+
+def account(document: Document) -> str:
+    calls = document["calls"]
+    return (
+        f"Calls: {calls['sent']:,} sent, {calls['cached']:,} cached, {calls['failed']:,} failed. "
+        f"Cost: {dollars(document['cost_usd'])}."
+    )
+
+
+def run_summary(document: Document) -> str:
+    if document.get("dry_run"):
+        return _dry_run(document)
+    lines = [figures(document["results"]), "", f"Signature: {document['signature']}"]
+    return "\n".join(lines + [account(document)] * any(document["calls"].values()))
+
+
+def _dry_run(document: Document) -> str:
+    estimate = document["estimate"]
+    rows = [
+        {
+            "model": model["model"],
+            "calls to send": f"{model['calls']:,}",
+            "input tokens": f"{model['input_tokens']:,}",
+            "output tokens": f"{model['output_tokens']:,}",
+            "cost": dollars(model["cost_usd"]),
+        }
+        for model in estimate["models"]
+    ]
+    guessed = "" if estimate["calls_exact"] else " So is the number of calls, as later steps depend on replies."
+    return (
+        f"{table(rows)}\n\nDry run: {estimate['calls']:,} calls to send, {document['calls']['cached']:,} cached. "
+        f"Cost: {dollars(estimate['cost_usd'])}.\nTokens and cost are an estimate, without re-asks or hidden "
+        f"reasoning.{guessed}"
+    )

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import click
+
+from framejury.cli import options, output
+
+_SHOWN = 20
+
+
+@click.command()
+@click.argument("run", type=Path)
+@options.as_json
+def replay(run: Path, as_json: bool) -> None:
+    """Recompute a run offline, and check it.
+
+    RUN is a run folder or a zip of one. No network, key, cache or media is needed. Exits 1 on any difference.
+    """
+    from framejury.runs.replay import replay
+
+    output.finish(replay(run).to_dict(), as_json, _render)
+
+
+def _render(document: output.Document) -> str:
+    lines = [output.figures(document["results"]), "", f"Signature: {document['signature']}", *document["not_checked"]]
+    if changed := document["read_differently"]:
+        rows = [{name: str(value)[:40] for name, value in vote.items()} for vote in changed[:_SHOWN]]
+        lines += ["", f"This version's parser reads {len(changed):,} votes differently. The recorded ones were used."]
+        lines += [output.table(rows), ""]
+    if problems := document["problems"]:
+        more = [f"... and {len(problems) - _SHOWN:,} more; --json lists all."] * (len(problems) > _SHOWN)
+        return "\n".join([*lines, "", "The replay does NOT match the stored run:", *problems[:_SHOWN], *more])
+    checked = ", ".join(f"{count:,} {name}" for name, count in document["checked"].items())
+    return "\n".join([*lines, f"The replay matches the stored run: {checked}."])

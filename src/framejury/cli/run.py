@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+
+
+@click.command()
+@click.argument("protocol")
+@click.argument("data", nargs=-1)
+@options.folder
+@options.models
+@options.judging
+@options.data
+def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Judge DATA by a protocol.
+
+    PROTOCOL is caption-matching, progression, likert, mfactsum, support, prisma or alignment; a prompt file;
+    or a TOML file of settings, which the options override. DATA is PATH or SYSTEM=PATH.
+    """
+    from framejury.runs import api
+    from framejury.runs.config import read_config
+
+    config = read_config(Path(protocol)) if protocol.endswith(".toml") else {}
+    settings = options.given(settings)
+    if "out" not in config | settings and not (config | settings).get("dry_run"):
+        raise click.UsageError("Name the run folder to write, such as: -o runs/first")
+    output.finish(api.run(protocol, data or None, **settings).to_dict(), as_json, output.run_summary)

@@ -1,0 +1,131 @@
+"""From a row's `frames` or `video` to frames that are known by content and known to decode."""
+
+import hashlib
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol
+
+from framejury.data import frames as pixels
+from framejury.schemas.call import Frame
+from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
+from framejury.schemas.settings import DEFAULT_FRAMES, MAX_FRAMES
+
+_WORTH_A_MEMO = 1 << 20  # bytes; a smaller file hashes faster than it is looked up
+_SETTLED = 2.0  # seconds; a file changed more lately could change again within one clock tick
+
+
+class Memo(Protocol):
+    def get(self, key: str) -> str | None: ...
+    def add(self, key: str, value: str) -> bool: ...
+
+
+class Media:
+    """Resolves media for one run. The memo lets a warm run skip hashing, probing and decoding."""
+
+    def __init__(self, memo: Memo, max_side: int) -> None:
+        self._memo, self._max_side = memo, max_side
+        self._stills: dict[Path, Frame] = {}
+        self._hashes: dict[Path, str] = {}
+        self._unchecked: dict[tuple[Frame, ...], str] = {}
+
+    def images(self, paths: Sequence[Path], count: int | None, place: str) -> list[Frame]:
+        """The listed images: all of them, or `count` spaced evenly."""
+        for path in (chosen := _spaced(paths, count)):
+            if path not in self._stills:
+                self._stills[path] = Frame(self.sha256(path), None, self._max_side, path)
+                self._unchecked.setdefault((self._stills[path],), place)
+        return [self._stills[path] for path in chosen]
+
+    def video(self, path: Path, row: Mapping[str, Any], count: int | None, place: str) -> list[Frame]:
+        """The frames at the row's `times`, or at the middles of `count` equal parts of its span."""
+        sha256 = self.sha256(path)
+        length = self.duration(path)
+        if "times" in row:
+            listed = row["times"] if isinstance(row["times"], list | tuple) else [row["times"]]
+            times = [_seconds("times", value, length) for value in _spaced(listed, count)]
+        else:
+            start = _seconds("start", row.get("start", 0), length)
+            # Annotations often run a little past the last frame.
+            end = min(_seconds("end", row.get("end", length), length * 1.02 + 1), length)
+            if start > end:
+                raise InputError(f"'start' ({start:g} s) is after 'end' ({end:g} s). Swap them.")
+            count = count or DEFAULT_FRAMES
+            times = [start + (end - start) * (n + 0.5) / count for n in range(count)]
+        frames = [Frame(sha256, round(moment, 3), self._max_side, path) for moment in times]
+        self._unchecked.setdefault(tuple(frames), place)
+        return frames
+
+    def duration(self, path: Path) -> float:
+        key = f"duration:{self.sha256(path)}"
+        if (known := self._memo.get(key)) is None:
+            self._memo.add(key, known := repr(pixels.duration(path)))
+        return float(known)
+
+    def sha256(self, path: Path) -> str:
+        if path not in self._hashes:
+            try:
+                self._hashes[path] = self._hash(path)
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", None) or error
+                raise InputError(f"{path}: {cause}. Media paths are relative to the data file.") from None
+        return self._hashes[path]
+
+    def undecodable(self) -> Iterator[str]:
+        """Decode each new frame once, so that a broken file is found before any call is paid for."""
+        keys = {frames: "decodes:" + digest([(f.sha256, f.time) for f in frames]) for frames in self._unchecked}
+        new = [frames for frames, key in keys.items() if self._memo.get(key) is None]
+        pool = ThreadPoolExecutor(4)
+        try:
+            for frames, problem in zip(new, pool.map(_problem, new), strict=True):
+                if problem:
+                    yield f"{self._unchecked[frames]}: {problem}"
+                else:
+                    self._memo.add(keys[frames], "")
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _hash(self, path: Path) -> str:
+        stat = path.stat()
+        if not path.is_file():
+            raise ValueError("not a file")
+        key = f"sha256:{stat.st_dev}:{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+        remembered = stat.st_size > _WORTH_A_MEMO and time.time() - stat.st_ctime > _SETTLED
+        if remembered and (known := self._memo.get(key)):
+            return known
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        if remembered:
+            self._memo.add(key, sha256)
+        return sha256
+
+
+def _problem(frames: tuple[Frame, ...]) -> str | None:
+    try:
+        pixels.load(frames)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _spaced(listed: Sequence[Any], count: int | None) -> Sequence[Any]:
+    if count and count < len(listed):
+        return [listed[int((n + 0.5) * len(listed) / count)] for n in range(count)]
+    if not 1 <= len(listed) <= MAX_FRAMES:
+        raise InputError(f"{len(listed)} frames are listed; a call takes 1 to {MAX_FRAMES}. See --frames.")
+    return listed
+
+
+def _seconds(name: str, value: Any, limit: float) -> float:
+    try:
+        seconds = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not seconds >= 0:
+        raise InputError(f"'{name}' holds {value!r:.40}. Give seconds from the start, such as 12.5.")
+    if seconds > limit + 0.001:
+        raise InputError(f"'{name}' holds {seconds:g}, past the end of the video. Give seconds, not frames.")
+    return seconds

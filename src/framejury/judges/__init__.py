@@ -1,0 +1,1 @@
+"""Panels, votes, and one short file for each protocol."""

@@ -1,0 +1,77 @@
+"""Finding a protocol and the prompts of its steps."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from framejury.judges import alignment, caption_matching, likert, mfactsum, prisma, progression, support
+from framejury.judges.lone_prompt import from_prompt
+from framejury.judges.protocol import Protocol
+from framejury.prompts import registry
+from framejury.prompts.audit import find_checked
+from framejury.prompts.prompt import Prompt
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Needs
+
+PROTOCOLS = {
+    module.PROTOCOL.name: module.PROTOCOL
+    for module in (caption_matching, progression, likert, mfactsum, support, prisma, alignment)
+}
+
+ProtocolRef = str | Path | Callable[..., Any]
+
+
+class Resolved(NamedTuple):
+    protocol: Protocol
+    origin: Literal["shipped", "prompt", "function"]
+    prompts: dict[str, Prompt]  # by step
+
+
+def resolve(ref: ProtocolRef, pins: Mapping[str, str | Path]) -> Resolved:
+    """A protocol's name, a prompt, or a user's async function; `pins` replaces the prompts of some steps."""
+    pinned = {step: find_checked(pin) for step, pin in pins.items()}
+    if callable(ref):
+        return Resolved(from_function(ref), "function", pinned)
+    if isinstance(ref, str) and ref in PROTOCOLS:
+        protocol = PROTOCOLS[ref]
+        found = Resolved(protocol, "shipped", {step: registry.find(step) for step in protocol.steps})
+    elif registry.is_path(ref) or any(path.name.startswith(f"{ref}.") for path in registry.files()):
+        prompt = find_checked(ref)
+        found = Resolved(from_prompt(prompt), "prompt", {prompt.name: prompt})
+    else:
+        raise InputError(f"'{ref}' is neither a protocol nor a prompt file. {suggest(str(ref), PROTOCOLS)}")
+    for step, prompt in pinned.items():
+        if step not in found.prompts:
+            raise InputError(f"--prompt: '{found.protocol.name}' has no step '{step}'. {suggest(step, found.prompts)}")
+        _check_fits(prompt, found.prompts[step], step)
+        found.prompts[step] = prompt
+    return found
+
+
+def from_function(function: Callable[..., Any]) -> Protocol:
+    if not inspect.iscoroutinefunction(function):
+        raise InputError("A protocol of your own is an async function: async def name(panel, item).")
+    inner = getattr(function, "func", function)  # a functools.partial
+    try:
+        source = inspect.getsource(inner)
+    except OSError:  # typed at a prompt
+        source = repr([inner.__code__.co_code, [c for c in inner.__code__.co_consts if not inspect.iscode(c)]])
+    version = digest([source, repr(getattr(function, "keywords", None))])[:8]
+    return Protocol(function, Needs(inner.__name__, {}, open=True), (), (), version, staged=True)
+
+
+def _check_fits(prompt: Prompt, default: Prompt, step: str) -> None:
+    """A step's stand-in must take what the protocol passes, and answer what the protocol reads."""
+
+    def shape(one: Prompt) -> tuple[Any, ...]:
+        answer = one.answer
+        options = (set(answer.options), answer.options_from, bool(answer.none_option))
+        return answer.type, *options, answer.min, answer.max, set(answer.dimensions), one.inputs
+
+    if shape(prompt) != shape(default) or set(default.header.optional) - set(prompt.header.optional):
+        raise InputError(
+            f"{prompt.place} cannot stand in for the step '{step}': its inputs or its answer differ. Copy the "
+            f"header from 'framejury prompts show {default.ref}', or run the file as a protocol of its own."
+        )

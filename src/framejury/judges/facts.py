@@ -1,0 +1,41 @@
+"""The steps that the fact-based protocols share."""
+
+from asyncio import gather
+from collections.abc import Sequence
+
+from framejury.data.sentences import sentences
+from framejury.judges.panel import Panel
+from framejury.judges.protocol import failed
+from framejury.schemas.score import UNDEFINED, Metric, Score
+from framejury.schemas.verdict import Verdict
+
+COVERAGE = Metric(name="fact-coverage", better="neither", pooling="pooled")
+UNSUPPORTED = Verdict(False, "ok", ())  # needs no judge: an empty text supports nothing
+
+
+async def decompose(panel: Panel, text: str) -> Verdict:
+    """The text's facts. If any sentence fails there is no list, as no one knows how many facts are missing."""
+    parts = sentences(text)
+    if panel._rules.decomposer is None:
+        return Verdict(parts, "ok", ())
+    verdicts = await gather(*(panel.ask("decompose", part, sentence=part) for part in parts))
+    if any(verdict.status != "ok" for verdict in verdicts):
+        return Verdict(None, failed(verdicts).status, ())
+    return Verdict([fact for verdict in verdicts for fact in verdict.value], "ok", ())
+
+
+async def supported(panel: Panel, claims: Sequence[str], evidence: str, side: str = "") -> list[Verdict]:
+    """One verdict for each claim."""
+    if not evidence.strip():
+        return [UNSUPPORTED] * len(claims)
+    return await gather(*(panel.ask("support", side + claim, evidence=evidence, claim=claim) for claim in claims))
+
+
+def joined(references: Sequence[str]) -> str:
+    return "\n\n".join(references)
+
+
+def coverage(verdicts: Sequence[Verdict]) -> Score:
+    """The share of facts that got a verdict."""
+    decided = sum(verdict.status == "ok" for verdict in verdicts)
+    return Score(decided / len(verdicts), counts=(decided, len(verdicts))) if verdicts else UNDEFINED

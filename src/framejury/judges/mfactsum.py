@@ -1,0 +1,68 @@
+"""MFACTSUM (Pennec et al., AACL 2025): recall of a reference's visual and textual facts, weighted equally."""
+
+from asyncio import gather
+
+from framejury.judges.facts import COVERAGE, coverage, decompose, supported
+from framejury.judges.panel import Panel
+from framejury.judges.protocol import Protocol, Scores, failed, share
+from framejury.schemas.item import Item, Needs
+from framejury.schemas.score import Metric, Score
+from framejury.schemas.verdict import Verdict
+
+
+async def mfactsum(panel: Panel, item: Item) -> Scores:
+    length = {"length": float(len(item.candidate.split()))}
+    facts = Verdict(item.facts, "ok", ()) if item.get("facts") else await decompose(panel, item.references[0])
+    if facts.status != "ok":
+        return {metric.name: failed([facts]) for metric in PROTOCOL.metrics} | length
+    kinds = await classify(panel, facts.value, item.transcript)
+    found = await supported(panel, facts.value, item.candidate)
+    pairs = list(zip(kinds, found, strict=True))
+    # A fact of unknown kind could belong to either class, so it is an undecided fact of both.
+    visual, textual = (
+        share([hit if kind.status == "ok" else kind for kind, hit in pairs if kind.value in (wanted, None)])
+        for wanted in ("visual", "textual")
+    )
+    return {
+        "mfactsum": _balanced(visual, textual),
+        "visual-recall": visual,
+        "textual-recall": textual,
+        "fact-recall": share(found),
+        "fact-coverage": coverage([hit if kind.status == "ok" else kind for kind, hit in pairs]),
+        **length,
+    }
+
+
+async def classify(panel: Panel, facts: list[str], transcript: str) -> list[Verdict]:
+    """A fact that the transcript gives is textual. For the others, a second question decides."""
+    heard = await gather(*(panel.ask("transcript-check", fact, transcript=transcript, fact=fact) for fact in facts))
+
+    async def kind(fact: str, check: Verdict) -> Verdict:
+        if check.value is False:
+            return await panel.ask("classify", fact, fact=fact)
+        return Verdict("textual", "ok", check.votes) if check.value else check
+
+    return await gather(*map(kind, facts, heard))
+
+
+def _balanced(visual: Score, textual: Score) -> Score:
+    if visual.value is None or textual.value is None:
+        return failed([visual, textual])
+    return Score((visual.value + textual.value) / 2, flags=visual.flags or textual.flags)
+
+
+PROTOCOL = Protocol(
+    mfactsum,
+    Needs(
+        "mfactsum",
+        {"candidate": "text", "references": "texts", "transcript": "text", "facts": "texts"},
+        one_of=("references", "facts"),
+    ),
+    steps=("decompose", "transcript-check", "classify", "support"),
+    metrics=(
+        *(Metric(name=name) for name in ("mfactsum", "visual-recall", "textual-recall", "fact-recall")),
+        COVERAGE,
+        Metric(name="length", better="neither", high=None),
+    ),
+    staged=True,
+)

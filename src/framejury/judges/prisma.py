@@ -1,0 +1,55 @@
+"""PRISMA (Mahon and Lapata, 2024): the harmonic mean of fact precision and fact recall."""
+
+from statistics import harmonic_mean
+
+from framejury.judges.facts import COVERAGE, UNSUPPORTED, coverage, decompose, joined, supported
+from framejury.judges.panel import Panel
+from framejury.judges.protocol import Protocol, Scores, failed, share
+from framejury.schemas.item import Item, Needs
+from framejury.schemas.score import Metric, Score
+from framejury.schemas.verdict import Verdict
+
+
+async def prisma(panel: Panel, item: Item) -> Scores:
+    references = joined(item.references)
+    stated, wanted = await decompose(panel, item.candidate), await decompose(panel, references)
+    precise, recalled = [stated], [wanted]  # a failed decomposition stands for its side's facts
+    if stated.status == "ok":
+        # Saying a thing again earns nothing. A fact that several references share is asked for once.
+        unique = _distinct(stated.value)
+        precise = await supported(panel, unique, references, "precision: ")
+        precise += [UNSUPPORTED] * (len(stated.value) - len(unique))
+    if wanted.status == "ok":
+        recalled = await supported(panel, _distinct(wanted.value), item.candidate, "recall: ")
+    precision, recall = share(precise), share(recalled)
+    lists: list[Verdict] = [stated, wanted]
+    return {
+        "prisma": _harmonic(precision, recall),
+        "fact-precision": precision,
+        "fact-recall": recall,
+        "fact-coverage": coverage(precise + recalled) if stated.status == wanted.status == "ok" else failed(lists),
+    }
+
+
+def _distinct(facts: list[str]) -> list[str]:
+    first: dict[str, str] = {}
+    for fact in facts:
+        first.setdefault(" ".join(fact.casefold().split()).rstrip(".!"), fact)
+    return list(first.values())
+
+
+def _harmonic(precision: Score, recall: Score) -> Score:
+    if precision.status == "undefined" and recall.value == 0:
+        return recall  # 0 at any precision, so an empty candidate does not leave the mean
+    if precision.value is None or recall.value is None:
+        return failed([precision, recall])
+    return Score(float(harmonic_mean([precision.value, recall.value])), flags=precision.flags or recall.flags)
+
+
+PROTOCOL = Protocol(
+    prisma,
+    Needs("prisma", {"candidate": "text", "references": "texts"}),
+    steps=("decompose", "support"),
+    metrics=(Metric(name="prisma"), Metric(name="fact-precision"), Metric(name="fact-recall"), COVERAGE),
+    staged=True,
+)

@@ -1,0 +1,134 @@
+"""The one way to a model: cached, shared while in flight, and saved on arrival."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from framejury.cache.nearest import explain_miss
+from framejury.cache.store import Cache
+from framejury.models.attempts import Attempts
+from framejury.models.faults import Unanswered
+from framejury.models.limits import Brake
+from framejury.models.roster import Seat
+from framejury.schemas.call import Call, Identity, Question, Reply
+from framejury.schemas.errors import RunStopped
+from framejury.schemas.settings import Settings
+from framejury.schemas.verdict import Place, Vote
+
+if TYPE_CHECKING:
+    from framejury.models.hosted import Hosted
+
+log = logging.getLogger("framejury")
+
+
+class Client:
+    """`record(judge, call, bought)` hears of each call used. `refill` may add to the cache before any purchase."""
+
+    def __init__(
+        self,
+        seats: Mapping[str, Seat],
+        settings: Settings,
+        cache: Cache,
+        record: Callable[[str, Call, bool], object],
+        refill: Callable[[], object] | None = None,
+    ) -> None:
+        self.seats, self.settings = seats, settings
+        self._cache, self._record, self._refill = cache, record, refill
+        self.failed: dict[str, Vote] = {}  # remembered, so that all rows see one outcome and pay for one
+        self._in_flight: dict[str, asyncio.Task[Vote]] = {}
+        self._answering: set[str] = set()
+        self._brake = Brake()
+
+    async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
+        attempts = Attempts(judge, question, sample, self.settings.scoring == "weighted")
+        first = attempts.key
+        if first in self.failed:
+            return self.failed[first]
+        if first not in self._in_flight:
+            self._follow(attempts)
+            if self.settings.retry_failed:
+                attempts.forgive()
+            if not attempts.wants_more(self.seats[judge.name].cap):
+                return self._settle(first, attempts.vote())
+            self._brake.check()
+            task = self._in_flight[first] = asyncio.create_task(self._complete(first, attempts, place))
+            task.add_done_callback(lambda done: self._forget(first, done))
+        # Shielded: a reply on its way is paid for, whatever happens to the row that asked.
+        return await asyncio.shield(self._in_flight[first])
+
+    async def close(self, patience: float | None) -> None:
+        """Send nothing more, and give the calls in flight `patience` seconds to arrive (None: their time-out)."""
+        self._brake.pull(RunStopped("The run has ended."))
+        try:
+            if self._in_flight and "hosted" in vars(self):
+                await asyncio.wait(self._in_flight.values(), timeout=1 if patience is None else patience)
+                if patience is None and self.hosted.sending:
+                    log.warning("Waiting for %d paid calls in flight. Ctrl-C leaves them.", self.hosted.sending)
+                    while self.hosted.sending:
+                        await asyncio.wait(self._in_flight.values(), timeout=0.1)
+        finally:
+            for task in (left := list(self._in_flight.values())):
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+            for seat in self.seats.values():
+                if seat.local:
+                    seat.local.close()
+
+    @cached_property
+    def hosted(self) -> "Hosted":
+        from framejury.models.hosted import Hosted  # litellm takes seconds to import
+
+        seats = [seat for seat in self.seats.values() if not seat.local]
+        return Hosted(seats, self.settings, self._brake, self._answering)
+
+    async def buy(self, attempts: Attempts, place: Place) -> Vote:
+        seat, question = self.seats[attempts.judge.name], attempts.question
+        if self.settings.offline:
+            raise RunStopped(
+                f"--offline: no cached reply from {seat.identity.name} for id '{place.id}', system "
+                f"'{place.system}', step '{place.step}'. {explain_miss(attempts.next_request(), self._cache.lines())}"
+            )
+        if seat.local is None:
+            await self.hosted.answer(seat, attempts, lambda reply: self.keep(attempts, reply))
+        while seat.local and attempts.wants_more(seat.cap):
+            temperature, seed = seat.identity.settings["temperature"], int(attempts.key[:8], 16)
+            reply = await seat.local.reply(question, temperature=temperature, max_tokens=seat.cap, seed=seed)
+            self.keep(attempts, reply)
+        return attempts.vote()
+
+    def keep(self, attempts: Attempts, reply: Reply) -> None:
+        call = self._cache.add(Call.make(attempts.next_request(), reply))
+        self._record(attempts.judge.name, call, True)
+        attempts.add(call)
+
+    async def _complete(self, first: str, attempts: Attempts, place: Place) -> Vote:
+        if self._refill:
+            self._refill()
+            self._refill = None
+        self._follow(attempts)  # the refill, or another process, may have brought it since
+        if not attempts.wants_more(self.seats[attempts.judge.name].cap):
+            return self._settle(first, attempts.vote())
+        try:
+            return self._settle(first, await self.buy(attempts, place))
+        except Unanswered as failure:
+            return self._settle(first, Vote(attempts.judge.name, attempts.sample, failure.status, None, str(failure)))
+
+    def _follow(self, attempts: Attempts) -> None:
+        """Take cached attempts until one answers, including those that an earlier run bought as extras."""
+        while not attempts.answered and (call := self._cache.get(attempts.key)):
+            self._record(attempts.judge.name, call, False)
+            attempts.add(call)
+
+    def _settle(self, first: str, vote: Vote) -> Vote:
+        if vote.call:
+            self._answering.add(vote.model)
+        if vote.status != "ok":
+            self.failed[first] = vote
+        return vote
+
+    def _forget(self, first: str, task: "asyncio.Task[Vote]") -> None:
+        del self._in_flight[first]
+        if not task.cancelled() and (error := task.exception()):
+            self._brake.pull(error)

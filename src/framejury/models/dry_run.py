@@ -1,0 +1,64 @@
+"""--dry-run: walk the protocol through the cache, and count what would have to be bought."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Any
+
+from framejury.models.attempts import Attempts
+from framejury.models.client import Client
+from framejury.schemas.answers import Answer, Value
+from framejury.schemas.verdict import Place, Vote
+
+_FACTS_PER_SENTENCE = 3
+
+
+class DryClient(Client):
+    """Sends nothing. Each missing reply gets a stand-in, so that the steps after it are counted too."""
+
+    @cached_property
+    def _tally(self) -> defaultdict[str, Counter[str]]:
+        return defaultdict(Counter)
+
+    @cached_property
+    def _counted(self) -> set[str]:
+        return set()
+
+    async def buy(self, attempts: Attempts, place: Place) -> Vote:
+        seat, answer = self.seats[attempts.judge.name], attempts.question.answer
+        if attempts.key not in self._counted:
+            self._counted.add(attempts.key)
+            self._tally[seat.identity.name]["calls"] += 1
+            if not seat.local:
+                from framejury.models import provider
+
+                output = 100 if answer.reason or not answer.closed else 10 * max(len(answer.dimensions), 1)
+                self._tally[seat.identity.name].update(
+                    input_tokens=provider.input_tokens(attempts.question), output_tokens=min(output, seat.cap or output)
+                )
+        return Vote(seat.identity.name, attempts.sample, "ok", stand_in(answer, place.subject or attempts.key))
+
+    def estimates(self) -> list[dict[str, Any]]:
+        """For each model: the calls still to send, with their tokens and cost."""
+        rows = []
+        for name, seat in self.seats.items():
+            counts = {part: self._tally[name][part] for part in ("calls", "input_tokens", "output_tokens")}
+            cost: float | None = 0.0
+            if counts["calls"] and not seat.local:
+                from framejury.models import provider
+
+                # Priced as average calls, since a long context can cost more for each token.
+                each = [counts[part] // counts["calls"] for part in ("input_tokens", "output_tokens")]
+                price = provider.price(seat.model, *each)
+                cost = None if price is None else price * counts["calls"]
+            rows.append({"model": name, **counts, "cost_usd": cost})
+        return rows
+
+
+def stand_in(answer: Answer, subject: str) -> Value:
+    if answer.type == "list":
+        return [f"{n}: {subject[:80]}" for n in range(_FACTS_PER_SENTENCE)]
+    if answer.type == "scale":
+        return dict.fromkeys(answer.dimensions, answer.min) or answer.min
+    if answer.type == "choice":
+        return answer.options[0]
+    return False if answer.type == "bool" else subject  # "false" takes the longer branch of mfactsum

@@ -1,0 +1,180 @@
+"""Calls to providers: limits, tenacity's retries, and telling a bad call from a dead model."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
+
+from framejury.models import provider, structured
+from framejury.models.attempts import Attempts
+from framejury.models.faults import FIXES, Fault, Unanswered, classify
+from framejury.models.limits import AdaptiveGate, Brake, Budget, Gate, Pace
+from framejury.models.roster import Seat
+from framejury.models.secrets import Secrets
+from framejury.schemas.call import Reply
+from framejury.schemas.errors import InputError, RunStopped
+from framejury.schemas.settings import Settings
+
+TRANSPORT_ATTEMPTS = 12
+FIRST_WAIT = 0.2  # seconds, doubling up to fifty times as much
+LONGEST_RETRY_AFTER = 600
+FRAMES_IN_FLIGHT = 512  # each is held several times over while it is sent
+TYPICAL_OUTPUT = 150  # tokens, until a model's replies show more
+
+# What a provider says when it will not take one of our own defaults.
+_DEFAULTS = {"temperature": ("temperature",), "response_format": ("response_format", "json_schema")}
+
+
+class _Again(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class _Route:
+    """What a run has learnt about one model."""
+
+    def __init__(self, seat: Seat, concurrency: int) -> None:
+        self.seat, self.connection = seat, provider.connection(seat.model)
+        self.gate = AdaptiveGate(concurrency)
+        self.requests, self.tokens = Pace(seat.model.requests_per_minute), Pace(seat.model.tokens_per_minute)
+        self.dropped: set[str] = set()
+        self.longest_output = TYPICAL_OUTPUT
+        self.dearest: float | None = None
+        self.failing: dict[str, int] = {}  # failures of each call since the last reply
+
+
+class Hosted:
+    def __init__(self, seats: list[Seat], settings: Settings, brake: Brake, answering: set[str]) -> None:
+        self._settings, self._brake, self._answering = settings, brake, answering
+        self._routes = {seat.identity.name: _Route(seat, settings.concurrency) for seat in seats}
+        self._secrets = Secrets(seat.model for seat in seats)
+        self._calls, self._frames = Gate(settings.concurrency), Gate(FRAMES_IN_FLIGHT)
+        self._budget = None if settings.max_cost is None else Budget(settings.max_cost)
+        self._images_checked = False
+        self.sending = 0
+        for seat in seats if self._budget else ():
+            if provider.price(seat.model, 1, 1) is None:
+                raise InputError(
+                    f"--max-cost needs a price for {seat.model.name}, and none is known. In a TOML file, give "
+                    "that model input_price and output_price, in USD for a million tokens."
+                )
+
+    async def answer(self, seat: Seat, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
+        """Buy attempts until the vote is settled, handing each reply to `keep` as it arrives."""
+        route = self._routes[seat.identity.name]
+        if attempts.question.frames and not self._images_checked:
+            # For the whole panel at once, so that no judge is paid in a run that another cannot finish.
+            for other in self._routes.values():
+                if other is route or other.seat.votes:
+                    provider.check_takes_images(other.seat.model)
+            self._images_checked = True
+
+        async def buy(turns: list[dict[str, Any]], response_format: dict[str, Any]) -> None:
+            retrying = AsyncRetrying(
+                retry=retry_if_exception_type(_Again),
+                stop=stop_after_attempt(TRANSPORT_ATTEMPTS),
+                wait=_backoff,
+                sleep=self._brake.sleep,
+                reraise=True,
+            )
+            try:
+                keep(await retrying(self._attempt, route, attempts, turns, response_format))
+            except _Again as last:
+                raise Unanswered("error", last.fault.message) from None
+
+        await structured.converse(attempts, seat.cap, buy)
+
+    async def _attempt(self, route: _Route, attempts: Attempts, turns: list[Any], response_format: Any) -> Reply:
+        model, question = route.seat.model, attempts.question
+        async with route.gate.hold(), AsyncExitStack() as held:
+            tokens = provider.input_tokens(question) if self._budget or model.tokens_per_minute else 0
+            output = model.max_tokens or route.longest_output
+            await self._brake.sleep(max(route.requests.book(1), route.tokens.book(tokens + output)))
+            await held.enter_async_context(self._calls.hold())
+            likely = 0.0
+            if self._budget:
+                likely = max(provider.price(model, tokens, output) or 0, route.dearest or 0)
+                # A model's first call goes alone, to learn what its calls really cost.
+                await held.enter_async_context(self._budget.hold(likely, alone=route.dearest is None))
+            if question.frames:
+                await held.enter_async_context(self._frames.hold(len(question.frames)))
+                first = await asyncio.to_thread(provider.message, question)
+            else:
+                first = provider.message(question)
+            self._brake.check()
+            reply = await self._send(route, attempts.key, [first, *turns], response_format)
+            route.longest_output = max(route.longest_output, reply.output_tokens or 0)
+            if reply.input_tokens:
+                route.tokens.book(max(reply.input_tokens - tokens, 0))
+            if self._budget:
+                self._budget.charge(cost := likely if reply.cost_usd is None else reply.cost_usd)
+                route.dearest = max(route.dearest or 0, cost)
+            return reply
+
+    async def _send(self, route: _Route, key: str, messages: list[Any], response_format: Any) -> Reply:
+        model, dropped, timeout = route.seat.model, sorted(route.dropped), self._settings.timeout
+        wanted = {**route.seat.identity.settings, "response_format": response_format, "max_tokens": model.max_tokens}
+        sent = {name: value for name, value in wanted.items() if value is not None and name not in dropped}
+        sent_at = time.monotonic()
+        self.sending += 1
+        try:
+            async with asyncio.timeout(timeout + 1):  # litellm's own time-out restarts with each byte
+                response = await provider.complete(messages=messages, timeout=timeout, **route.connection, **sent)
+            reply = provider.reply(response, model, dropped)
+        except Exception as error:  # classes vary by route, so all are sorted by status and wording
+            raise self._failure(route, key, classify(error), sent, sent_at) from None
+        finally:
+            self.sending -= 1
+        route.gate.widen()
+        route.failing.clear()
+        self._answering.add(route.seat.identity.name)
+        reply.text = self._secrets.hide(reply.text)
+        return reply
+
+    def _failure(self, route: _Route, key: str, fault: Fault, sent: dict[str, Any], sent_at: float) -> BaseException:
+        """What an error means: try again, lose this vote, or stop the run."""
+        name, words = route.seat.identity.name, fault.message.lower()
+        fault = fault._replace(message=self._secrets.message(fault.message))
+
+        def stop(fix: str) -> BaseException:
+            message = f"{name}: {fix}, then run the same command again.\nThe error was: {fault.message}"
+            return self._brake.pull(RunStopped(message))
+
+        if fault.kind in ("too-long", "refused"):
+            return Unanswered("too-long" if fault.kind == "too-long" else "refused", fault.message)
+        if fault.retry_after > LONGEST_RETRY_AFTER:
+            return stop(f"The provider asks for a pause of {fault.retry_after / 60:.0f} minutes. Wait")
+        if fault.kind == "busy":
+            route.gate.narrow(sent_at)
+            return _Again(fault)
+        if fault.kind == "rejected":
+            for setting, signs in _DEFAULTS.items():
+                if setting in sent and any(sign in words for sign in signs):
+                    if setting == "temperature" and route.seat.model.temperature is not None:
+                        return stop("The model does not take this temperature. Leave --temperature out")
+                    route.dropped.add(setting)
+                    return _Again(fault)
+            if "unsupportedparams" in words or "does not support parameters" in words:
+                return stop("The model does not take one of the settings. Remove it")
+        failures = route.failing[key] = route.failing.get(key, 0) + 1
+        # A server that has answered may only be restarting, so it gets longer.
+        answered = name in self._answering
+        if fault.kind in FIXES and (fault.kind != "unreachable" or failures > (7 if answered else 2)):
+            return stop(FIXES[fault.kind])
+        hopeless = sum(count >= (1 if fault.kind == "rejected" else 4) for count in route.failing.values())
+        if hopeless >= (200 if answered else 8):
+            return stop("Every call is failing. Check the model, its settings and its server")
+        return Unanswered("error", fault.message) if fault.kind == "rejected" else _Again(fault)
+
+
+def _backoff(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, _Again)
+    # Rate limits reset by the minute, so their waits must add up to more than one.
+    longest = FIRST_WAIT * (150 if error.fault.kind == "busy" else 50)
+    wait = min(FIRST_WAIT * 2.0 ** (state.attempt_number - 1), longest)
+    return error.fault.retry_after + random.uniform(wait / 2, wait)

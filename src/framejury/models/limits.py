@@ -1,0 +1,113 @@
+"""Holding calls back: a bound on what is in flight, a pace, and a budget."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from framejury.schemas.errors import RunStopped
+
+
+class Brake:
+    """Once pulled, nothing more is sent, and whoever asks gets the first cause."""
+
+    def __init__(self) -> None:
+        self._pulled = asyncio.Event()
+        self._cause: BaseException | None = None
+
+    def pull(self, cause: BaseException) -> BaseException:
+        self._cause = self._cause or cause
+        self._pulled.set()
+        return self._cause
+
+    def check(self) -> None:
+        if self._cause:
+            raise self._cause
+
+    async def sleep(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._pulled.wait(), seconds)
+        self.check()
+
+
+class Gate:
+    """A first-come semaphore with weights and a limit that can move. One holder is always let in."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self._held: list[float] = []
+        self._waiting: deque[tuple[float, asyncio.Future[None]]] = deque()
+
+    @asynccontextmanager
+    async def hold(self, weight: float = 1) -> AsyncIterator[None]:
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((weight, turn))
+        self._admit()
+        try:
+            await turn
+            yield
+        finally:
+            if not turn.cancelled():
+                self._held.remove(weight)
+            self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting:
+            weight, turn = self._waiting[0]
+            if not turn.cancelled():
+                if self._held and sum(self._held) + weight > self.limit:
+                    return
+                self._held.append(weight)
+                turn.set_result(None)
+            self._waiting.popleft()
+
+
+class AdaptiveGate(Gate):
+    """Narrows when a provider pushes back, and widens again as calls succeed."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(limit)
+        self._ceiling, self._narrowed = limit, 0.0
+
+    def narrow(self, sent_at: float) -> None:
+        if sent_at >= self._narrowed:  # a burst of refusals is one signal, not many
+            self.limit, self._narrowed = max(self.limit * 0.6, 1), time.monotonic()
+
+    def widen(self) -> None:
+        self.limit = min(self.limit + 2 / self.limit, self._ceiling)
+
+
+class Pace:
+    """Spreads an allowance for each minute evenly over it."""
+
+    def __init__(self, per_minute: float | None) -> None:
+        self._seconds_each, self._free_at = 60 / per_minute if per_minute else 0, 0.0
+
+    def book(self, amount: float) -> float:
+        """Take `amount`, or give some back, and return the seconds until its turn."""
+        now = time.monotonic()
+        start = max(now, self._free_at)
+        self._free_at = start + amount * self._seconds_each
+        return start - now
+
+
+class Budget:
+    """Each call in flight holds its likely cost, so that together they cannot run past the limit."""
+
+    def __init__(self, limit: float) -> None:
+        self._limit, self._gate = limit, Gate(limit)
+
+    @asynccontextmanager
+    async def hold(self, cost: float, alone: bool) -> AsyncIterator[None]:
+        async with self._gate.hold(float("inf") if alone else cost):
+            if cost > self._gate.limit:
+                raise RunStopped(
+                    f"--max-cost ${self._limit:g} is reached: ${self._limit - self._gate.limit:.4f} is spent, and "
+                    f"the next call may cost ${cost:.4f}. Run the command again to spend as much again, or raise it."
+                )
+            yield
+
+    def charge(self, cost: float) -> None:
+        self._gate.limit -= cost

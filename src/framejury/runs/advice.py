@@ -1,0 +1,73 @@
+"""Warnings: what a reader of the figures has to know."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from framejury.runs.ledger import Ledger
+from framejury.runs.summary import Result, coverage
+from framejury.schemas.item import Item
+from framejury.schemas.manifest import Rules
+from framejury.schemas.score import RowScore
+from framejury.schemas.verdict import Vote
+
+FEW_GROUPS = 20
+LONG_VIDEO = 120  # seconds
+
+_FIXES = {
+    "cut-off": "Raise --max-tokens: only these are asked again.",
+    "unreadable": "--retry-failed buys further attempts.",
+    "refused": "--retry-failed buys further attempts.",
+    "too-long": "Use a model with a longer context, or fewer --frames.",
+    "no-probabilities": "--scoring weighted needs a provider that returns logprobs and follows the schema.",
+    "error": "The same command asks again for only these.",
+}
+FLAGS = {
+    "partial": "rest on only some of their facts, frames or pairs, as the others got no verdict",
+    "empty-candidate": "have an empty candidate",
+    "identical-captions": "have identical captions, which no judge can tell apart",
+    "even-frames": "give no 'times', so their captions were matched to evenly spaced frames",
+    "not-progressing": "have a progress label of 0 and were skipped, as in the paper",
+}
+
+
+def before(protocol: str, rules: Rules, items: Sequence[Item]) -> Iterator[str]:
+    """Settings that mislead."""
+    if rules.samples > 1 and any(not judge.settings["temperature"] or judge.local for judge in rules.judges):
+        yield (
+            "Several samples at temperature 0, or from a local judge, mostly repeat one answer. "
+            "Raise --temperature, or add other models."
+        )
+    if protocol == "likert":
+        spans = [item.frames for item in items if "frames" in item and not item.get("transcript")]
+        if long := sum((frames[-1].time or 0) - (frames[0].time or 0) > LONG_VIDEO for frames in spans):
+            yield f"{long:,} rows have a long video and no transcript: a few frames cannot show what was said."
+
+
+def about_calls(ledger: Ledger, failed: Collection[Vote]) -> Iterator[str]:
+    for judge, served in sorted(ledger.served.items()):
+        if len(served) > 1:
+            yield f"{judge} was served by several models ({', '.join(sorted(served))}). Name a dated version."
+    for judge, dropped in sorted(ledger.dropped.items()):
+        yield f"{judge} would not take our default {' or '.join(sorted(dropped))}, so it was left out."
+    example = {(vote.model, vote.status): vote.reason for vote in failed}
+    for (judge, status), count in sorted(Counter((vote.model, vote.status) for vote in failed).items()):
+        yield f"{judge}: {count:,} calls failed as '{status}' ({example[judge, status]}). {_FIXES[status]}"
+
+
+def about_figures(results: Sequence[Result], scores: Iterable[RowScore], floor: float) -> Iterator[str]:
+    flagged: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+    for row in scores:
+        for flag in row.score.flags if row.rater is None else ():
+            flagged[flag].add((row.id, row.system))
+    for flag, rows in sorted(flagged.items()):
+        yield f"{len(rows):,} rows {FLAGS.get(flag, f'are flagged {flag!r}')}. One is id '{min(rows)[0]}'."
+    results = [result for result in results if result["rater"] is None]
+    if names := dict.fromkeys(r["metric"] for r in results if r["value"] is None and r["scored"]):
+        yield f"Undefined, as the scored rows hold only one class of label: {', '.join(names)}."
+    if 0 < (most := max((result["groups"] for result in results), default=0)) < FEW_GROUPS:
+        yield f"The intervals rest on {most} group{'s' * (most > 1)} or fewer, too few to rely on."
+    if (worst := min(results, key=coverage, default=None)) and coverage(worst) < floor:
+        yield (
+            f"Coverage is under --min-coverage {floor:g}: {worst['metric']} is scored on "
+            f"{coverage(worst):.1%} of the rows of '{worst['system']}'."
+        )

@@ -1,0 +1,94 @@
+"""`run` and `arun`."""
+
+import asyncio
+import atexit
+import shutil
+import sys
+import tempfile
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from framejury.cache.store import Cache
+from framejury.judges.catalog import ProtocolRef, resolve
+from framejury.runs.config import read_config
+from framejury.runs.plan import Plan, plan
+from framejury.runs.result import Run
+from framejury.runs.runner import estimate, execute
+from framejury.schemas.errors import InputError
+from framejury.schemas.settings import Settings
+
+T = TypeVar("T")
+
+
+def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
+    """Judge `data` by `protocol`, and write the run folder `out` (a temporary one if None).
+
+    `protocol` is a name, a prompt file, a TOML file, or `async def name(panel, item) -> dict`. `data` is a path,
+    a DataFrame, a list of dicts, a list of those, or a dict from system to those. `settings` are the options of
+    the command line, such as `models=[...]` and `max_cost=5`.
+
+    Raises InputError for bad input, and RunStopped if the run ends early. Works inside a notebook.
+    """
+    return blocking(_carry_out(*_prepare(protocol, data, out, settings)))
+
+
+async def arun(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
+    """`run`, as a coroutine."""
+    return await _carry_out(*await asyncio.to_thread(_prepare, protocol, data, out, settings))
+
+
+def folder_or_temporary(out: str | Path | None) -> Path:
+    if out is None:
+        out = tempfile.mkdtemp(prefix="framejury-")
+        atexit.register(shutil.rmtree, out, ignore_errors=True)
+    return Path(out)
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run on an event loop of our own: in this thread, or in another if a notebook's loop has this one."""
+    started: list[tuple[asyncio.AbstractEventLoop, Any]] = []
+
+    async def main() -> T:
+        started.append((asyncio.get_running_loop(), asyncio.current_task()))
+        try:
+            return await work
+        finally:
+            if provider := sys.modules.get("framejury.models.provider"):
+                await provider.close_connections()
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(asyncio.run, main()).result()
+            except KeyboardInterrupt:
+                for loop, task in started:
+                    loop.call_soon_threadsafe(task.cancel)
+                raise
+    return asyncio.run(main())
+
+
+def _prepare(protocol: ProtocolRef, data: Any, out: Any, given: dict[str, Any]) -> tuple[Plan, Cache, Any]:
+    if not callable(protocol) and Path(protocol).suffix == ".toml":
+        config = read_config(Path(protocol))
+        protocol, its_data, its_out = config.pop("protocol"), config.pop("data", None), config.pop("out", None)
+        data, out = its_data if data is None else data, out or its_out
+        given = config | given | {name: config.get(name, {}) | given.get(name, {}) for name in ("prompts", "columns")}
+    settings = Settings.parse(given)
+    resolved = resolve(protocol, settings.prompts)
+    if data is None:
+        raise InputError("No data is given. Name a file of rows after the protocol.")
+    with Cache(settings.cache) as cache:
+        return plan(resolved, data, settings, cache), cache, out
+
+
+async def _carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
+    with cache:
+        if planned.settings.dry_run:
+            return await estimate(planned, cache)
+        return await execute(planned, cache, folder_or_temporary(out))

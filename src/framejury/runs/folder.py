@@ -1,0 +1,136 @@
+"""Writing a run folder. Files are built aside and moved in at the end, so a finished run is never half replaced."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, Self
+
+from filelock import FileLock, Timeout
+
+from framejury.runs.stored import StoredRun, is_inside
+from framejury.schemas.clock import now
+from framejury.schemas.errors import InputError, RunStopped
+from framejury.schemas.manifest import Manifest
+
+_STAGE = ".partial"
+_HARMLESS = {_STAGE, ".DS_Store", ".gitkeep", "Thumbs.db"}
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+class Folder:
+    """Claims `path` for one run. Leaving the block without `publish` keeps what there is as a stopped run."""
+
+    def __init__(self, path: Path, manifest: Manifest, overwrite: bool) -> None:
+        self.path, self.manifest, self._overwrite = path.expanduser(), manifest, overwrite
+        self._stage = self.path / _STAGE
+        self._files: dict[str, tuple[IO[bytes], Any]] = {}
+        self._published = False
+        self.earlier = self._earlier()
+
+    def __enter__(self) -> Self:
+        try:
+            (self._stage / "prompts").mkdir(parents=True, exist_ok=True)
+            self._lock = FileLock(self._stage / "lock", thread_local=False)
+            self._lock.acquire(blocking=False)
+            if not (self.path / "manifest.json").exists():
+                self._write_manifest()
+        except Timeout:
+            raise InputError(f"Another process is writing to {self.path}. Wait for it, or choose another -o.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path} ({error.strerror}). Choose another -o.") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError, RunStopped):  # the error that ended the run is the one to show
+            if not self._published and (self.earlier is None or self.earlier.manifest.status != "complete"):
+                self._keep_unfinished()
+        for file, _hash in self._files.values():
+            with suppress(OSError):
+                file.close()
+        self._lock.release()
+        shutil.rmtree(self._stage, ignore_errors=True)
+        with suppress(OSError):
+            self.path.rmdir()  # only if nothing came of the run
+
+    def write(self, name: str, text: str) -> None:
+        """Append to a file of the run."""
+        try:
+            if name not in self._files:
+                self._files[name] = (self._stage / name).open("wb"), hashlib.sha256()
+            file, sha256 = self._files[name]
+            file.write(data := text.encode(errors="backslashreplace"))
+            sha256.update(data)
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def write_records(self, name: str, records: Iterable[dict[str, Any]]) -> None:
+        self.write(name, "")
+        for record in records:
+            self.write(name, _encode(record) + "\n")
+
+    def publish(self, summary: dict[str, Any]) -> None:
+        hashes = self.earlier.manifest.hashes if self.earlier and not self._overwrite else {}
+        for name, (_, sha256) in self._files.items():
+            # A user's own protocol shows its prompts only by running.
+            if name.startswith("prompts/") and hashes.get(name, sha256.hexdigest()) != sha256.hexdigest():
+                raise self._taken(f"a run with another {name}")
+        self.write("summary.json", json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+        self.manifest.status, self.manifest.finished = "complete", now()
+        self._move_in()
+
+    def _earlier(self) -> StoredRun | None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give -o a folder.")
+        try:
+            earlier = StoredRun(self.path)
+        except InputError:
+            others = self.path.exists() and {entry.name for entry in self.path.iterdir()} - _HARMLESS
+            if others and not self._overwrite:
+                raise self._taken(f"other files, such as {min(others)}") from None
+            return None
+        if earlier.manifest.identity != self.manifest.identity and not self._overwrite:
+            then, ours = earlier.manifest.signature_parts, self.manifest.signature_parts
+            changed = [part for part in ours if part in then and then[part] != ours[part]]
+            raise self._taken(f"a different run (it differs in: {', '.join(changed) or 'the rows or settings'})")
+        return earlier
+
+    def _keep_unfinished(self) -> None:
+        calls = self._files.get("calls.jsonl")
+        if calls and calls[0].tell():
+            self.manifest.status = "stopped"
+            self._move_in()
+        elif self.earlier is None and not self._overwrite:
+            (self.path / "manifest.json").unlink()  # so that a mistyped model name does not hold the folder
+
+    def _move_in(self) -> None:
+        try:
+            for file, _ in self._files.values():
+                file.close()
+            for name in self._files:
+                (self.path / name).parent.mkdir(exist_ok=True)
+                (self._stage / name).replace(self.path / name)
+            for name in set(self.earlier.manifest.hashes if self.earlier else ()) - set(self._files):
+                if is_inside(name):
+                    (self.path / name).unlink(missing_ok=True)
+            self.manifest.hashes = {name: sha256.hexdigest() for name, (_, sha256) in sorted(self._files.items())}
+            self._write_manifest()
+        except OSError as error:
+            raise self._unwritable(error) from None
+        self._published = True
+
+    def _write_manifest(self) -> None:
+        staged = self._stage / "manifest.json"
+        staged.write_text(self.manifest.model_dump_json(indent=2) + "\n", "utf-8")
+        staged.replace(self.path / "manifest.json")
+
+    def _taken(self, what: str) -> InputError:
+        return InputError(f"{self.path} already holds {what}. Choose another -o, or pass --overwrite.")
+
+    def _unwritable(self, error: OSError) -> RunStopped:
+        return RunStopped(
+            f"Cannot write to {self.path} ({error.strerror}). Free some space and run the same command again: "
+            "every reply so far is in the cache."
+        )

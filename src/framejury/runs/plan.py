@@ -1,0 +1,139 @@
+"""Everything that can be settled, and refused, before the first call."""
+
+import json
+import logging
+import platform
+from dataclasses import dataclass
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.data.items import load_items
+from framejury.judges.catalog import Resolved
+from framejury.models import roster
+from framejury.models.reading import reader_version
+from framejury.models.roster import Seat
+from framejury.models.secrets import origins_only
+from framejury.runs import advice, signature
+from framejury.runs.records import by_content, is_frames
+from framejury.schemas.clock import now
+from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item
+from framejury.schemas.manifest import Manifest, Rules
+from framejury.schemas.settings import SENTENCES, FolderSettings, Model, Settings
+from framejury.schemas.version import VERSION
+
+log = logging.getLogger("framejury")
+
+
+@dataclass
+class Plan:
+    resolved: Resolved
+    settings: Settings
+    items: list[Item]
+    seats: dict[str, Seat]
+    rules: Rules
+    manifest: Manifest
+    warnings: list[str]
+
+
+def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache) -> Plan:
+    protocol = resolved.protocol
+    _check_options(resolved, settings)
+    loaded = load_items(data, protocol.needs, settings, cache.memo).checked()
+    items, warnings = by_id(loaded.items), loaded.warnings
+    images = any(is_frames(value) for item in items for value in item.values())
+    models = settings.models or [_default(resolved, images, warnings)]
+    seats, rules = _seat(resolved, models, settings)
+    if "decompose" in resolved.prompts and rules.decomposer is None:
+        warnings.append("Each sentence is taken as one fact. For single facts, give --decomposer a model that writes.")
+    for seat in seats.values():
+        if images and resolved.origin != "function" and seat.votes and seat.local and not seat.local.sees_images:
+            raise InputError(f"{seat.identity.name} cannot see the frames. Use a vision model, or leave out -m.")
+    warnings += advice.before(protocol.name, rules, items)
+    for warning in warnings:
+        log.warning(warning)
+    parts = signature.judge_parts(protocol, rules, resolved.prompts, items)
+    manifest = new_manifest(protocol.name, parts, items, settings, origin=resolved.origin, rules=rules)
+    manifest.settings["models"] = [_public(seat.model.model_dump(exclude_defaults=True)) for seat in seats.values()]
+    manifest.versions["parser"] = reader_version()
+    return Plan(resolved, settings, items, seats, rules, manifest, warnings)
+
+
+def new_manifest(
+    name: str, parts: dict[str, str], items: list[Item], settings: FolderSettings, **rest: Any
+) -> Manifest:
+    """Two commands write the same run if their signatures and their rows are the same."""
+    rows = [digest({name: by_content(value) for name, value in item.items()}) for item in items]
+    return Manifest(
+        identity=digest([parts, sorted(rows)]),
+        protocol=name,
+        signature=signature.line(parts),
+        signature_parts=parts,
+        # Paths are left out: they say nothing to a reader, and may say too much about the author's machine.
+        settings=_public(settings.model_dump(mode="json", exclude={"references", "cache", "prompts", "progress"})),
+        versions={"framejury": VERSION, "python": platform.python_version()},
+        started=now(),
+        **rest,
+    )
+
+
+def by_id(items: list[Item]) -> list[Item]:
+    """An id's systems side by side, so that what they share is in flight, or decoded, once."""
+    first = {one: n for n, one in enumerate(dict.fromkeys(item.id for item in items))}
+    return sorted(items, key=lambda item: first[item.id])
+
+
+def _check_options(resolved: Resolved, settings: Settings) -> None:
+    """Refuse an option that would do nothing, as the user expects it to do something."""
+    name, answers = resolved.protocol.name, [prompt.answer for prompt in resolved.prompts.values()]
+    if (settings.shuffle or settings.rotations) and "frame-match" not in resolved.protocol.steps:
+        raise InputError(f"--shuffle and --rotations are for caption matching, not '{name}'.")
+    if resolved.origin == "function":
+        return
+    if settings.scoring == "weighted" and not any(answer.type == "scale" for answer in answers):
+        raise InputError(f"--scoring weighted is for scales, and '{name}' has none.")
+    if settings.decomposer and all(answer.closed for answer in answers):
+        raise InputError(f"'{name}' has no step for --decomposer. Leave it out.")
+
+
+def _default(resolved: Resolved, images: bool, warnings: list[str]) -> Model:
+    from framejury.models import local
+
+    writes = resolved.origin == "prompt" and not all(p.answer.closed for p in resolved.prompts.values())
+    name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
+    warnings.append(f"The judge is the default, {name}. It is small: for a paper, name larger ones with -m.")
+    return Model(name=name)
+
+
+def _seat(resolved: Resolved, models: list[Model], settings: Settings) -> tuple[dict[str, Seat], Rules]:
+    named = settings.decomposer if settings.decomposer and settings.decomposer.name != SENTENCES else None
+    roster.check_endpoints([*models, *filter(None, [named])], settings.api_base)
+    panel = sorted((roster.seat(model, settings) for model in models), key=lambda seat: seat.identity.name)
+    seats = {seat.identity.name: seat for seat in panel}
+    if len(seats) < len(panel):
+        raise InputError("A model is on the panel twice. Use --samples for more votes, or give each a 'label'.")
+    writer: Seat | None = None
+    if named:
+        writer = roster.seat(named, settings, votes=False)
+        if writer.identity.name in seats and named.model_fields_set - {"name", "label"}:
+            raise InputError("The decomposer is on the panel too: give only its name, or a 'label' of its own.")
+        writer = seats.setdefault(writer.identity.name, writer)
+    elif not settings.decomposer and _needs_writer(resolved, panel[0]):
+        writer = panel[0]
+    options = settings.model_dump(include=set(Rules.model_fields) - {"decomposer"})
+    judges = tuple(seat.identity for seat in panel)
+    return seats, Rules(judges=judges, decomposer=writer.identity if writer else None, **options)
+
+
+def _needs_writer(resolved: Resolved, first: Seat) -> bool:
+    if first.local and "decompose" in resolved.protocol.steps:
+        from framejury.models import local
+
+        return first.model.name not in (local.TEXT_DEFAULT, local.VISION_DEFAULT)  # these cannot write facts
+    return resolved.origin == "function" or not all(p.answer.closed for p in resolved.prompts.values())
+
+
+def _public(settings: dict[str, Any]) -> dict[str, Any]:
+    public: dict[str, Any] = json.loads(origins_only(json.dumps(settings)))
+    return public

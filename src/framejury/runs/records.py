@@ -1,0 +1,78 @@
+"""The lines of items.jsonl, votes.jsonl and scores.jsonl, both ways."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from framejury.judges.panel import Asked
+from framejury.schemas.call import Frame
+from framejury.schemas.item import Item
+from framejury.schemas.score import RowScore, Score
+
+Record = dict[str, Any]
+
+
+def item_record(item: Item, folder: Path) -> Record:
+    """Frames become hashes, with paths relative to the run folder, which must be absolute."""
+    return {
+        name: [{**one.spec(), "path": _relative(one.path, folder)} for one in value] if is_frames(value) else value
+        for name, value in item.items()
+    }
+
+
+def read_item(record: Record, folder: Path) -> Item:
+    def restored(value: Any) -> Any:
+        if isinstance(value, list) and value and isinstance(value[0], dict) and "max_side" in value[0]:
+            return [Frame(one["sha256"], one["time"], one["max_side"], folder / one["path"]) for one in value]
+        return value
+
+    return Item({name: restored(value) for name, value in record.items()})
+
+
+def is_frames(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], Frame)
+
+
+def by_content(value: Any) -> Any:
+    """A field as it is hashed: frames without their paths."""
+    return [frame.spec() for frame in value] if is_frames(value) else value
+
+
+def vote_records(asked: Asked) -> Iterator[Record]:
+    for vote in asked.votes:
+        record = asked.place._asdict() | {
+            "model": vote.model,
+            "sample": vote.sample,
+            "value": vote.value,
+            "reason": vote.reason,
+            "status": vote.status,
+            "call": vote.call,
+            "attempt": vote.attempt,
+        }
+        if vote.probability is not None:
+            record["probability"] = vote.probability
+        if asked.texts:
+            record["choice"] = asked.texts.get(vote.value)
+        yield record
+
+
+def score_record(row: RowScore) -> Record:
+    score = row.score
+    record: Record = {"id": row.id, "system": row.system, "metric": row.metric, "value": score.value}
+    record |= {"status": score.status, "flags": list(score.flags), "group": row.group, "rater": row.rater}
+    return record | {name: list(part) for name in ("counts", "missing") if (part := getattr(score, name))}
+
+
+def read_score(record: Record) -> RowScore:
+    counts, missing = (tuple(record[name]) if name in record else None for name in ("counts", "missing"))
+    score = Score(record["value"], record["status"], tuple(record["flags"]), counts, missing)
+    return RowScore(record["id"], record["system"], record["group"], record["rater"], record["metric"], score)
+
+
+@lru_cache(maxsize=1024)
+def _relative(path: Path, folder: Path) -> str:
+    if path.absolute().drive != folder.drive:
+        return path.absolute().as_posix()
+    return Path(os.path.relpath(path.resolve(), folder)).as_posix()

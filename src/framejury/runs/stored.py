@@ -1,0 +1,117 @@
+"""Reading a run, from a folder or a zip of one. An archive is read in place and never unpacked."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import IO, Any, cast
+
+from pydantic import ValidationError
+
+from framejury.prompts.prompt import Prompt
+from framejury.runs import records
+from framejury.schemas.errors import InputError, explain
+from framejury.schemas.item import Item
+from framejury.schemas.manifest import RUN_FORMAT, Manifest
+from framejury.schemas.score import RowScore
+
+MAX_LINE = 256 << 20  # bytes; a small archive can unpack to an endless line
+
+
+class Damaged(InputError):
+    """A file of the run is missing or unreadable."""
+
+
+class StoredRun:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self._root: Path | zipfile.Path = _inside(self.path) if zipfile.is_zipfile(self.path) else self.path
+        if not (self._root / "manifest.json").is_file():
+            raise InputError(f"{self.path} is not a run: it has no manifest.json. Give a run folder or its zip.")
+        raw = self.document("manifest.json")
+        if isinstance(raw.get("format"), int) and raw["format"] > RUN_FORMAT:
+            raise InputError(f"{self.path} has format {raw['format']}, from a newer framejury. Upgrade to read it.")
+        try:
+            self.manifest = Manifest.model_validate(raw)
+        except ValidationError as error:
+            raise Damaged(f"{self.path}, manifest.json: {explain(error)}") from None
+
+    def complete(self) -> "StoredRun":
+        if self.manifest.status != "complete":
+            raise InputError(f"{self.path} holds an unfinished run. Run its command again to finish it.")
+        return self
+
+    def has(self, name: str) -> bool:
+        return (self._root / name).is_file()
+
+    def sha256(self, name: str) -> str:
+        with self._open(name) as file:
+            return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+
+    def text(self, name: str) -> str:
+        with self._open(name) as file:
+            return file.read(MAX_LINE).decode().replace("\r\n", "\n")
+
+    def document(self, name: str) -> dict[str, Any]:
+        return self._object(self.text(name), name)
+
+    def lines(self, name: str) -> Iterator[str]:
+        with self._open(name) as file:
+            while line := file.readline(MAX_LINE):
+                yield line.decode().rstrip("\r\n")
+
+    def records(self, name: str) -> Iterator[dict[str, Any]]:
+        for number, line in enumerate(self.lines(name), 1):
+            yield self._object(line, f"{name}, line {number}")
+
+    def items(self) -> list[Item]:
+        return [records.read_item(record, self.path) for record in self.records("items.jsonl")]
+
+    def scores(self) -> list[RowScore]:
+        return [records.read_score(record) for record in self.records("scores.jsonl")]
+
+    def prompts(self) -> dict[str, Prompt]:
+        """By step."""
+        names = {step: f"prompts/{file}" for step, file in self.manifest.steps.items()}
+        return {step: Prompt(Path(name).name, self.text(name), name) for step, name in names.items()}
+
+    def _object(self, text: str, place: str) -> dict[str, Any]:
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise Damaged(f"{self.path}, {place}: not a JSON object. Get the run again from its source.")
+        return record
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[IO[bytes]]:
+        try:
+            if not is_inside(name):
+                raise ValueError("it lies outside the run")
+            with (self._root / name).open("rb") as file:
+                yield file
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            cause = "it is missing" if isinstance(error, FileNotFoundError) else error
+            raise Damaged(f"{self.path}, {name}: cannot be read ({cause}).") from None
+
+
+def is_inside(name: str) -> bool:
+    """Whether a name from a manifest stays within its folder."""
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
+def _inside(archive: Path) -> zipfile.Path:
+    """The run's folder within an archive: its root, or one level or more down."""
+    try:
+        opened = zipfile.ZipFile(archive)
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{archive} is a damaged zip ({error}). Download it again.") from None
+    found = [name for name in opened.namelist() if name.rpartition("/")[2] == "manifest.json"]
+    if len(found) > 1:
+        raise InputError(f"{archive} holds {len(found)} runs. Unpack it, and give one run's folder.")
+    return zipfile.Path(opened, found[0].removesuffix("manifest.json") if found else "")

@@ -1,0 +1,52 @@
+"""One row of data, and what a protocol or metric needs of it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["text", "texts", "images", "labels"]
+
+# What a system wrote. Every other field is ground truth.
+CANDIDATE_FIELDS = frozenset({"candidate", "captions", "claims"})
+
+
+class Item(Mapping[str, Any]):
+    """One (id, system) row. Fields read as attributes or by key: `item.candidate`, `item.get("claims")`."""
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_fields":  # unset while an item is being copied
+            raise AttributeError(name)
+        try:
+            return self._fields[name]
+        except KeyError:
+            raise AttributeError(f"the row has no '{name}'; its fields are {', '.join(self)}") from None
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"Item({self._fields!r})"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The fields that `name` reads. All are required but those in `optional` or `one_of`."""
+
+    name: str
+    fields: Mapping[str, Kind]
+    optional: tuple[str, ...] = ()
+    one_of: tuple[str, ...] = ()  # at least one of these
+    frame_for_each: str | None = None  # the list that has one frame for each entry
+    check: Callable[[Item], str | None] = lambda item: None  # gives the problem with a row, if any
+    open: bool = False  # a user's own protocol may read any column

@@ -1,0 +1,47 @@
+"""manifest.json: how a run was made."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from framejury.schemas.call import Identity
+from framejury.schemas.score import Metric
+
+RUN_FORMAT = 1
+
+
+class Rules(BaseModel):
+    """Who is asked, and how votes are counted. With the rows and the prompts, this fixes every request."""
+
+    model_config = ConfigDict(frozen=True)
+
+    judges: tuple[Identity, ...]
+    decomposer: Identity | None  # None: each sentence is taken as one fact
+    samples: int = 1
+    scoring: Literal["vote", "weighted"] = "vote"
+    early_stop: bool = False
+    by_judge: bool = False
+    shuffle: bool = False
+    rotations: bool = False
+    seed: int = 0
+
+
+class Manifest(BaseModel):
+    format: int = RUN_FORMAT
+    kind: str = "run"  # the command that made it
+    status: Literal["running", "stopped", "complete"] = "running"
+    identity: str  # equal for two commands that would write the same run
+    protocol: str
+    origin: Literal["shipped", "prompt", "function"] = "shipped"
+    signature: str = ""
+    signature_parts: dict[str, str] = {}
+    metrics: list[Metric] = []
+    rules: Rules | None = None
+    steps: dict[str, str] = {}  # step -> file in prompts/
+    settings: dict[str, Any] = {}
+    served: dict[str, list[str]] = {}  # judge -> the models that the provider says answered
+    replies_dated: tuple[str, str] | None = None
+    hashes: dict[str, str] = {}  # file -> SHA-256
+    versions: dict[str, str] = {}
+    started: str
+    finished: str | None = None

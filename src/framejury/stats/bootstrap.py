@@ -1,0 +1,54 @@
+"""95% intervals from resampling whole groups. Replay recomputes them, so the draws must never change."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from framejury.stats.pooling import Floats, Pool
+
+RESAMPLES = 1000
+METHOD = f"group-bootstrap-{RESAMPLES}"
+_CELLS = 1 << 20  # weights held at once
+
+
+def group_sums(counts: Floats, groups: Sequence[str]) -> Floats:
+    """Rows summed within each group, in the order of the groups' names, so that row order cannot matter."""
+    position = {name: n for n, name in enumerate(sorted(set(groups)))}
+    index = np.array([position[name] for name in groups], dtype=np.intp)
+    return np.stack([np.bincount(index, column, len(position)) for column in counts.T], axis=1)
+
+
+def weights(groups: int, seed: int) -> Iterator[Floats]:
+    """How often each group is drawn in each resample, some resamples at a time."""
+    random = np.random.RandomState(seed)  # numpy promises that this generator's stream is frozen
+    step = max(_CELLS // groups, 1)
+    for start in range(0, RESAMPLES, step):
+        draws = random.randint(groups, size=(min(step, RESAMPLES - start), groups), dtype=np.int32)
+        yield np.array([np.bincount(draw, minlength=groups) for draw in draws], dtype=np.float64)
+
+
+def interval(resampled: Floats, groups: int) -> tuple[float | None, float | None]:
+    """The expanded percentile interval (Hesterberg, 2015): the plain one is too narrow for few groups."""
+    defined = resampled[np.isfinite(resampled)]
+    if groups < 2 or len(defined) < len(resampled) / 2:
+        return None, None
+    tail = NormalDist().cdf(-math.sqrt(groups / (groups - 1)) * _student(groups - 1))
+    low, high = np.quantile(defined, [tail, 1 - tail])
+    return float(low), float(high)
+
+
+def estimate(sums: Floats, pool: Pool, seed: int) -> tuple[float | None, float | None, float | None]:
+    """A figure and its interval, from each group's summed statistics."""
+    value = float(pool(sums.sum(axis=0))) if len(sums) else math.nan
+    if math.isnan(value):
+        return None, None, None
+    resampled = np.concatenate([pool(chunk @ sums) for chunk in weights(len(sums), seed)])
+    return value, *interval(resampled, len(sums))
+
+
+def _student(df: int) -> float:
+    """Student's 97.5% point by its Cornish-Fisher series, as importing scipy would double a warm run."""
+    z = NormalDist().inv_cdf(0.975)
+    return z + (z**3 + z) / (4 * df) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * df**2)

@@ -1,0 +1,171 @@
+"""No fault may lose a paid reply or change a score. These drive the installed command."""
+
+import json
+import random
+import resource
+import signal
+import sqlite3
+import subprocess
+import time
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from conftest import COMMAND, candidates, command, read_rows, write_prompt, write_rows
+from framejury import InputError, RunStopped
+from loopback import DROP, EMPTY, HANG, Fail
+
+
+def steady(seen):
+    return zlib.crc32(f"{seen.model} {seen.tagged('text')}".encode()) % 5 + 1
+
+
+def expected_scores(rows, models):
+    votes = [sorted(zlib.crc32(f"{m} text {n}".encode()) % 5 + 1 for m in models) for n in range(rows)]
+    return [row[len(row) // 2] for row in votes]
+
+
+def scores(folder):
+    return [row["value"] for row in read_rows(f"{folder}/scores.jsonl")]
+
+
+@pytest.fixture
+def words(server):
+    server.judge = steady
+
+    def make(rows, models="a", out="run"):
+        prompt, data = write_prompt("type: scale, min: 1, max: 5"), write_rows("rows.jsonl", candidates(rows))
+        panel = [f"--model=hosted_vllm/{name}" for name in models]
+        return ["run", prompt, data, *panel, "--api-base", server.url, "-o", out, "--json"]
+
+    return make
+
+
+def start(words):
+    return subprocess.Popen([COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for(server, requests, process):
+    while len(server.requests) < requests:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.002)
+
+
+def test_a_server_that_fails_three_requests_in_ten_changes_no_score(server, words):
+    faults, asked = [Fail(429), Fail(500), HANG, DROP, EMPTY], Counter()
+
+    def flaky(seen):
+        asked[call := (seen.model, seen.text)] += 1
+        dice = random.Random(f"{call} {asked[call]}")
+        return dice.choice(faults) if dice.random() < 0.3 else steady(seen)
+
+    server.judge = flaky
+    done = command(*words(1000, "abc"), "--timeout", 1, "--concurrency", 64)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["calls"] == {"sent": 3000, "cached": 0, "failed": 0}
+    assert scores("run") == expected_scores(1000, "abc") and len(server.requests) > 4000
+
+
+def test_ten_kills_lose_only_the_calls_in_flight(server, words):
+    dice, run = random.Random(0), [*words(1000, "abc"), "--concurrency", "8"]
+    for _ in range(10):
+        process = start(run)
+        wait_for(server, len(server.requests) + dice.randint(1, 280), process)
+        time.sleep(dice.random() / 100)
+        process.kill()
+        process.communicate()
+    assert command(*run).returncode == 0
+    assert scores("run") == expected_scores(1000, "abc") and len(server.requests) <= 3000 + 10 * 8
+    assert command("replay", "run").returncode == 0 and not Path("run/.partial").exists()
+
+
+def test_ctrl_c_keeps_every_reply_and_does_not_wait_for_a_hung_call(server, words):
+    server.judge, server.delay = (lambda seen: HANG if seen.tagged("text") == "text 0" else steady(seen)), 0.2
+    process = start(words(200))
+    wait_for(server, 40, process)
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate(timeout=30)
+    assert process.returncode == 130 and "Traceback" not in errors and "same command resumes" in errors
+    server.judge, server.delay = steady, 0
+    assert command(*words(200)).returncode == 0
+    assert len(server.requests) == 201 and scores("run") == expected_scores(200, "a")
+
+
+def test_two_processes_share_a_cache(server, words):
+    runs = {"one": words(200, "abc", "one"), "two": words(200, "cde", "two")}
+    processes = [start(run) for run in runs.values()]
+    assert [process.communicate()[1] for process in processes] == ["", ""]
+    assert scores("one") == expected_scores(200, "abc") and scores("two") == expected_scores(200, "cde")
+    assert json.loads(command(*words(200, "abcde", "all"), "--offline").stdout)["calls"]["cached"] == 1000
+
+
+def test_a_full_disk_stops_the_run_and_harms_nothing(server, words):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+
+    done = command(*words(300), preexec_fn=little_room)
+    assert done.returncode == 3 and "disk has room" in done.stderr and "Traceback" not in done.stderr
+    stored = json.loads(command("cache", "stats", "--json").stdout)["calls"]
+    again = json.loads(command(*words(300)).stdout)
+    assert again["calls"]["cached"] == stored > 0 and scores("run") == expected_scores(300, "a")
+
+
+def test_a_warm_run_imports_no_heavy_library(server, words, cli, monkeypatch):
+    assert cli(*words(2)).exit_code == 0
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = command(*words(2))
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "diskcache" in imported
+    assert not imported & {"litellm", "instructor", "pandas", "scipy", "torch", "av", "PIL"}
+
+
+@pytest.mark.parametrize("harm", ["file", "reply", "pickle"])
+def test_a_damaged_cache_is_reported_and_left_alone(server, judge, harm):
+    server.judge = steady
+    prompt, database = write_prompt("type: scale, min: 1, max: 5"), Path("test-cache/calls/cache.db")
+    judge(prompt, candidates(2), out="run")
+    if harm == "file":
+        database.write_bytes(b"not a database" * 100)
+    else:
+        change = "value = replace(value, 'Because', 'Edited')" if harm == "reply" else "mode = 4, value = x'80044e2e'"
+        with sqlite3.connect(database) as connection:
+            connection.execute(f"UPDATE Cache SET {change}")
+        connection.close()
+    before = {path: path.read_bytes() for path in [database, *Path("run").glob("*.json*")]}
+    with pytest.raises(RunStopped, match="is damaged"):
+        judge(prompt, candidates(2), out="run")
+    assert len(server.requests) == 2 and all(path.read_bytes() == before[path] for path in before if path != database)
+    assert harm != "file" or database.read_bytes() == before[database]
+
+
+def test_a_folder_with_another_run_or_other_files_is_never_overwritten_unasked(server, judge):
+    prompt = write_prompt("type: bool")
+    judge(prompt, candidates(2), out="run")
+    Path("run/notes.txt").write_text("mine")
+    for change, words in [({"models": "b"}, "differs in: panel"), ({"data": candidates(1)}, "a different run")]:
+        with pytest.raises(InputError, match=words):
+            judge(prompt, **{"data": candidates(2), "out": "run"} | change)
+    with pytest.raises(InputError, match="other files"):
+        judge(prompt, candidates(2), out=".")
+    assert len(server.requests) == 2
+    judge(write_prompt("type: bool", name="other.v1"), candidates(1), out="run", overwrite=True)
+    assert Path("run/notes.txt").exists() and [path.name for path in Path("run/prompts").iterdir()] == [
+        "other.v1.jinja"
+    ]
+
+
+def test_a_stopped_rerun_leaves_the_finished_run_whole(server, judge, cli):
+    prompt = write_prompt("type: bool")
+    judge(prompt, candidates(2), out="run")
+    server.judge = lambda seen: Fail(401)
+    with pytest.raises(RunStopped):
+        judge(prompt, candidates(3), out="run", overwrite=True)
+    assert cli("replay", "run").exit_code == 0
+
+
+def test_a_runs_own_replies_are_not_bought_again_for_an_empty_cache(server, judge):
+    prompt = write_prompt("type: bool")
+    judge(prompt, candidates(3), out="run")
+    assert judge(prompt, candidates(3), out="run", cache="empty").calls == {"sent": 0, "cached": 3, "failed": 0}
