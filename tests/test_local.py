@@ -102,7 +102,7 @@ def test_a_decoder_scores_each_dimension_of_a_scale(decoder):
 
 
 @torch.no_grad()
-def test_a_vision_model_sees_each_image_and_averages_rotations(vision, tmp_path):
+def test_a_vision_model_averages_rotations_against_a_grey_image(vision, tmp_path):
     answer = Answer(type="choice", options_from="colours").lettered(["red", "blue"])
     questions = []
     for colour in answer.texts:
@@ -114,12 +114,15 @@ def test_a_vision_model_sees_each_image_and_averages_rotations(vision, tmp_path)
     processor = transformers.AutoProcessor.from_pretrained(VISION, do_image_splitting=False)
     model = transformers.AutoModelForImageTextToText.from_pretrained(VISION, dtype=torch.float32)
 
-    def letters(listing):
+    def letters(listing, colour):
         text = f"<|im_start|>User:<image>Which colour?\n{listing}<end_of_utterance>\nAssistant: Answer:"
-        inputs = processor(text=text, images=[Image.new("RGB", (64, 48), "blue")], return_tensors="pt")
-        return model(**inputs).logits[0, -1].softmax(-1)[processor.tokenizer(" A B")["input_ids"]].tolist()
+        inputs = processor(text=text, images=[Image.new("RGB", (64, 48), colour)], return_tensors="pt")
+        return model(**inputs).logits[0, -1].softmax(-1)[processor.tokenizer(" A B")["input_ids"]]
 
-    (a, b), (turned_a, turned_b) = letters("A. red\nB. blue"), letters("A. blue\nB. red")
+    (a, b), (turned_a, turned_b) = (
+        (letters(listing, "blue") / letters(listing, "grey")).tolist()
+        for listing in ["A. red\nB. blue", "A. blue\nB. red"]
+    )
     assert blue.probabilities["answer"] == shares({"A": (a * turned_b) ** 0.5, "B": (b * turned_a) ** 0.5})
 
 

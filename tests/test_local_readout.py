@@ -59,6 +59,15 @@ def test_a_liking_for_one_letter_cancels_and_none_is_discounted():
     }
 
 
+def test_a_caption_that_is_liked_without_the_image_gains_nothing_by_it():
+    question = lettered(["cat", "dog"])
+    seen = {"A": math.log(0.06), "B": math.log(0.03), "C": math.log(0.5)}
+    blind = {"A": math.log(0.06), "B": math.log(0.015), "C": math.log(0.9)}
+    # The image multiplies A by 1 and B by 2, so their 0.09 is split 0.03 to 0.06; "none" keeps 0.5 / 50.
+    chances = readout.probabilities(question.answer, readout.probes(question), [seen] * 2, [blind] * 2)
+    assert chances == {"answer": {"A": 0.3, "B": 0.6, "C": 0.1}}
+
+
 def test_a_layout_of_the_users_own_is_asked_as_written():
     question = lettered(["cat", "dog"], "(A) {{ texts[0] }} (B) {{ texts[1] }} (C) {{ texts[2] }}")
     (probe,) = readout.probes(question)

@@ -50,7 +50,7 @@ def answer(network: Network, jobs: Sequence[Job]) -> None:
 def _answer(network: Network, jobs: Sequence[Job], images: list[Any]) -> None:
     ready = [one for job in jobs if job.wanted and (one := _prepare(network, job, images))]
     for batch in batches([one for one in ready if one.probes], lambda one: one.tokens, network.budget):
-        _read(network, [one for one in batch if one.job.wanted])
+        _read(network, [one for one in batch if one.job.wanted], tuple(image.size for image in images))
     writing = defaultdict(list)
     for n, one in enumerate(one for one in ready if not one.probes):
         writing[one.cap, n if one.job.temperature else None].append(one)  # a sample has its own seed
@@ -83,17 +83,22 @@ def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:
     return _Ready(job, probes, prompts, options, min(job.max_tokens or DEFAULT_MAX_TOKENS, room))
 
 
-def _endings(options: dict[str, set[Tokens]]) -> list[Tokens]:
-    return sorted(set().union(*options.values()))
+def _endings(options: dict[str, set[Tokens]]) -> tuple[Tokens, ...]:
+    return tuple(sorted(set().union(*options.values())))
 
 
-def _read(network: Network, batch: list[_Ready]) -> None:
+def _read(network: Network, batch: list[_Ready], sizes: tuple[tuple[int, int], ...]) -> None:
     asked = [(p, _endings(each)) for one in batch for p, each in zip(one.prompts, one.options, strict=True)]
     scores = iter(network.score(asked))
     for one in batch:
         job, kind = one.job, one.job.question.answer
         logs = [readout.option_logs(each, next(scores)) for each in one.options]
-        chances = readout.probabilities(kind, one.probes, logs)
+        blind = [
+            readout.option_logs(each, network.score_blind(probe.text, sizes, _endings(each)))
+            for probe, each in zip(one.probes, one.options, strict=True)
+            if sizes and kind.texts
+        ]
+        chances = readout.probabilities(kind, one.probes, logs, blind)
         text = json.dumps({"answer": readout.choose(kind, chances, job.temperature, job.seed)})
         job.settle(text=text, probabilities=chances, input_tokens=one.tokens)
 

@@ -5,12 +5,13 @@ import hashlib
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
 import torch
 import transformers
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
+from PIL import Image
 
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
@@ -43,6 +44,7 @@ class Network:
         model.generation_config = transformers.GenerationConfig(
             eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
         )
+        self.score_blind = lru_cache(4096)(self._score_blind)  # the frames of a sequence share their options
         for layers in model.modules():
             for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
                 layer.register_forward_pre_hook(lambda *_: pulse())
@@ -74,6 +76,13 @@ class Network:
         if not all(math.isfinite(value) for score in scores for value in score.values()):
             raise InputError(f"{self._name} gave scores that are not numbers. Set its precision to float32.")
         return scores
+
+    def _score_blind(
+        self, text: str, sizes: tuple[tuple[int, int], ...], endings: tuple[Tokens, ...]
+    ) -> dict[Tokens, float]:
+        """`score` for one prompt, with plain grey in place of each image."""
+        blanks = [Image.new("RGB", size, "grey") for size in sizes]
+        return self.score([(self.encoder.encode(text, blanks, closed=True), endings)])[0]
 
     def generate(
         self, prompts: Sequence[Encoded], cap: int, temperature: float, seed: int

@@ -78,18 +78,37 @@ def _log_sum(logs: Collection[float]) -> float:
 
 
 def probabilities(
-    answer: Answer, asked: Sequence[Probe], scores: Sequence[dict[str, float]]
+    answer: Answer, asked: Sequence[Probe], scores: Sequence[dict[str, float]], blind: Sequence[dict[str, float]] = ()
 ) -> dict[str, dict[str, float]]:
-    """Each field's options, by the mean of their log-probabilities over its probes, summing to 1."""
+    """Each field's options, by the mean of their log-probabilities over its probes, summing to 1.
+
+    `blind` holds the scores of a lettered choice with its images greyed out.
+    """
     result = {}
     for field in dict.fromkeys(probe.field for probe in asked):
         mine = [score for probe, score in zip(asked, scores, strict=True) if probe.field == field]
-        logs = {option: math.fsum(score[option] for score in mine) / len(mine) for option in mine[0]}
+        logs = _means(mine)
+        if blind:
+            logs |= _beyond(_means(blind), logs, answer.options[: -1 if answer.none_option else None])
         if answer.none_option:
             logs[answer.options[-1]] -= math.log(NONE_DISCOUNT)
         total = _log_sum(logs.values())
         result[field] = {option: round(math.exp(value - total), 6) for option, value in logs.items()}
     return result
+
+
+def _means(scores: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {option: math.fsum(score[option] for score in scores) / len(scores) for option in scores[0]}
+
+
+def _beyond(blind: dict[str, float], seen: dict[str, float], options: Sequence[str]) -> dict[str, float]:
+    """Share out the options' total by what the image adds to each, cancelling a liking for a wording.
+
+    "None" is left out: it is the right answer for a grey image, so dividing by that would silence it.
+    """
+    gains = {option: seen[option] - blind[option] for option in options}
+    shift = _log_sum([seen[option] for option in options]) - _log_sum(gains.values())
+    return {option: gain + shift for option, gain in gains.items()}
 
 
 def choose(answer: Answer, chances: dict[str, dict[str, float]], temperature: float, seed: int) -> Value:
