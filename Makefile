@@ -1,0 +1,31 @@
+# Each target does its own set-up, in .venv. All it needs is Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test setup lint
+
+demo: .venv/.demo
+	$(BIN)/framejury demo
+
+test: .venv/.setup
+	$(BIN)/pytest
+
+setup: .venv/.setup
+
+lint: .venv/.setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[local]'
+	touch $@
+
+.venv/.setup: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[all,dev]'
+	touch $@ .venv/.demo
