@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from framejury.judges.panel import Panel as Panel
     from framejury.runs.api import arun as arun
     from framejury.runs.api import run as run
+    from framejury.runs.compare import compare as compare
+    from framejury.runs.probe import probe as probe
+    from framejury.runs.reliability import reliability as reliability
     from framejury.runs.replay import replay as replay
+    from framejury.runs.result import Outcome as Outcome
     from framejury.runs.result import Run as Run
+    from framejury.runs.score import score as score
     from framejury.schemas.errors import FramejuryError as FramejuryError
     from framejury.schemas.errors import InputError as InputError
     from framejury.schemas.errors import RunStopped as RunStopped
@@ -26,7 +31,12 @@ __version__ = VERSION
 _HOMES = {
     "run": "runs.api",
     "arun": "runs.api",
+    "score": "runs.score",
     "replay": "runs.replay",
+    "compare": "runs.compare",
+    "reliability": "runs.reliability",
+    "probe": "runs.probe",
+    "Outcome": "runs.result",
     "Run": "runs.result",
     "Panel": "judges.panel",
     "Item": "schemas.item",

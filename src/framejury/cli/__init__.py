@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from framejury.cli import cache, demo, prompts, replay, run
+from framejury.cli import cache, compare, demo, probe, prompts, reliability, replay, run, score
 from framejury.cli.output import printable
 from framejury.schemas.version import VERSION
 
@@ -42,7 +42,17 @@ def cli() -> None:
     """
 
 
-for _command in (demo.demo, run.run, replay.replay, prompts.prompts, cache.cache):
+for _command in (
+    demo.demo,
+    run.run,
+    score.score,
+    replay.replay,
+    compare.compare,
+    reliability.reliability,
+    probe.probe,
+    prompts.prompts,
+    cache.cache,
+):
     cli.add_command(_command)
 
 

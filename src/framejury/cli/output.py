@@ -69,6 +69,26 @@ def figures(results: Sequence[Document]) -> str:
     )
 
 
+def estimates(results: Sequence[Document], *labels: str) -> str:
+    """A table of figures under the given labels, with the reason for any that is undefined."""
+    return table(
+        [
+            {
+                **{label: result.get(label) or "" for label in labels},
+                "value": number(result["value"]),
+                "95% interval": span(result["ci_low"], result["ci_high"]),
+                "n": str(result.get("n", "")),
+                "undefined, as": result.get("reason") or "",
+            }
+            for result in results
+        ]
+    )
+
+
+def sections(blocks: dict[str, str], notes: Sequence[str]) -> str:
+    return "\n\n".join([*(f"{title}\n{text}" for title, text in blocks.items() if text), "\n".join(notes)]).strip()
+
+
 def account(document: Document) -> str:
     calls = document["calls"]
     return (

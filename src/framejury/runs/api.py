@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from framejury.cache.store import Cache
 from framejury.judges.catalog import ProtocolRef, resolve
 from framejury.runs.config import read_config
-from framejury.runs.plan import Plan, plan
+from framejury.runs.plan import Expand, Plan, plan
 from framejury.runs.result import Run
 from framejury.runs.runner import estimate, execute
 from framejury.schemas.errors import InputError
@@ -31,12 +31,12 @@ def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = Non
 
     Raises InputError for bad input, and RunStopped if the run ends early. Works inside a notebook.
     """
-    return blocking(_carry_out(*_prepare(protocol, data, out, settings)))
+    return blocking(carry_out(*prepare(protocol, data, out, settings)))
 
 
 async def arun(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
     """`run`, as a coroutine."""
-    return await _carry_out(*await asyncio.to_thread(_prepare, protocol, data, out, settings))
+    return await carry_out(*await asyncio.to_thread(prepare, protocol, data, out, settings))
 
 
 def folder_or_temporary(out: str | Path | None) -> Path:
@@ -49,11 +49,13 @@ def folder_or_temporary(out: str | Path | None) -> Path:
 def blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run on an event loop of our own: in this thread, or in another if a notebook's loop has this one."""
     started: list[tuple[asyncio.AbstractEventLoop, Any]] = []
+    # Not the task's own result: asyncio.run can take the task's repr, and a Run's repr imports pandas.
+    results: list[T] = []
 
-    async def main() -> T:
+    async def main() -> None:
         started.append((asyncio.get_running_loop(), asyncio.current_task()))
         try:
-            return await work
+            results.append(await work)
         finally:
             if provider := sys.modules.get("framejury.models.provider"):
                 await provider.close_connections()
@@ -65,15 +67,19 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
     else:
         with ThreadPoolExecutor(1) as pool:
             try:
-                return pool.submit(asyncio.run, main()).result()
+                pool.submit(asyncio.run, main()).result()
+                return results[0]
             except KeyboardInterrupt:
                 for loop, task in started:
                     loop.call_soon_threadsafe(task.cancel)
                 raise
-    return asyncio.run(main())
+    asyncio.run(main())
+    return results[0]
 
 
-def _prepare(protocol: ProtocolRef, data: Any, out: Any, given: dict[str, Any]) -> tuple[Plan, Cache, Any]:
+def prepare(
+    protocol: ProtocolRef, data: Any, out: Any, given: dict[str, Any], expand: Expand | None = None
+) -> tuple[Plan, Cache, Any]:
     if not callable(protocol) and Path(protocol).suffix == ".toml":
         config = read_config(Path(protocol))
         protocol, its_data, its_out = config.pop("protocol"), config.pop("data", None), config.pop("out", None)
@@ -84,10 +90,10 @@ def _prepare(protocol: ProtocolRef, data: Any, out: Any, given: dict[str, Any]) 
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
     with Cache(settings.cache) as cache:
-        return plan(resolved, data, settings, cache), cache, out
+        return plan(resolved, data, settings, cache, expand), cache, out
 
 
-async def _carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
+async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
     with cache:
         if planned.settings.dry_run:
             return await estimate(planned, cache)

@@ -3,6 +3,7 @@
 import json
 import logging
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,8 @@ from framejury.schemas.version import VERSION
 
 log = logging.getLogger("framejury")
 
+Expand = Callable[[list[Item], int], list[Item]]  # adds rows of its own, given the seed
+
 
 @dataclass
 class Plan:
@@ -37,11 +40,11 @@ class Plan:
     warnings: list[str]
 
 
-def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache) -> Plan:
+def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand: Expand | None = None) -> Plan:
     protocol = resolved.protocol
     _check_options(resolved, settings)
     loaded = load_items(data, protocol.needs, settings, cache.memo).checked()
-    items, warnings = by_id(loaded.items), loaded.warnings
+    items, warnings = by_id(expand(loaded.items, settings.seed) if expand else loaded.items), loaded.warnings
     images = any(is_frames(value) for item in items for value in item.values())
     models = settings.models or [_default(resolved, images, warnings)]
     seats, rules = _seat(resolved, models, settings)

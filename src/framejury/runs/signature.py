@@ -31,9 +31,13 @@ def data_parts(items: Sequence[Item], fields: Collection[str]) -> dict[str, str]
     return {"frames": f"{span}x{shown[0][0].max_side}px" if shown else "none", "truth": digest(sorted(rows))[:8]}
 
 
+def interval_part(seed: int) -> str:
+    return f"{METHOD},seed={seed}"
+
+
 def figure_parts(metrics: Sequence[Metric], seed: int) -> dict[str, str]:
     kinds = {"rows" if metric.pooling == "mean" else "pooled" for metric in metrics} or {"rows"}
-    return {"fail": "unscored", "avg": "+".join(sorted(kinds, reverse=True)), "ci": f"{METHOD},seed={seed}"}
+    return {"fail": "unscored", "avg": "+".join(sorted(kinds, reverse=True)), "ci": interval_part(seed)}
 
 
 def judge_parts(

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+
+_SHOWN = 5
+
+
+@click.command()
+@click.argument("run", type=Path)
+@click.argument("run_b", type=Path, required=False)
+@click.option("--baseline", metavar="SYSTEM", help="Test only against this system.")
+@options.seed
+@options.as_json
+def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> None:
+    """Test systems against each other, or see what a new judge changed.
+
+    With one RUN, every pair of its systems is tested. Two runs on the same texts are compared as judges.
+    """
+    from framejury.runs.compare import compare
+
+    output.finish(compare(run, run_b, **options.given(settings)).to_dict(), as_json, _render)
+
+
+def _render(document: output.Document) -> str:
+    judges = document["compared"] == "judges"
+    changes = document.get("signature_differences", {})
+    tests = [
+        {
+            "metric": test["metric"],
+            **({"system": test["system"]} if judges else {"A": test["baseline"], "B": test["system"]}),
+            "score A": output.number(test["a"]),
+            "score B": output.number(test["b"]),
+            "B - A": output.number(test["value"]),
+            "95% interval": output.span(test["ci_low"], test["ci_high"]),
+            "n": str(test["n"]),
+            **{title: _p(test[name]) for title, name in (("p", "p_value"), ("p Holm", "p_holm"), ("p t-test", "p_t"))},
+            "undefined, as": test.get("reason", ""),
+        }
+        for test in document["results"]
+        if "p_value" in test
+    ]
+    others = [result for result in document["results"] if "p_value" not in result]
+    blocks = {
+        "The signatures differ": output.table(
+            [{"in": part, "A": a or "-", "B": b or "-"} for part, (a, b) in changes.items()]
+        ),
+        "Shift in the mean" if judges else "Paired differences": output.table(tests),
+        "Agreement of the row scores" if judges else "Best and worst": output.estimates(
+            others, "about", "metric", "system"
+        ),
+    }
+    if judges:
+        blocks["Largest changes (--json lists all)"] = "\n".join(map(_flip, document["flipped"][:_SHOWN]))
+        blocks["Cost"] = ", ".join(
+            f"{side.upper()}: {output.dollars(cost)}" for side, cost in document["total_cost_usd"].items()
+        )
+    return output.sections(blocks, document["notes"])
+
+
+def _p(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else output.number(value)
+
+
+def _flip(flip: output.Document) -> str:
+    lines = [f"{flip['id']}, {flip['system']}: {flip['metric']} went from {flip['a']:.3g} to {flip['b']:.3g}"]
+    for question in flip["questions"][:2]:
+        lines += [f"  {question['subject']:.100}"] * bool(question["subject"])
+        for side in "ab":
+            for vote in question[side][:3]:
+                reason = " ".join((vote["reason"] or "").split())
+                lines.append(f"    {side.upper()}, {vote['model']}: {vote['value']}. {reason:.140}".rstrip())
+    return "\n".join(lines)

@@ -1,0 +1,36 @@
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+from framejury.cli.run import checked
+
+
+@click.command()
+@click.argument("protocol")
+@click.argument("data", nargs=-1)
+@options.folder
+@options.models
+@options.judging
+@options.data
+def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """See whether the judge notices planted damage.
+
+    Each row is judged as it is and in up to seven damaged forms, so start with --limit. No human labels are needed.
+    """
+    from framejury.runs.probe import probe
+
+    output.finish(probe(protocol, data or None, **checked(protocol, settings)).to_dict(), as_json, _render)
+
+
+def _render(document: output.Document) -> str:
+    if document.get("dry_run"):
+        return output.run_summary(document)
+    rows = [
+        r | {"damage": r["metric"], "score": r["about"], "mean shift": output.number(r["shift"])}
+        for r in document["results"]
+    ]
+    table = output.estimates(rows, "damage", "score", "expected", "mean shift")
+    return "\n".join(
+        [table, "", f"Signature: {document['signature']}", output.account(document), "", *document["notes"]]
+    )

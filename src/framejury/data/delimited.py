@@ -1,0 +1,85 @@
+"""CSV and TSV as spreadsheets save them. Every cell stays text, so 007 is not 7 and "NA" is not missing."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from framejury.schemas.errors import InputError
+from framejury.schemas.text import read_text
+
+MAX_FIELD = 10_000_000  # characters
+_TOP = 30  # rows that may stand above the header
+
+
+class Grid(NamedTuple):
+    header: list[str]
+    rows: list[list[Any]]  # as long as the header
+    numbers: list[int]  # of the rows, in the file
+
+
+def column_key(name: str) -> str:
+    """A column's name, whatever its letter case and spacing."""
+    return "_".join(name.casefold().split())
+
+
+def read_delimited(path: Path, expected: Collection[str]) -> Grid:
+    """`expected` are column names, one of which marks the header."""
+    text = read_text(path)
+    csv.field_size_limit(MAX_FIELD)
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows += islice(csv.reader(io.StringIO(text[:200_000], newline=""), delimiter=delimiter), _TOP)
+        return max((_likeness(row, expected) for row in rows), default=(0, 0))
+
+    return grid(str(path), _numbered(path, text, max(",;\t|", key=fit)), expected)
+
+
+def grid(name: str, numbered: Iterable[tuple[int, Sequence[Any]]], expected: Collection[str]) -> Grid:
+    """Find the header under any title, drop blank rows, and refuse a row that does not line up with it."""
+    filled = ((number, row) for number, row in numbered if row and (row[0] != "" or any(cell != "" for cell in row)))
+    top = list(islice(filled, _TOP))
+    if not top:
+        raise InputError(f"{name} has no rows.")
+    at = max(range(len(top)), key=lambda n: _likeness(top[n][1], expected)[0])
+    header = [str(cell).strip() for cell in top[at][1]]
+    while header and not header[-1]:
+        header.pop()
+    if twice := [column for column, count in Counter(map(column_key, header)).items() if column and count > 1]:
+        raise InputError(f"{name}, line {top[at][0]}: two columns are named '{twice[0]}'. Rename one.")
+    found, width = Grid(header, [], []), len(header)
+    for part in (top[at + 1 :], filled):
+        for number, row in part:
+            if len(row) > width and any(str(cell).strip() for cell in row[width:]):
+                raise InputError(
+                    f"{name}, line {number}: {len(row)} fields under a header of {width}. "
+                    "Put quotes around text or numbers that hold the separator."
+                )
+            cells = [*row[:width], *[""] * (width - len(row))]
+            if cells != header and (str(cells[0]).strip() or any(str(cell).strip() for cell in cells)):
+                found.rows.append(cells)
+                found.numbers.append(number)
+    return found
+
+
+def _likeness(row: Sequence[Any], expected: Collection[str]) -> tuple[int, int]:
+    keys = {column_key(str(cell)) for cell in row} - {""}
+    return len(keys.intersection(expected)), len(keys)
+
+
+def _numbered(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True)
+    start = 1
+    try:
+        for row in reader:
+            yield start, row
+            start = reader.line_num + 1
+    except csv.Error as error:
+        fix = "Shorten it" if "limit" in str(error) else 'Close the quote, and write a quote inside a field as ""'
+        raise InputError(f"{path}, line {start}: {error}. {fix}.") from None

@@ -1,0 +1,1 @@
+"""Metrics that need no judge: word overlap, and embeddings."""

@@ -1,0 +1,38 @@
+"""Every metric's name, and the family that computes it. A family is imported only when it is used."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+from framejury.metrics.family import Family
+from framejury.schemas.errors import InputError, suggest
+
+
+class Entry(NamedTuple):
+    home: str  # MODULE:CLASS, under framejury.metrics
+    names: tuple[str, ...]
+    options: tuple[str, ...]  # the settings that only its metrics take
+    visual: bool = False  # whether it reads frames
+
+    def load(self) -> type[Family]:
+        module, _, name = self.home.partition(":")
+        family: type[Family] = getattr(import_module(f"framejury.metrics.{module}"), name)
+        return family
+
+
+FAMILIES: list[Entry] = []
+ALIASES: dict[str, str] = {}
+
+
+def select(asked: Sequence[str], given: set[str]) -> dict[Entry, list[str]]:
+    """The families to run, each with its metrics. `given` are the settings that the user set."""
+    homes = {name: entry for entry in FAMILIES for name in entry.names}
+    chosen: dict[Entry, list[str]] = {}
+    for name in dict.fromkeys(ALIASES.get(name, name) for name in asked):
+        if name not in homes:
+            raise InputError(f"--metric: there is no metric '{name}'. {suggest(name, homes)}")
+        chosen.setdefault(homes[name], []).append(name)
+    idle = {option for entry in FAMILIES for option in entry.options} - {o for entry in chosen for o in entry.options}
+    if stray := idle & given:
+        raise InputError(f"--{min(stray).replace('_', '-')} does nothing for {', '.join(asked)}. Leave it out.")
+    return chosen

@@ -1,0 +1,85 @@
+"""Paired differences between two sets of row scores, and how often each system comes first or last."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from framejury.runs.summary import Result, counts_of
+from framejury.schemas.score import Metric, RowScore
+from framejury.stats import paired
+from framejury.stats.bootstrap import estimate, group_sums
+from framejury.stats.pooling import POOLS, mean_of_ratios
+
+Rows = Mapping[Any, RowScore]  # one system's scored rows on one metric, by id
+Table = dict[str, dict[str, dict[str, RowScore]]]  # metric -> system -> id -> row
+
+SIGNIFICANT = 0.05
+
+
+def scored(scores: Iterable[RowScore]) -> Table:
+    """The panel's scores. A system with no scored row still has its entry."""
+    table: Table = defaultdict(lambda: defaultdict(dict))
+    for row in scores:
+        if row.rater is None:
+            rows = table[row.metric][row.system]
+            if row.score.status == "ok":
+                rows[row.id] = row
+    return table
+
+
+def difference(a: Rows, b: Rows, metric: Metric, seed: int) -> Result:
+    """B minus A, on the rows that are scored on both sides."""
+    ids = [one for one in a if one in b]
+    result: Result = dict.fromkeys(["value", "ci_low", "ci_high", "a", "b", "p_value", "p_holm", "p_t"])
+    groups = [a[one].group for one in ids]
+    result |= {"n": len(ids), "unpaired": len(a) + len(b) - 2 * len(ids), "groups": len(set(groups))}
+    if not ids:
+        return result | {"reason": "no row is scored on both sides"}
+    pool = POOLS[metric.pooling]
+    sums_a, sums_b = (group_sums(counts_of([side[one] for one in ids]), groups) for side in (a, b))
+    value, low, high = estimate(np.hstack([sums_a, sums_b]), paired.difference(pool), seed)
+    if value is None:
+        return result | {"reason": "the metric is undefined on the shared rows"}
+    return result | {
+        "value": value,
+        "ci_low": low,
+        "ci_high": high,
+        "a": float(pool(sums_a.sum(axis=0))),
+        "b": float(pool(sums_b.sum(axis=0))),
+        "p_value": paired.permutation_test(sums_a, sums_b, pool, seed),
+        "p_t": paired.t_test(pool(sums_b) - pool(sums_a)) if metric.pooling == "mean" else None,
+    }
+
+
+def with_holm(results: list[Result]) -> list[Result]:
+    """Correct one metric's p-values for their number."""
+    tested = [result for result in results if result["p_value"] is not None]
+    for result, corrected in zip(tested, paired.holm([result["p_value"] for result in tested]), strict=True):
+        result["p_holm"] = corrected
+    return results
+
+
+def best_and_worst(name: str, columns: Sequence[Mapping[str, Rows]], higher: bool, seed: int) -> Iterator[Result]:
+    """By the mean of `columns`, over the ids that every system has a score for. Ties split the credit."""
+    systems = list(columns[0])
+    first = columns[0][systems[0]]
+    ids = [one for one in first if all(one in column[system] for column in columns for system in systems)]
+    if not ids:
+        return
+    cells = [[[column[system][one].score.value for system in systems] for one in ids] for column in columns]
+    values = np.array(cells, dtype=float).mean(axis=0) * (1 if higher else -1)
+    for metric, shares in (("best-rate", paired.credit(values)), ("worst-rate", paired.credit(-values))):
+        for system, own in zip(systems, shares.T, strict=True):
+            sums = group_sums(np.column_stack([own, np.ones(len(ids))]), [first[one].group for one in ids])
+            value, low, high = estimate(sums, mean_of_ratios, seed)
+            yield {
+                "metric": metric,
+                "about": name,
+                "system": system,
+                "value": value,
+                "ci_low": low,
+                "ci_high": high,
+                "n": len(ids),
+            }

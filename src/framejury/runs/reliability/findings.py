@@ -1,0 +1,74 @@
+"""What the parts of a reliability report write to, and the table form that they share."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from framejury.stats.agreement import Level
+from framejury.stats.pooling import Floats
+from framejury.stats.resample import Estimate
+
+FEW = 30  # groups
+
+
+@dataclass
+class Findings:
+    level: Level | None
+    epsilon: float
+    seed: int
+    results: list[dict[str, Any]] = field(default_factory=list)
+    scale_use: list[dict[str, Any]] = field(default_factory=list)
+    confusion: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, section: str, metric: str, estimate: Estimate, why: str, **about: Any) -> None:
+        """`why` is the reason to give if the figure is undefined."""
+        row = {"section": section, "metric": metric, "about": "", "rater": None, "system": None, **about}
+        defined = estimate.value is not None
+        self.results.append(
+            row | estimate._asdict() | {"status": "ok" if defined else "undefined", "reason": None if defined else why}
+        )
+
+    def mind_the_size(self, groups: "pd.Series[Any] | pd.Index[Any]", what: str) -> None:
+        if 0 < (count := groups.nunique()) < FEW:
+            self.warnings.append(f"{what} rests on {count} group{'s' * (count > 1)}, too few to tell much.")
+
+
+class Sheet(NamedTuple):
+    """Long ratings as an item to a row and a rater to a column."""
+
+    values: Floats  # NaN where missing; labels are numbered
+    raters: list[str]
+    items: pd.DataFrame  # id, system and group
+    labels: list[str] | None  # None where the values are numbers
+
+    def name(self, value: float) -> str:
+        return self.labels[int(value)] if self.labels else f"{value:g}"
+
+
+def sheet(ratings: pd.DataFrame, keys: list[str]) -> Sheet:
+    item = ratings.groupby(keys, sort=False).ngroup().to_numpy()
+    rater, raters = pd.factorize(ratings["rater"])
+    given = ratings["value"].dropna()
+    labels = sorted(given.unique()) if len(given) and isinstance(given.iloc[0], str) else None
+    cells = ratings["value"].map({label: n for n, label in enumerate(labels)}) if labels else ratings["value"]
+    values = np.full((item.max(initial=-1) + 1, len(raters)), np.nan)
+    values[item, rater] = cells.to_numpy(dtype=float, na_value=np.nan)
+    items = ratings.iloc[np.unique(item, return_index=True)[1]][["id", "system", "group"]]
+    return Sheet(values, list(raters), items.reset_index(drop=True), labels)
+
+
+def natural_level(values: Floats, labels: list[str] | None) -> Level:
+    """Labels and yes/no are nominal, whole numbers on a short scale ordinal, and other numbers interval."""
+    distinct = np.unique(values[~np.isnan(values)])
+    if labels or set(distinct) <= {0, 1}:
+        return "nominal"
+    return "ordinal" if len(distinct) <= 11 and (distinct == distinct.round()).all() else "interval"
+
+
+def shown(estimate: Estimate) -> str:
+    ends = "" if estimate.ci_low is None else f" [{estimate.ci_low:.2f}, {estimate.ci_high:.2f}]"
+    return f"{estimate.value:.2f}{ends}"

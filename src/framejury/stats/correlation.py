@@ -1,0 +1,64 @@
+"""Correlations under many sets of weights at once; `w` is as in resample.py. Neither variable may hold NaN."""
+
+import numpy as np
+
+from framejury.stats.pooling import Floats
+from framejury.stats.resample import one_hot, ratio
+
+
+def correlations(x: Floats, y: Floats, w: Floats) -> dict[str, Floats]:
+    """Pearson's r, Spearman's rho, and Kendall's tau-b and tau-c, over the rows that have both values."""
+    both = ~np.isnan(x + y)
+    if not both.any():
+        return dict.fromkeys(["pearson", "spearman", "kendall", "kendall-c"], np.full(len(w), np.nan))
+    # Rounding keeps equal means, summed in another order, tied.
+    cells, index = np.unique(np.column_stack([x, y])[both].round(12), axis=0, return_inverse=True)
+    w = w[:, both] @ one_hot(index.ravel().astype(float))[1]
+    (xs, in_x), (ys, in_y) = one_hot(cells[:, 0]), one_hot(cells[:, 1])
+    x_rank, y_rank = np.searchsorted(xs, cells[:, 0]), np.searchsorted(ys, cells[:, 1])
+    n, x_counts, y_counts = w.sum(axis=1), w @ in_x, w @ in_y
+    x_untied, y_untied = ((n**2 - (counts**2).sum(axis=1)) / 2 for counts in (x_counts, y_counts))
+    balance = x_untied + y_untied - (n**2 - (w**2).sum(axis=1)) / 2 - 2 * _inversions(y_rank, w)
+    classes = np.minimum((x_counts > 0).sum(axis=1), (y_counts > 0).sum(axis=1))
+    x_middle, y_middle = (counts.cumsum(axis=1) - counts / 2 for counts in (x_counts, y_counts))
+    return {
+        "pearson": pearson(cells[:, 0], cells[:, 1], w),
+        "spearman": pearson(x_middle[:, x_rank], y_middle[:, y_rank], w),
+        "kendall": ratio(balance, np.sqrt(x_untied * y_untied)),
+        "kendall-c": ratio(2 * balance * classes, n**2 * (classes - 1)),
+    }
+
+
+def pearson(x: Floats, y: Floats, w: Floats) -> Floats:
+    """`x` and `y` may have a line for each line of `w`."""
+    total = w.sum(axis=1, keepdims=True)
+    dx, dy = (values - (w * values).sum(axis=1, keepdims=True) / total for values in (x, y))
+    spreads = [(w * d**2).sum(axis=1) for d in (dx, dy)]
+    constant = (spreads[0] <= 1e-24 * (w * x**2).sum(axis=1)) | (spreads[1] <= 1e-24 * (w * y**2).sum(axis=1))
+    return np.where(constant, np.nan, np.clip((w * dx * dy).sum(axis=1) / np.sqrt(spreads[0] * spreads[1]), -1, 1))
+
+
+def between_systems(x: Floats, y: Floats, systems: Floats, w: Floats) -> dict[str, Floats]:
+    """Correlations of the systems' mean `x` with their mean `y`. Two systems always give 1 or -1, so it takes three."""
+    _, members = one_hot(np.where(np.isnan(x + y), np.nan, systems))
+    if members.shape[1] < 3:
+        return dict.fromkeys(["pearson", "spearman", "kendall"], np.full(len(w), np.nan))
+    xs, ys = (((w * np.nan_to_num(values)) @ members / (w @ members)).round(12) for values in (x, y))
+    x_signs, y_signs = (np.sign(means[:, :, None] - means[:, None, :]) for means in (xs, ys))
+    untied = np.abs(x_signs).sum(axis=(1, 2)) * np.abs(y_signs).sum(axis=(1, 2))
+    return {
+        "pearson": pearson(xs, ys, np.ones_like(xs)),
+        "spearman": pearson(x_signs.sum(axis=2), y_signs.sum(axis=2), np.ones_like(xs)),  # ranks, centred and doubled
+        "kendall": ratio((x_signs * y_signs).sum(axis=(1, 2)), np.sqrt(untied)),
+    }
+
+
+def _inversions(ranks: np.ndarray, w: Floats) -> Floats:
+    """The weight of pairs in falling order. Each is counted at the highest bit in which its two ranks differ."""
+    total = np.zeros(len(w))
+    for bit in range(int(ranks.max()).bit_length()):
+        order = np.argsort(ranks >> (bit + 1), kind="stable")
+        block, high, ordered = ranks[order] >> (bit + 1), (ranks[order] >> bit) & 1, w[:, order]
+        before = (ordered * high).cumsum(axis=1) - ordered * high
+        total += (ordered * (1 - high) * (before - before[:, np.searchsorted(block, block)])).sum(axis=1)
+    return total

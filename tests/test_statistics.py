@@ -1,0 +1,194 @@
+"""Our statistics against textbooks and independent libraries, and their behaviour in simulation."""
+
+import json
+
+import krippendorff
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from scipy import stats
+from statsmodels.stats import inter_rater
+from statsmodels.stats.multitest import multipletests
+
+import framejury
+from framejury.stats import agreement, correlation, paired, people
+from framejury.stats.bootstrap import estimate, group_sums
+from framejury.stats.pooling import mean_of_ratios
+from framejury.stats.resample import resample
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+seeds = st.integers(0, 10_000)
+
+
+def weighted(seed, raters=3, missing=0.0):
+    """Ratings with whole weights, and the same ratings with each row repeated that often."""
+    dice = np.random.default_rng(seed)
+    ratings = np.clip(dice.integers(1, 6, (40, 1)) + dice.integers(-1, 2, (40, raters)), 1, 5).astype(float)
+    ratings[dice.random(ratings.shape) < missing] = np.nan
+    w = dice.integers(0, 4, 40)
+    return ratings, w[None].astype(float), np.repeat(ratings, w, axis=0)
+
+
+@pytest.mark.parametrize("level", ["nominal", "ordinal", "interval", "ratio"])
+@settings(max_examples=20)
+@given(seeds)
+def test_alpha_equals_the_krippendorff_package(level, seed):
+    ratings, w, repeated = weighted(seed, 4, missing=0.3)
+    expected = krippendorff.alpha(repeated.T, level_of_measurement=level)
+    assert agreement.krippendorff_alpha(ratings, w, level) == approx([expected])
+
+
+@settings(max_examples=20)
+@given(seeds)
+def test_the_kappas_equal_statsmodels(seed):
+    ratings, w, repeated = weighted(seed)
+    assert agreement.fleiss_kappa(ratings, w) == approx(
+        [inter_rater.fleiss_kappa(inter_rater.aggregate_raters(repeated)[0])]
+    )
+    table = np.histogram2d(repeated[:, 0], repeated[:, 1], np.arange(0.5, 6))[0]
+    for power, weights in enumerate([None, "linear", "quadratic"]):
+        expected = inter_rater.cohens_kappa(table, wt=weights).kappa
+        assert agreement.cohen_kappa(ratings[:, 0], ratings[:, 1], w, power) == approx([expected])
+
+
+def test_the_iccs_equal_pingouin():
+    import pingouin
+
+    ratings, w, repeated = weighted(0, missing=0.1)
+    long = pd.DataFrame(repeated).dropna().reset_index().melt("index")
+    expected = pingouin.intraclass_corr(long, "index", "variable", "value")["ICC"]
+    assert np.concatenate(list(agreement.intraclass(ratings, w).values())) == approx(expected.to_numpy())
+
+
+@settings(max_examples=30)
+@given(seeds, st.booleans(), st.booleans())
+def test_the_correlations_equal_scipy(seed, fine_x, fine_y):
+    ratings, w, _ = weighted(seed, 2)
+    ratings += np.random.default_rng(seed).random((40, 2)) * [fine_x, fine_y]
+    x, y = np.repeat(ratings, w[0].astype(int), axis=0).T
+    expected = [
+        stats.pearsonr(x, y),
+        stats.spearmanr(x, y),
+        stats.kendalltau(x, y),
+        stats.kendalltau(x, y, variant="c"),
+    ]
+    ours = correlation.correlations(*ratings.T, w)
+    assert np.concatenate(list(ours.values())) == approx([result.statistic for result in expected])
+    systems = np.arange(40.0) % 5
+    x, y = pd.DataFrame(ratings).groupby(systems).mean().to_numpy().T
+    expected = [stats.pearsonr(x, y), stats.spearmanr(x, y), stats.kendalltau(x, y)]
+    ours = correlation.between_systems(*ratings.T, systems, np.ones((1, 40)))
+    assert np.concatenate(list(ours.values())) == approx([result.statistic for result in expected])
+
+
+def test_the_corrected_mean_and_its_interval_agree_with_ppi_python():
+    import ppi_py
+
+    dice = np.random.default_rng(0)
+    truth = dice.normal(3, 1, 2000)
+    judge = truth + dice.normal(0.5, 0.6, 2000)
+    known = truth[:200], judge[:200], judge[200:]
+    table = np.column_stack([judge, np.where(np.arange(2000) < 200, truth, np.nan)])
+    ours = resample(table, list(map(str, range(2000))), lambda t, w: {0: people.corrected_mean(*t.T, w, True)}, 0, 200)[
+        0
+    ]
+    assert ours.value == approx(ppi_py.ppi_mean_pointestimate(*known)[0], abs=1e-9)
+    assert ours[1:] == approx(np.ravel(ppi_py.ppi_mean_ci(*known, alpha=0.05)), abs=0.01)
+
+
+def with_counts(values):
+    return np.column_stack([values, np.ones(len(values))])
+
+
+@pytest.mark.parametrize(("size", "tolerance"), [(9, 1e-12), (15, 0.015)])
+def test_the_paired_tests_equal_scipy(size, tolerance):
+    a, b = np.random.default_rng(1).normal([[0], [0.5]], 1, (2, size))
+    exact = stats.permutation_test((b - a,), np.mean, permutation_type="samples", n_resamples=np.inf)
+    assert paired.permutation_test(with_counts(a), with_counts(b), mean_of_ratios, 0) == approx(
+        exact.pvalue, abs=tolerance
+    )
+    assert paired.t_test(b - a) == approx(stats.ttest_rel(a, b).pvalue)
+
+
+def test_holm_equals_statsmodels():
+    p_values = [0.04, 0.001, 0.6, 0.02, 0.021]
+    assert paired.holm(p_values) == approx(multipletests(p_values, method="holm")[1])
+
+
+def test_intervals_cover_and_tests_hold_their_level_with_rows_clustered_by_video():
+    """Each video has four rows that share an effect. True scores have mean 0 and variance 2; raters add variance 1."""
+    dice, trials, videos = np.random.default_rng(0), 400, 60
+    groups = [str(n // 4) for n in range(videos * 4)]
+    hits = dict.fromkeys(["mean", "alpha", "corrected", "permutation", "t"], 0)
+
+    def clustered():
+        return np.repeat(dice.normal(size=videos), 4) + dice.normal(size=videos * 4)
+
+    def statistics(table, w):
+        alpha = agreement.krippendorff_alpha(table[:, :3], w, "interval")
+        return {"alpha": alpha, "corrected": people.corrected_mean(table[:, 0] + 1, table[:, 3], w, True)}
+
+    for seed in range(trials):
+        truth = clustered()
+        a, b = (group_sums(with_counts(truth + clustered()), groups) for _ in "ab")
+        _, low, high = estimate(a, mean_of_ratios, seed)
+        labels = np.where(np.repeat(dice.permutation(videos) < 25, 4), truth, np.nan)
+        table = np.column_stack([truth[:, None] + dice.normal(size=(videos * 4, 3)), labels])
+        alpha = resample(table, groups, statistics, seed)["alpha"]
+        corrected = resample(table, groups, statistics, seed, informative=25)["corrected"]
+        hits["mean"] += low <= 0 <= high
+        hits["alpha"] += alpha.ci_low <= 2 / 3 <= alpha.ci_high
+        hits["corrected"] += corrected.ci_low <= 0 <= corrected.ci_high
+        hits["permutation"] += paired.permutation_test(a, b, mean_of_ratios, seed) < 0.05
+        hits["t"] += paired.t_test(mean_of_ratios(b) - mean_of_ratios(a)) < 0.05
+    rates = {name: count / trials for name, count in hits.items()}
+    assert all(0.92 <= rates[name] <= 0.98 for name in ("mean", "alpha", "corrected")), rates
+    assert rates["permutation"] <= 0.07 and rates["t"] <= 0.07, rates
+
+
+def whole_set(items, level):
+    rows = [{"id": n, "rater": r, "value": value} for n, item in enumerate(items) for r, value in enumerate(item)]
+    results = framejury.reliability(rows, level=level).to_dict()["results"]
+    return {result["metric"]: result["value"] for result in results if result["rater"] is None}
+
+
+def test_the_textbook_examples(shared_data):
+    book = json.loads((shared_data / "ratings/textbook.json").read_text())
+    for level, expected in book["krippendorff"]["computed"].items():
+        items = zip(*book["krippendorff"]["data"], strict=True)
+        assert whole_set(items, level)["krippendorff-alpha"] == approx(expected, abs=1e-6)
+    items = [np.repeat(range(5), counts).tolist() for counts in book["fleiss"]["data"]]
+    assert whole_set(items, "nominal")["fleiss-kappa"] == approx(book["fleiss"]["computed"], abs=1e-6)
+    iccs = [value for name, value in whole_set(book["icc"]["data"], "interval").items() if name.startswith("icc")]
+    assert iccs == approx([row["ICC"] for row in book["icc"]["computed"]], abs=1e-6)
+    ours, expected = whole_set(book["gwet_raw"]["data"], "ordinal"), book["gwet_raw"]["computed"]
+    assert ours["gwet-ac1"] == approx(expected["identity"]["coefficient_value"], abs=1e-6)
+    assert ours["gwet-ac2"] == approx(expected["quadratic"]["coefficient_value"], abs=1e-6)
+    assert ours["percent-agreement"] == approx(expected["identity"]["pa"], abs=1e-6)
+    table = book["gwet_table"]
+    ours = whole_set([pair for pair, count in np.ndenumerate(table["data"]) for _ in range(count)], "nominal")
+    assert ours["gwet-ac1"] == approx(table["computed"]["coefficient_value"], abs=1e-6)
+    assert ours["cohen-kappa"] == approx(table["cohen_kappa_statsmodels"], abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["mtbench", "cebab_stars", "summeval"])
+def test_the_published_alternative_annotator_results(shared_data, cli, name):
+    folder = shared_data / "ratings"
+    expected = json.loads((folder / "alt_test_expected.json").read_text())[name]
+    files = folder / f"{name}_judges.csv", "--human", folder / f"{name}_human.csv"
+    results = json.loads(cli("reliability", *files, "--epsilon", expected["epsilon"], "--json").stdout)["results"]
+    ours = {(result["rater"], result["metric"]): result["value"] for result in results}
+    for judge, figures in expected["judges"].items():
+        assert ours[judge, "alt-test-winning-rate"] == approx(figures["winning_rate"], abs=1e-9)
+        assert ours[judge, "alt-test-advantage"] == approx(figures["advantage_probability"], abs=1e-9)
+
+
+def test_summevals_alpha_and_llmbars_order_agreement(shared_data):
+    summary = framejury.reliability(shared_data / "ratings/summeval_human.csv", level="interval").summary
+    assert summary.query("metric == 'krippendorff-alpha'").value.item() == approx(0.718697, abs=1e-6)
+    summary = framejury.reliability(shared_data / "ratings/llmbar_order.csv").summary
+    expected = {"GPT-4": 0.95, "PaLM2": 0.80, "LLaMA2": 0.79, "ChatGPT": 0.71, "Falcon": 0.52}
+    assert dict(zip(summary.rater, summary.value, strict=True)) == approx(expected)
