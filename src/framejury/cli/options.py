@@ -49,6 +49,7 @@ data = group(
     click.option(
         "--frames", type=int, metavar="N", help="Frames to show. [default: 8 of a video; all that are listed]"
     ),
+    click.option("--fps", type=float, help="Frames to take from each second of video; --frames then caps them."),
     click.option("--max-side", type=int, metavar="PIXELS", help="Scale frames down to this. [default: 768]"),
     cache,
 )

@@ -33,7 +33,7 @@ class Loaded:
 
 def load_items(data: Any, needs: Needs, settings: DataSettings, memo: Memo, only: str | None = None) -> Loaded:
     """Read DATA, or `only` one id of it. Problems in rows are collected, so that all can be shown at once."""
-    loaded, media = Loaded(), Media(memo, settings.max_side)
+    loaded, media = Loaded(), Media(memo, settings.max_side, needs.judged)
     known = [*needs.fields, "id", "system", "group", "video", "reference", *_SPAN]
     for name in settings.columns:
         if name not in known and not needs.open:
@@ -65,7 +65,7 @@ def load_items(data: Any, needs: Needs, settings: DataSettings, memo: Memo, only
                 loaded.problems.append(f"{row.place}: {error}")
     counted = zip(loaded.problems, causes.values(), strict=True)
     loaded.problems = [text + f" (And in {n - 1:,} more rows.)" * (n > 1) for text, n in counted]
-    loaded.problems += media.undecodable()
+    loaded.problems += media.undecodable() if needs.judged else ()
     loaded.warnings += _uneven(places, ids if settings.limit or not truth else truth)
     return loaded
 
@@ -144,7 +144,7 @@ def _item(
             [path] = fields.paths("video", fields.text("video", str(values["video"])), cells["video"].folder)
             if needs.frame_for_each and "times" not in values:
                 count = len(found.get(needs.frame_for_each, ()))
-            found[name] = media.video(path, values, count, place)
+            found[name] = media.video(path, values, count, place, None if needs.frame_for_each else settings.fps)
             found |= {name: values[name] for name in _SPAN if name in values}
 
     def present(name: str) -> bool:

@@ -26,35 +26,39 @@ class Memo(Protocol):
 class Media:
     """Resolves media for one run. The memo lets a warm run skip hashing, probing and decoding."""
 
-    def __init__(self, memo: Memo, max_side: int) -> None:
+    def __init__(self, memo: Memo, max_side: int, judged: bool = True) -> None:
         self._memo, self._max_side = memo, max_side
+        self._limit = MAX_FRAMES if judged else math.inf
         self._stills: dict[Path, Frame] = {}
         self._hashes: dict[Path, str] = {}
         self._unchecked: dict[tuple[Frame, ...], str] = {}
 
     def images(self, paths: Sequence[Path], count: int | None, place: str) -> list[Frame]:
         """The listed images: all of them, or `count` spaced evenly."""
-        for path in (chosen := _spaced(paths, count)):
+        for path in (chosen := _spaced(paths, count, self._limit)):
             if path not in self._stills:
                 self._stills[path] = Frame(self.sha256(path), None, self._max_side, path)
                 self._unchecked.setdefault((self._stills[path],), place)
         return [self._stills[path] for path in chosen]
 
-    def video(self, path: Path, row: Mapping[str, Any], count: int | None, place: str) -> list[Frame]:
-        """The frames at the row's `times`, or at the middles of `count` equal parts of its span."""
+    def video(
+        self, path: Path, row: Mapping[str, Any], count: int | None, place: str, fps: float | None = None
+    ) -> list[Frame]:
+        """The frames at the row's `times`; else `fps` a second, if that is no more than `count`; else `count`."""
         sha256 = self.sha256(path)
         length = self.duration(path)
         if "times" in row:
             listed = row["times"] if isinstance(row["times"], list | tuple) else [row["times"]]
-            times = [_seconds("times", value, length) for value in _spaced(listed, count)]
+            times = [_seconds("times", value, length) for value in _spaced(listed, count, self._limit)]
         else:
             start = _seconds("start", row.get("start", 0), length)
             # Annotations often run a little past the last frame.
             end = min(_seconds("end", row.get("end", length), length * 1.02 + 1), length)
             if start > end:
                 raise InputError(f"'start' ({start:g} s) is after 'end' ({end:g} s). Swap them.")
-            count = count or DEFAULT_FRAMES
-            times = [start + (end - start) * (n + 0.5) / count for n in range(count)]
+            times = _sampled(start, end, count, fps)
+            if len(times) > self._limit:
+                raise InputError(f"--fps gives {len(times):,} frames; a call takes {MAX_FRAMES}. Cap it with --frames.")
         frames = [Frame(sha256, round(moment, 3), self._max_side, path) for moment in times]
         self._unchecked.setdefault(tuple(frames), place)
         return frames
@@ -111,10 +115,21 @@ def _problem(frames: tuple[Frame, ...]) -> str | None:
     return None
 
 
-def _spaced(listed: Sequence[Any], count: int | None) -> Sequence[Any]:
+def _sampled(start: float, end: float, count: int | None, fps: float | None) -> list[float]:
+    if fps:
+        # The grid starts with the video and not the span, so that spans which overlap share their frames.
+        ticks = range(math.ceil(start * fps - 0.5), math.ceil(end * fps - 0.5))
+        if ticks and len(ticks) <= (count or math.inf):
+            return [(tick + 0.5) / fps for tick in ticks]
+        count = count if ticks else 1
+    count = count or DEFAULT_FRAMES
+    return [start + (end - start) * (n + 0.5) / count for n in range(count)]
+
+
+def _spaced(listed: Sequence[Any], count: int | None, limit: float) -> Sequence[Any]:
     if count and count < len(listed):
         return [listed[int((n + 0.5) * len(listed) / count)] for n in range(count)]
-    if not 1 <= len(listed) <= MAX_FRAMES:
+    if not 1 <= len(listed) <= limit:
         raise InputError(f"{len(listed)} frames are listed; a call takes 1 to {MAX_FRAMES}. See --frames.")
     return listed
 

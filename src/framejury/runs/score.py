@@ -29,7 +29,8 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
     if any(entry.visual for entry in chosen):
         fields["frames"] = "images"
     with Cache(settings.cache) as cache:
-        loaded = load_items(data, Needs("score", fields, ("references", "frames")), settings, cache.memo).checked()
+        needs = Needs("score", fields, ("references", "frames"), judged=False)
+        loaded = load_items(data, needs, settings, cache.memo).checked()
         items = by_id(loaded.items)
         families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]
         parts = {"metrics": "+".join(sorted(name for names in chosen.values() for name in names))}

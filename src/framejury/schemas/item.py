@@ -50,3 +50,4 @@ class Needs:
     frame_for_each: str | None = None  # the list that has one frame for each entry
     check: Callable[[Item], str | None] = lambda item: None  # gives the problem with a row, if any
     open: bool = False  # a user's own protocol may read any column
+    judged: bool = True  # frames go to a judge, so they are limited in number and decoded before any call

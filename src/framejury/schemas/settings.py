@@ -89,6 +89,7 @@ class DataSettings(_Strict):
     columns: dict[str, str] = {}
     limit: PositiveInt | None = None
     frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] | None = None
+    fps: Annotated[float, Field(gt=0, le=120)] | None = None
     max_side: Annotated[int, Field(ge=16, le=8192)] = 768
     cache: Path | None = None
 
