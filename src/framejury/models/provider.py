@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import threading
 import warnings
 from functools import lru_cache
 from typing import Any, Literal
@@ -65,12 +66,21 @@ def check_takes_images(model: Model) -> None:
 
 
 def message(question: Question) -> dict[str, Any]:
-    return _message(question.text, _encoded(question.frames) if question.frames else [])
+    if not question.frames:
+        return _message(question.text, [])
+    with _turn(question.frames):
+        return _message(question.text, _encoded(question.frames))
 
 
 def _message(text: str, urls: list[str]) -> dict[str, Any]:
     images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
     return {"role": "user", "content": [*images, {"type": "text", "text": text}] if urls else text}
+
+
+@lru_cache(maxsize=64)
+def _turn(frames: tuple[Frame, ...]) -> threading.Lock:
+    """Calls that show the same frames start together, and without this each thread would encode them."""
+    return threading.Lock()
 
 
 @lru_cache(maxsize=16)  # the judges, samples and systems of one row show the same frames

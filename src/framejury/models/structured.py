@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import instructor
@@ -33,7 +34,7 @@ async def converse(attempts: Attempts, cap: int | None, buy: Buy) -> None:
     while attempts.wants_more(cap):
         try:
             await _CLIENT.create(
-                response_model=attempts.question.answer.response_model(),
+                response_model=_prepared(attempts.question.answer.response_model()),
                 # A stand-in: the question and its frames are built only while a call is in flight.
                 messages=[{"role": "user", "content": "question"}],
                 max_retries=100,
@@ -43,6 +44,15 @@ async def converse(attempts: Attempts, cap: int | None, buy: Buy) -> None:
         except IncompleteOutputException:
             if exchange.error:
                 raise exchange.error from None
+
+
+@cache
+def _prepared(model: Any) -> Any:
+    """Left to itself, instructor derives a class and writes its schema anew for every call."""
+    prepared = instructor.response_schema(model)
+    schema = json.dumps(prepared.model_json_schema())
+    prepared.model_json_schema = staticmethod(lambda: json.loads(schema))
+    return prepared
 
 
 async def _completion(*, exchange: _Exchange, messages: list[Any], response_format: Any, **_: Any) -> Any:
