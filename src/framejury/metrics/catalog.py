@@ -20,8 +20,17 @@ class Entry(NamedTuple):
         return family
 
 
-FAMILIES: list[Entry] = []
-ALIASES: dict[str, str] = {}
+FAMILIES: list[Entry] = [
+    Entry(
+        "overlap.family:Overlap",
+        (
+            *("bleu-1", "bleu-2", "bleu-3", "bleu-4", "sacrebleu", "meteor", "meteor-2005", "cider-d", "cider-plain"),
+            *("rouge-1", "rouge-2", "rouge-l", "rouge-lsum", "rouge-l-coco"),
+        ),
+        ("tokenizer", "stem", "rouge_detail", "dense"),
+    ),
+]
+ALIASES = {"cider": "cider-d"}
 
 
 def select(asked: Sequence[str], given: set[str]) -> dict[Entry, list[str]]:

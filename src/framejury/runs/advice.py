@@ -26,6 +26,9 @@ FLAGS = {
     "empty-candidate": "have an empty candidate",
     "identical-captions": "have identical captions, which no judge can tell apart",
     "even-frames": "give no 'times', so their captions were matched to evenly spaced frames",
+    "no-prediction": "are videos with no prediction, which score 0",
+    "unmatched-prediction": "are videos with a prediction that overlaps no reference segment enough, and earns nothing",
+    "too-many-predictions": "are videos with over 100 predictions, of which only the first 100 are scored",
     "not-progressing": "have a progress label of 0 and were skipped, as in the paper",
 }
 

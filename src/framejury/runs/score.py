@@ -13,7 +13,8 @@ from framejury.runs.folder import Folder
 from framejury.runs.plan import by_id, new_manifest
 from framejury.runs.result import Run
 from framejury.runs.runner import conclude
-from framejury.schemas.item import Kind, Needs
+from framejury.schemas.errors import InputError
+from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.schemas.score_settings import ScoreSettings
 
@@ -25,11 +26,15 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
     """
     settings = ScoreSettings.parse({"metrics": metrics, **given})
     chosen = select(settings.metrics, settings.model_fields_set)
-    fields: dict[str, Kind] = {"candidate": "text", "references": "texts"}
+    fields: dict[str, Kind] = {"candidate": "text", "references": "texts", "level": "text"}
+    if settings.dense:
+        if others := [name for entry, names in chosen.items() if "dense" not in entry.options for name in names]:
+            raise InputError(f"--dense is for overlap metrics. Leave out {', '.join(others)}.")
+        fields = {"segments": "segments", "reference_segments": "segments"}
     if any(entry.visual for entry in chosen):
         fields["frames"] = "images"
     with Cache(settings.cache) as cache:
-        needs = Needs("score", fields, ("references", "frames"), judged=False)
+        needs = Needs("score", fields, ("references", "frames", "level"), judged=False)
         loaded = load_items(data, needs, settings, cache.memo).checked()
         items = by_id(loaded.items)
         families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]
@@ -46,11 +51,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
         with Folder(folder_or_temporary(out), manifest, settings.overwrite) as folder:
             scored = [family.score() for family in families]
             columns: dict[Metric, list[Score]] = {m: column for part in scored for m, column in part.scores.items()}
-            scores = [
-                RowScore(item["id"], item["system"], item["group"], None, metric.name, column[n])
-                for n, item in enumerate(items)
-                for metric, column in columns.items()
-            ]
+            scores, reported = _by_level(items, columns)
             home = folder.path.resolve()
             folder.write_records("items.jsonl", (records.item_record(item, home) for item in items))
             folder.write_records("scores.jsonl", map(records.score_record, scores))
@@ -58,4 +59,17 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
                 folder.write_records("grounding.jsonl", grounding)
             account = {"cost_usd": 0.0, "total_cost_usd": 0.0, "calls": {"sent": 0, "cached": 0, "failed": 0}}
             late = [warning for part in scored for warning in part.warnings]
-            return conclude(folder, scores, list(columns), settings, account, loaded.warnings, late)
+            return conclude(folder, scores, reported, settings, account, loaded.warnings, late)
+
+
+def _by_level(items: list[Item], columns: dict[Metric, list[Score]]) -> tuple[list[RowScore], list[Metric]]:
+    """The rows' scores, and their metrics. A row that has a `level` counts toward METRIC@LEVEL alone."""
+    levels = [item.get("level", "").strip() for item in items]
+    names = {level: [f"{m.name}@{level}" if level else m.name for m in columns] for level in dict.fromkeys(levels)}
+    scores: list[RowScore] = []
+    for item, level, own in zip(items, levels, zip(*columns.values(), strict=True), strict=True):
+        about = item["id"], item["system"], item["group"], None
+        scores += [RowScore(*about, name, one) for name, one in zip(names[level], own, strict=True)]
+    return scores, [
+        m.model_copy(update={"name": n}) for own in names.values() for m, n in zip(columns, own, strict=True)
+    ]

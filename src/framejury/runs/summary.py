@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from framejury.schemas.score import NOT_FAILURES, Metric, RowScore
-from framejury.stats.bootstrap import estimate, group_sums
+from framejury.stats.bootstrap import Estimate, estimates, group_sums
 from framejury.stats.pooling import POOLS, Floats
 
 Result = dict[str, Any]
@@ -21,17 +21,28 @@ def reported(declared: Sequence[Metric], scores: Iterable[RowScore]) -> list[Met
 
 
 def summarise(scores: Iterable[RowScore], metrics: Sequence[Metric], seed: int) -> list[Result]:
+    """`total` counts a system's data rows: for a metric named NAME@LEVEL, those of that level."""
     cells: defaultdict[tuple[str | None, str], defaultdict[str, list[RowScore]]]
     cells = defaultdict(lambda: defaultdict(list))
-    totals: defaultdict[str, set[str]] = defaultdict(set)
     for row in scores:
         cells[row.rater, row.metric][row.system].append(row)
-        totals[row.system].add(row.id)
-    return [
-        {"metric": metric.name, "system": system, "rater": rater, **figure(rows, metric, seed, len(totals[system]))}
+    # A user's own metric has no direction, and no level either, though it may be named recall@5.
+    levels = {metric.name: metric.name.partition("@")[2] for metric in metrics if metric.better != "neither"}
+    ids: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for (_, name), systems in cells.items():
+        for system, rows in systems.items():
+            ids[system, levels.get(name, "")].update([row.id for row in rows])
+    wanted = [
+        (rater, metric, system, rows, _sums(rows))
         for rater in dict.fromkeys(rater for rater, _ in cells)
         for metric in metrics
         for system, rows in cells.get((rater, metric.name), {}).items()
+    ]
+    found = estimates([(sums, POOLS[metric.pooling]) for _, metric, _, _, sums in wanted], seed)
+    return [
+        {"metric": metric.name, "system": system, "rater": rater}
+        | _figure(rows, metric, sums, estimate, len(ids[system, levels.get(metric.name, "")]))
+        for (rater, metric, system, rows, sums), estimate in zip(wanted, found, strict=True)
     ]
 
 
@@ -40,21 +51,21 @@ def counts_of(rows: Sequence[RowScore]) -> Floats:
     return np.array([row.score.counts or (row.score.value, 1) for row in rows], dtype=np.float64)
 
 
-def figure(rows: Sequence[RowScore], metric: Metric, seed: int, total: int) -> Result:
-    """One system's figure on one metric. `total` is the number of its data rows."""
+def _sums(rows: Sequence[RowScore]) -> Floats:
     scored = [row for row in rows if row.score.status == "ok"]
-    failed = [row for row in rows if row.score.status not in NOT_FAILURES]
-    sums = group_sums(counts_of(scored), [row.group for row in scored]) if scored else np.empty((0, 2))
-    value, ci_low, ci_high = estimate(sums, POOLS[metric.pooling], seed)
+    return group_sums(counts_of(scored), [row.group for row in scored]) if scored else np.empty((0, 2))
+
+
+def _figure(rows: Sequence[RowScore], metric: Metric, sums: Floats, estimate: Estimate, total: int) -> Result:
+    statuses = Counter([row.score.status for row in rows])
+    failed = sum(count for status, count in statuses.items() if status not in NOT_FAILURES)
     bound_low, bound_high = _bounds(rows, sums, metric) if len(sums) else (None, None)
     return {
-        "value": value,
-        "ci_low": ci_low,
-        "ci_high": ci_high,
-        "scored": len(scored),
+        **dict(zip(("value", "ci_low", "ci_high"), estimate, strict=True)),
+        "scored": statuses["ok"],
         "total": total,
-        "failed": len(failed),
-        "undefined": total - len(scored) - len(failed),
+        "failed": failed,
+        "undefined": total - statuses["ok"] - failed,
         "groups": len(sums),
         "bound_low": bound_low,
         "bound_high": bound_high,
@@ -70,8 +81,8 @@ def coverage(result: Result) -> float:
 def _bounds(rows: Sequence[RowScore], sums: Floats, metric: Metric) -> tuple[float | None, float | None]:
     """The figure if all that failed had scored worst, and best: failures could have raised it, or lowered it."""
     missing: Counter[int] = Counter()
-    for row in rows:
-        lost = row.score.missing or (int(row.score.status not in NOT_FAILURES and metric.pooling == "mean"),)
+    for score in [row.score for row in rows if row.score.missing or row.score.status not in NOT_FAILURES]:
+        lost = score.missing or (int(metric.pooling == "mean"),)
         if any(lost):
             missing.update(dict(enumerate(lost)))
     if not missing or metric.low is None or metric.high is None:

@@ -1,6 +1,6 @@
 """The settings of `score`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -9,6 +9,10 @@ from framejury.schemas.settings import FolderSettings
 
 class ScoreSettings(FolderSettings):
     metrics: Annotated[list[str], Field(min_length=1)]
+    tokenizer: Literal["ptb", "whitespace", "unicode"] | None = None  # None: each overlap metric's own standard
+    stem: bool = False
+    rouge_detail: bool = False
+    dense: bool = False
 
     @field_validator("metrics", mode="before")
     @classmethod

@@ -12,6 +12,8 @@ RESAMPLES = 1000
 METHOD = f"group-bootstrap-{RESAMPLES}"
 _CELLS = 1 << 20  # weights held at once
 
+Estimate = tuple[float | None, float | None, float | None]  # a figure, and the ends of its interval
+
 
 def group_sums(counts: Floats, groups: Sequence[str]) -> Floats:
     """Rows summed within each group, in the order of the groups' names, so that row order cannot matter."""
@@ -39,13 +41,24 @@ def interval(resampled: Floats, groups: int) -> tuple[float | None, float | None
     return float(low), float(high)
 
 
-def estimate(sums: Floats, pool: Pool, seed: int) -> tuple[float | None, float | None, float | None]:
+def estimate(sums: Floats, pool: Pool, seed: int) -> Estimate:
     """A figure and its interval, from each group's summed statistics."""
-    value = float(pool(sums.sum(axis=0))) if len(sums) else math.nan
-    if math.isnan(value):
-        return None, None, None
-    resampled = np.concatenate([pool(chunk @ sums) for chunk in weights(len(sums), seed)])
-    return value, *interval(resampled, len(sums))
+    return estimates([(sums, pool)], seed)[0]
+
+
+def estimates(figures: Sequence[tuple[Floats, Pool]], seed: int) -> list[Estimate]:
+    """`estimate` for each. Drawing is the slow part, so figures with as many groups share one pass over the draws."""
+    values = [float(pool(sums.sum(axis=0))) if len(sums) else math.nan for sums, pool in figures]
+    resampled: dict[int, list[Floats]] = {n: [] for n, value in enumerate(values) if not math.isnan(value)}
+    for groups in {len(figures[n][0]) for n in resampled}:
+        for chunk in weights(groups, seed):
+            for n, (sums, pool) in enumerate(figures):
+                if n in resampled and len(sums) == groups:
+                    resampled[n].append(pool(chunk @ sums))
+    return [
+        (values[n], *interval(np.concatenate(resampled[n]), len(sums))) if n in resampled else (None, None, None)
+        for n, (sums, _) in enumerate(figures)
+    ]
 
 
 def _student(df: int) -> float:

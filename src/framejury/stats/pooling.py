@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from framejury.stats.meteor import meteor_pool
+
 Floats = NDArray[np.float64]
 Pool = Callable[[Floats], Floats]  # sums of shape (..., k) to figures of shape (...); NaN where undefined
 
@@ -16,5 +18,31 @@ def mean_of_ratios(sums: Floats) -> Floats:
     return figures
 
 
+def coco_bleu(sums: Floats) -> Floats:
+    """For the candidates' and the references' lengths, the matches of each order, then the n-grams of each order.
+
+    COCO's scorer adds these two small constants, which decide the score of a row that lacks a match of some order.
+    """
+    matches, grams = np.split(sums[..., 2:], 2, axis=-1)
+    precision = ((matches + 1e-15) / (grams + 1e-9)).prod(axis=-1) ** (1 / grams.shape[-1])
+    figures: Floats = precision * np.exp(np.minimum(1 - (sums[..., 1] + 1e-9) / (sums[..., 0] + 1e-15), 0))
+    return figures
+
+
+def smoothed_bleu(sums: Floats) -> Floats:
+    """sacreBLEU's corpus score, from 0 to 1, for the same statistics. The kth order with no match gets 1 / 2**k."""
+    matches, grams = np.split(sums[..., 2:], 2, axis=-1)
+    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        logs = np.log(smoothed / grams).mean(axis=-1) + np.minimum(1 - sums[..., 1] / sums[..., 0], 0)
+        return np.where(matches.any(axis=-1) & grams.all(axis=-1), np.exp(logs), 0.0)
+
+
 # Run folders name these, so a released entry never changes.
-POOLS: dict[str, Pool] = {"mean": mean_of_ratios, "pooled": mean_of_ratios}
+POOLS: dict[str, Pool] = {
+    "mean": mean_of_ratios,
+    "pooled": mean_of_ratios,
+    **{f"bleu-{order}": coco_bleu for order in range(1, 5)},
+    "sacrebleu": smoothed_bleu,
+    "meteor": meteor_pool,
+}
