@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,6 +17,23 @@ from framejury.cli import options, output
 @options.flag("--stem", "ROUGE: stem the words, as rouge-score's use_stemmer does.")
 @options.flag("--rouge-detail", "ROUGE: also report precision and recall.")
 @options.flag("--dense", "Dense captions: pair each video's segments by time, and average over videos.")
+@click.option("--encoder", metavar="HUB_ID_OR_FOLDER", help="An embedding metric's model. [default: its paper's]")
+@click.option("--layer", type=int, help="BERTScore: the layer to compare. [default: the encoder's usual one]")
+@options.flag("--idf", "Embedding metrics: weigh tokens by their rarity in the references.")
+@click.option("--rescale", type=Path, metavar="FILE", help="BERTScore: rescale by one of bert-score's baseline files.")
+@click.option(
+    "--precision", type=click.Choice(["fp32", "int8", "fp16"]), help="[default: fp32 on a CPU, half on a GPU]"
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["V", "T", "VT"]),
+    help="FactVC, EMScore: against the video, the references or both. [default: V; T if there is no video]",
+)
+@click.option("--alpha", type=float, help="FactVC: the weight of the word-level part. [default: 0.75]")
+@options.flag("--by-sentence", "FactVC, EMScore: score each sentence and average, so that paragraphs are not cut.")
+@options.flag("--word-alone", "FactVC, EMScore: embed each word by itself, and not in its sentence.")
+@click.option("--checkpoint", type=Path, metavar="FILE", help="FactVC, EMScore: tuned weights for the encoder.")
+@click.option("--videoscore-prompt", type=Path, metavar="FILE", help="VideoScore: the prompt from its model card.")
 @options.folder
 @options.data
 def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:

@@ -13,6 +13,7 @@ class Entry(NamedTuple):
     names: tuple[str, ...]
     options: tuple[str, ...]  # the settings that only its metrics take
     visual: bool = False  # whether it reads frames
+    sampling: tuple[float | None, int | None] = (None, None)  # its own --fps and --frames
 
     def load(self) -> type[Family]:
         module, _, name = self.home.partition(":")
@@ -29,8 +30,23 @@ FAMILIES: list[Entry] = [
         ),
         ("tokenizer", "stem", "rouge_detail", "dense"),
     ),
+    Entry("embedding.bertscore:BertScore", ("bertscore",), ("encoder", "layer", "idf", "rescale", "precision")),
+    Entry(
+        "embedding.factvc:FactVC",
+        ("factvc", "emscore"),
+        ("encoder", "idf", "precision", "mode", "alpha", "by_sentence", "word_alone", "checkpoint"),
+        visual=True,
+        sampling=(1, None),
+    ),
+    Entry(
+        "embedding.videoscore:VideoScore",
+        ("videoscore",),
+        ("encoder", "precision", "videoscore_prompt"),
+        visual=True,
+        sampling=(8, 48),
+    ),
 ]
-ALIASES = {"cider": "cider-d"}
+ALIASES = {"cider": "cider-d", "bertscore-precision": "bertscore", "bertscore-recall": "bertscore"}
 
 
 def select(asked: Sequence[str], given: set[str]) -> dict[Entry, list[str]]:

@@ -1,6 +1,6 @@
 """What a family of metrics offers to `score`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from framejury.schemas.score import Metric, Score
 @dataclass
 class Scored:
     scores: dict[Metric, list[Score]] = field(default_factory=dict)  # one for each item, in the items' order
-    grounding: list[dict[str, Any]] = field(default_factory=list)  # the lines of grounding.jsonl
+    grounding: Iterable[dict[str, Any]] = ()  # the lines of grounding.jsonl
     warnings: list[str] = field(default_factory=list)
 
 

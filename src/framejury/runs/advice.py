@@ -24,6 +24,8 @@ _FIXES = {
 FLAGS = {
     "partial": "rest on only some of their facts, frames or pairs, as the others got no verdict",
     "empty-candidate": "have an empty candidate",
+    "cut": "have a text that was cut to fit the model",
+    "no-weight": "have no score, as every token of a text is in every reference and --idf gives it no weight",
     "identical-captions": "have identical captions, which no judge can tell apart",
     "even-frames": "give no 'times', so their captions were matched to evenly spaced frames",
     "no-prediction": "are videos with no prediction, which score 0",

@@ -1,8 +1,11 @@
 """`score`: metrics that need no judge, in the same run folder as a judge run."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_json
 
 from framejury.cache.store import Cache
 from framejury.data.items import load_items
@@ -18,6 +21,8 @@ from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.schemas.score_settings import ScoreSettings
 
+_LINES = 2000  # of scores.jsonl, written at once
+
 
 def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None, **given: Any) -> Run:
     """Score `data` on overlap or embedding `metrics`, and write the run folder `out` (a temporary one if None).
@@ -31,8 +36,12 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
         if others := [name for entry, names in chosen.items() if "dense" not in entry.options for name in names]:
             raise InputError(f"--dense is for overlap metrics. Leave out {', '.join(others)}.")
         fields = {"segments": "segments", "reference_segments": "segments"}
-    if any(entry.visual for entry in chosen):
+    if visual := [entry for entry in chosen if entry.visual and not (settings.mode == "T" and "mode" in entry.options)]:
         fields["frames"] = "images"
+        if settings.fps is None and settings.frames is None:
+            if len(visual) > 1:
+                raise InputError("videoscore takes other frames than factvc and emscore. Score it in a run of its own.")
+            settings = settings.model_copy(update=dict(zip(("fps", "frames"), visual[0].sampling, strict=True)))
     with Cache(settings.cache) as cache:
         needs = Needs("score", fields, ("references", "frames", "level"), judged=False)
         loaded = load_items(data, needs, settings, cache.memo).checked()
@@ -54,8 +63,8 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
             scores, reported = _by_level(items, columns)
             home = folder.path.resolve()
             folder.write_records("items.jsonl", (records.item_record(item, home) for item in items))
-            folder.write_records("scores.jsonl", map(records.score_record, scores))
-            if grounding := [line for part in scored for line in part.grounding]:
+            _write_scores(folder, scores)
+            for grounding in filter(None, (part.grounding for part in scored)):
                 folder.write_records("grounding.jsonl", grounding)
             account = {"cost_usd": 0.0, "total_cost_usd": 0.0, "calls": {"sent": 0, "cached": 0, "failed": 0}}
             late = [warning for part in scored for warning in part.warnings]
@@ -73,3 +82,12 @@ def _by_level(items: list[Item], columns: dict[Metric, list[Score]]) -> tuple[li
     return scores, [
         m.model_copy(update={"name": n}) for own in names.values() for m, n in zip(columns, own, strict=True)
     ]
+
+
+def _write_scores(folder: Folder, scores: list[RowScore]) -> None:
+    """The standard library would take longer to write these lines than the overlap metrics take to compute them."""
+    if not math.isfinite(sum(row.score.value or 0 for row in scores)):
+        raise ValueError("a score is not a finite number")
+    for start in range(0, len(scores), _LINES):
+        lines = map(to_json, map(records.score_record, scores[start : start + _LINES]))
+        folder.write("scores.jsonl", b"\n".join(lines).decode() + "\n")

@@ -1,5 +1,6 @@
 """The settings of `score`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -13,6 +14,24 @@ class ScoreSettings(FolderSettings):
     stem: bool = False
     rouge_detail: bool = False
     dense: bool = False
+
+    # Those that may be paths stay out of the manifest. The signature has their hashes.
+    encoder: str | None = Field(None, exclude=True, min_length=1)
+    rescale: Path | None = Field(None, exclude=True)
+    checkpoint: Path | None = Field(None, exclude=True)
+    videoscore_prompt: Path | None = Field(None, exclude=True)
+    layer: Annotated[int, Field(ge=0)] | None = None
+    idf: bool = False
+    precision: Literal["fp32", "int8", "fp16"] | None = None
+    mode: Literal["V", "T", "VT"] | None = None
+    alpha: Annotated[float, Field(ge=0, le=1)] = 0.75
+    by_sentence: bool = False
+    word_alone: bool = False
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _folder_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
 
     @field_validator("metrics", mode="before")
     @classmethod

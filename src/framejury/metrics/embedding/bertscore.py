@@ -1,0 +1,178 @@
+"""BERTScore (Zhang et al., ICLR 2020), as bert-score 0.3.13 computes it."""
+
+import csv
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.metrics.embedding import rows, store
+from framejury.metrics.embedding.engine import Engine, Floats, Network, start
+from framejury.metrics.embedding.source import Source, choose_runtime, locate
+from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, idf_corpus, weighted
+from framejury.metrics.family import Scored
+from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item
+from framejury.schemas.score import Metric, Score
+from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.text import read_text
+
+DEFAULT = "FacebookAI/roberta-large"
+# The layers that BERTScore's authors chose on WMT16.
+_LAYERS = {
+    DEFAULT: 17,
+    "FacebookAI/roberta-base": 10,
+    "FacebookAI/roberta-large-mnli": 19,
+    "FacebookAI/xlm-roberta-base": 9,
+    "FacebookAI/xlm-roberta-large": 17,
+    "distilbert/distilbert-base-uncased": 5,
+    "distilbert/distilroberta-base": 5,
+    "google-bert/bert-base-chinese": 8,
+    "google-bert/bert-base-multilingual-cased": 9,
+    "google-bert/bert-base-uncased": 9,
+    "google-bert/bert-large-uncased": 18,
+    "microsoft/deberta-large-mnli": 18,
+    "microsoft/deberta-xlarge-mnli": 40,
+}
+_SHORT_NAMES = {name.partition("/")[2]: name for name in _LAYERS}
+_DEPTHS = ("num_hidden_layers", "n_layers", "encoder_layers", "num_layers", "n_layer")
+_REPORTED = {"bertscore": "F", "bertscore-precision": "P", "bertscore-recall": "R"}
+
+
+class BertScore:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Cache) -> None:
+        self._items, self._cache, self._progress = items, cache, settings.progress
+        name = rows.encoder_name(settings, DEFAULT)
+        self._source = locate(name if Path(name).is_dir() else _SHORT_NAMES.get(name, name), "bertscore")
+        self._layer = _layer(self._source, settings.layer)
+        self._runtime = choose_runtime(settings.precision)
+        self._corpus = idf_corpus(items) if settings.idf else None
+        self._baseline = _baseline(settings.rescale, self._layer) if settings.rescale else None
+
+    def signature(self) -> dict[str, str]:
+        details = [self._source, f"L{self._layer}", "idf" if self._corpus else "no-idf"]
+        details += [f"rescaled#{digest(self._baseline)[:8]}"] * bool(self._baseline)
+        return {"bertscore": ",".join(map(str, [*details, self._runtime]))}
+
+    def score(self) -> Scored:
+        method = store.key("bertscore", self._source.revision, self._layer, self._runtime, self._corpus)
+        keys = [store.key(method, self._row(n)) for n in range(len(self._items))]
+        with store.opened(self._cache) as kept:
+            results = [json.loads(line) for line in kept.results(keys, self._compute, self._progress)]
+        low = None if self._baseline else 0
+        columns = {
+            Metric(name=name, low=low): [self._score(result, part) for result in results]
+            for name, part in _REPORTED.items()
+        }
+        cuts = [result["cut"] for result in results if "cut" in result]
+        warnings = rows.cuts("bertscore", cuts, "bert-score cuts them too.")
+        warnings += rows.advice("bertscore", next(iter(columns.values())), self._runtime)
+        return Scored(columns, warnings=warnings)
+
+    @cached_property
+    def engine(self) -> Engine:
+        def load() -> Any:
+            from framejury.metrics.embedding.networks import Tokens
+
+            return Tokens(self._source, self._layer)
+
+        return start(Network(self._source.name, ("tokens", self._source.revision, self._layer), load), self._runtime)
+
+    @cached_property
+    def texts(self) -> Texts:
+        from framejury.metrics.embedding import loading
+
+        tokenizer, config = loading.tokenizer(self._source), self._source.config
+        limit = tokenizer.model_max_length
+        if limit > 1e6:  # the tokenizer names no limit. RoBERTa and its kin keep two positions for padding.
+            limit = config.get("max_position_embeddings", 512) - 2 * (config.get("pad_token_id") == 1)
+        return Texts(tokenizer, limit)
+
+    def _row(self, n: int) -> list[str]:
+        """The candidate, then its references."""
+        return [text.strip() for text in (self._items[n].candidate, *self._items[n].get("references", ()))]
+
+    def _compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+        texts, jobs, settled = self.texts, {}, []
+        texts.add([*(text for n in due for text in self._row(n)), *(self._corpus or ())])
+        for n in due:
+            candidate, *references = self._row(n)
+            if not (references := [text for text in references if not texts[text].empty]):
+                settled.append((n, {"state": "no-reference"}))
+            elif texts[candidate].empty:
+                settled.append((n, {"state": "empty"}))
+            else:
+                jobs[n] = [candidate, *references]
+        yield settled
+        if not jobs:
+            return
+        numbers, listed = list(jobs), list(jobs.values())
+        for run, vectors in texts.encoded(listed, self.engine):
+            pairs = [(listed[k][0], reference) for k in run for reference in listed[k][1:]]
+            matches = iter(self.engine.match([(vectors[left], vectors[right]) for left, right in pairs]))
+            yield [(numbers[k], self._result(listed[k], matches)) for k in run]
+
+    def _result(self, row: list[str], matches: Iterator[tuple[Floats, Floats]]) -> dict[str, Any]:
+        """Each of P, R and F takes its own best reference."""
+        own, found = self._weights(row[0]), []
+        for reference in row[1:]:
+            left, right = next(matches)
+            precision, recall = weighted(left, own), weighted(right, self._weights(reference))
+            found.append((precision, recall, harmonic(precision, recall)))
+        cut = [int(self.texts[row[0]].cut), sum(self.texts[text].cut for text in row[1:])]
+        return {"cut": cut, **{part: best(one[n] for one in found) for n, part in enumerate("PRF")}}
+
+    def _weights(self, text: str) -> Floats:
+        ids = self.texts[text].ids
+        if self._idf:
+            return self._idf.weights(ids.tolist())
+        start, end = self._specials
+        weights: Floats = ((ids != start) & (ids != end)).astype(float)
+        return weights
+
+    @cached_property
+    def _specials(self) -> tuple[int | None, int | None]:
+        return self.texts.tokenizer.cls_token_id, self.texts.tokenizer.sep_token_id
+
+    @cached_property
+    def _idf(self) -> Idf | None:
+        return Idf(self.texts[text].ids.tolist() for text in self._corpus) if self._corpus else None
+
+    def _score(self, result: dict[str, Any], part: str) -> Score:
+        if "state" in result:
+            return rows.unscored(result["state"])
+        value = result[part]
+        if self._baseline and value is not None:
+            value = (value - self._baseline[part]) / (1 - self._baseline[part])
+        return rows.scored(value, any(result["cut"]))
+
+
+def _layer(source: Source, asked: int | None) -> int:
+    depth = next((source.config[name] for name in _DEPTHS if name in source.config), None)
+    if depth is None or "vision_config" in source.config:
+        raise InputError(f"--encoder {source.name} is not a text encoder. For bertscore use one such as {DEFAULT}.")
+    layer = _LAYERS.get(source.path) if asked is None else asked
+    if layer is None:
+        raise InputError(f"No usual layer is known for {source.name}. Give --layer, from 0 to {depth}.")
+    if layer > depth:
+        raise InputError(f"--layer {layer}: {source.name} has {depth} layers. Give 0 to {depth}.")
+    return layer
+
+
+def _baseline(path: Path, layer: int) -> dict[str, float]:
+    """The layer's line of one of bert-score's baseline files, which hold commas although they are named .tsv."""
+    lines = read_text(path.expanduser()).replace("\t", ",").splitlines()
+    try:
+        [line] = [line for line in csv.DictReader(lines) if int(line["LAYER"]) == layer]
+        baseline = {part: float(line[part]) for part in "PRF"}
+    except (KeyError, ValueError, TypeError, csv.Error):
+        baseline = {}
+    if not baseline or not all(-1 <= value < 1 for value in baseline.values()):
+        raise InputError(
+            f"--rescale {path} needs the columns LAYER,P,R,F and one line for layer {layer}, with values under 1. "
+            "Use the encoder's file from bert-score's rescale_baseline folder."
+        )
+    return baseline

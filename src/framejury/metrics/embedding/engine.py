@@ -1,0 +1,94 @@
+"""What a back end offers, and the batches that it is fed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framejury.metrics.embedding.source import Runtime
+from framejury.schemas.errors import InputError, RunStopped
+
+T = TypeVar("T")
+Floats = NDArray[np.floating[Any]]
+Vectors = Any  # an array of unit vectors, wherever the engine keeps it. It can be sliced.
+
+
+class Network(NamedTuple):
+    """A torch module from arrays to unit vectors, not yet loaded."""
+
+    name: str  # for messages
+    identity: tuple[Any, ...]  # all that its output depends on
+    load: Callable[[], Any]  # the module has `example(rows, length)`, which gives inputs by name
+
+
+class OutOfMemory(Exception):
+    """The batch does not fit on the device."""
+
+
+class Engine(Protocol):
+    budget: int  # tokens in a batch, padding included
+    room: int  # token vectors to hold at once
+
+    def run(self, **inputs: NDArray[Any]) -> Vectors: ...
+
+    def match(self, pairs: Sequence[tuple[Vectors, Vectors]]) -> list[tuple[Floats, Floats]]:
+        """For each pair: each left vector's best cosine with a right one, and each right one's with a left one."""
+
+    def host(self, vectors: Vectors) -> Floats: ...
+
+    def copy(self, vectors: Vectors) -> Vectors:
+        """A slice that no longer keeps its batch alive."""
+
+
+def start(network: Network, runtime: Runtime) -> Engine:
+    if runtime.backend == "onnx-cpu":
+        from framejury.metrics.embedding.onnx_engine import OnnxEngine
+
+        return OnnxEngine(network, runtime.precision)
+    from framejury.metrics.embedding.torch_engine import TorchEngine
+
+    return TorchEngine(network.load(), runtime)
+
+
+class Budgeted(Protocol):
+    budget: int
+
+
+def batched(engine: Budgeted, sizes: Sequence[int], work: Callable[[list[int]], T]) -> Iterator[tuple[list[int], T]]:
+    """Give `work` the indices of `sizes`, largest first, in batches that fit the budget and hold little padding.
+
+    When a batch does not fit in memory the budget is halved, for good, and the work goes on.
+    """
+    order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+    first = 0
+    while first < len(order):
+        longest, end, padding = sizes[order[first]], first + 1, 0
+        while end < len(order) and (end - first + 1) * longest <= engine.budget:
+            padding += longest - sizes[order[end]]
+            if padding > engine.budget // 32:
+                break
+            end += 1
+        batch = order[first:end]
+        try:
+            done = work(batch)
+        except OutOfMemory:
+            if len(batch) == 1:
+                raise out_of_memory() from None
+            engine.budget = len(batch) * longest // 2
+            continue
+        yield batch, done
+        first = end
+
+
+def out_of_memory() -> RunStopped:
+    return RunStopped(
+        "The GPU has too little free memory for even one input. Free some, or use the CPU by setting "
+        "CUDA_VISIBLE_DEVICES to nothing. The rows scored so far are cached."
+    )
+
+
+def finite(values: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        raise InputError("The model gave values that are not numbers. Try --precision fp32, or check its weights.")
+    return values

@@ -1,0 +1,88 @@
+"""VideoScore (He et al., EMNLP 2024): the text-to-video alignment output of its regression model."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.metrics.embedding import rows, store
+from framejury.metrics.embedding.frames import ahead
+from framejury.metrics.embedding.source import Runtime, has_gpu, locate
+from framejury.metrics.family import Scored
+from framejury.schemas.call import Frame
+from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item
+from framejury.schemas.score import Metric, Score
+from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.text import read_text
+
+DEFAULT = "TIGER-Lab/VideoScore-v1.1"
+MAX_FRAMES = 48
+_SLOT = "{text_prompt}"
+
+
+class VideoScore:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Cache) -> None:
+        self._items, self._cache, self._progress = items, cache, settings.progress
+        if settings.videoscore_prompt is None:
+            raise InputError(
+                "videoscore needs the prompt that it was trained with. Save REGRESSION_QUERY_PROMPT from the model "
+                f"card of {DEFAULT} as a file, and give it with --videoscore-prompt FILE."
+            )
+        self._prompt = read_text(settings.videoscore_prompt.expanduser()).replace("\r\n", "\n")
+        if _SLOT not in self._prompt or "<image>" in self._prompt:
+            raise InputError(
+                f"--videoscore-prompt {settings.videoscore_prompt} must hold {_SLOT}, where the candidate goes, "
+                "and no <image>. Copy it from the model card as it stands."
+            )
+        if settings.precision == "int8":
+            raise InputError("videoscore has no int8 form. Leave out --precision.")
+        self._source = locate(rows.encoder_name(settings, DEFAULT), "videoscore")
+        if (kind := self._source.config.get("model_type")) != "idefics2":
+            raise InputError(f"--encoder {self._source.name} is a '{kind}' model. videoscore needs one like {DEFAULT}.")
+        backend, usual = ("torch-cuda", "bf16") if has_gpu() else ("torch-cpu", "fp32")  # it was trained in bf16
+        self._runtime = Runtime(backend, settings.precision or usual)
+
+    def signature(self) -> dict[str, str]:
+        return {"videoscore": f"{self._source},prompt#{digest(self._prompt)[:8]},{self._runtime}"}
+
+    def score(self) -> Scored:
+        method = store.key("videoscore", self._source.revision, self._runtime, self._prompt)
+        keys = [store.key(method, item.candidate.strip(), [one.spec() for one in _shown(item)]) for item in self._items]
+        with store.opened(self._cache) as kept:
+            results = map(json.loads, kept.results(keys, self._compute, self._progress))
+        column = [rows.unscored(result["state"]) if "state" in result else Score(result["value"]) for result in results]
+        warnings = list(rows.advice("videoscore", column, self._runtime))
+        if thinned := sum(len(item.get("frames", ())) > MAX_FRAMES for item in self._items):
+            warnings.append(f"videoscore: {thinned:,} rows have over {MAX_FRAMES} frames, and were thinned evenly.")
+        return Scored({Metric(name="videoscore", low=None, high=None): column}, warnings=warnings)
+
+    def _compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+        videos: dict[tuple[Frame, ...], list[int]] = {}
+        settled = []
+        for n in due:
+            if not (frames := _shown(self._items[n])):
+                settled.append((n, {"state": "no-video"}))
+            elif not self._items[n].candidate.strip():
+                settled.append((n, {"state": "empty"}))
+            else:
+                videos.setdefault(frames, []).append(n)
+        yield settled
+        if not videos:
+            return
+        from framejury.metrics.embedding.regressor import Regressor
+
+        model = Regressor(self._source, self._runtime)
+        for numbers, images in zip(videos.values(), ahead(model.prepare, videos, depth=1), strict=True):
+            seen = model.watch(images)
+            for n in numbers:
+                prompt = self._prompt.replace(_SLOT, model.inert(self._items[n].candidate.strip()))
+                value = model.alignment(prompt, seen)
+                yield [(n, {"state": "too-long"} if value is None else {"value": value})]
+
+
+def _shown(item: Item) -> tuple[Frame, ...]:
+    frames = item.get("frames", ())
+    count = min(len(frames), MAX_FRAMES)
+    return tuple(frames[int((n + 0.5) * len(frames) / count)] for n in range(count))
