@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from framejury.judges.panel import Panel as Panel
     from framejury.runs.api import arun as arun
     from framejury.runs.api import run as run
+    from framejury.runs.check import check as check
     from framejury.runs.compare import compare as compare
+    from framejury.runs.export import export as export
     from framejury.runs.probe import probe as probe
     from framejury.runs.reliability import reliability as reliability
     from framejury.runs.replay import replay as replay
@@ -32,6 +34,8 @@ _HOMES = {
     "run": "runs.api",
     "arun": "runs.api",
     "score": "runs.score",
+    "check": "runs.check",
+    "export": "runs.export",
     "replay": "runs.replay",
     "compare": "runs.compare",
     "reliability": "runs.reliability",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from framejury.cli import cache, compare, demo, probe, prompts, reliability, replay, run, score
+from framejury.cli import cache, check, compare, demo, export, probe, prompts, reliability, replay, run, score
 from framejury.cli.output import printable
 from framejury.schemas.version import VERSION
 
@@ -44,12 +44,14 @@ def cli() -> None:
 
 for _command in (
     demo.demo,
+    check.check,
     run.run,
     score.score,
     replay.replay,
     compare.compare,
     reliability.reliability,
     probe.probe,
+    export.export,
     prompts.prompts,
     cache.cache,
 ):

@@ -43,7 +43,12 @@ cache = click.option(
 seed = click.option("--seed", type=int, help="Seeds the resampling and any shuffling. [default: 0]")
 
 data = group(
-    click.option("--references", type=Path, metavar="FILE", help="Separate ground truth, joined by id."),
+    click.option(
+        "--references", multiple=True, metavar="FILE", help="Separate ground truth, joined by id. Repeatable."
+    ),
+    click.option("--format", metavar="NAME", help="Read DATA as this format. [default: by its ending and shape]"),
+    click.option("--references-format", metavar="NAME", help="The same, for --references."),
+    click.option("--media-root", type=Path, metavar="DIR", help="Where media is. [default: beside the data file]"),
     pairs("--column", "columns", "FIELD=COLUMN", "Read a field from another column."),
     click.option("--limit", type=int, metavar="N", help="Use only the first N ids."),
     click.option(
@@ -51,6 +56,7 @@ data = group(
     ),
     click.option("--fps", type=float, help="Frames to take from each second of video; --frames then caps them."),
     click.option("--max-side", type=int, metavar="PIXELS", help="Scale frames down to this. [default: 768]"),
+    click.option("--native", type=click.Choice(["video", "audio"]), help="Send the video itself, or add its sound."),
     cache,
 )
 

@@ -13,6 +13,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.text import read_text
 
 MAX_FIELD = 10_000_000  # characters
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 _TOP = 30  # rows that may stand above the header
 
 
@@ -25,6 +26,16 @@ class Grid(NamedTuple):
 def column_key(name: str) -> str:
     """A column's name, whatever its letter case and spacing."""
     return "_".join(name.casefold().split())
+
+
+def guarded(text: str) -> str:
+    """Text that a spreadsheet will show, and not run as a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA) else text
+
+
+def unguarded(name: str) -> str:
+    """An id as it was before `guarded`: many YouTube ids start with a hyphen."""
+    return name[1:] if name.startswith("'") and name[1:].startswith(_FORMULA) else name
 
 
 def read_delimited(path: Path, expected: Collection[str]) -> Grid:

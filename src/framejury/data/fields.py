@@ -1,8 +1,15 @@
 """Checking one cell against the kind of value that is needed."""
 
+import ast
+import json
+import math
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from framejury.data import transcripts
+from framejury.data.delimited import MAX_FIELD, unguarded
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Kind
 
@@ -19,46 +26,105 @@ KNOWN: dict[str, Kind] = {
     "frames": "images",
 }
 
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*+\s*\]")
+
+
+def read(kind: Kind, name: str, value: Any, folder: Path) -> Any:
+    """Any kind but images. `folder` is where a file that the cell names would be."""
+    if kind == "text":
+        return (
+            "\n".join(line["text"] for line in lines(name, value, folder))
+            if name == "transcript"
+            else text(name, value)
+        )
+    if kind == "texts":
+        return texts(name, value)
+    return labels(name, value) if kind == "labels" else lines(name, value, folder)
+
 
 def label(name: str, value: Any) -> str:
     """An id, system or group. 7, 7.0 and "7" are the same one."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
-        raise InputError(f"'{name}' holds {value!r:.40}. Give a name or a number.")
-    return text(name, value).strip()
+    if not (found := text(name, value).strip()):
+        raise InputError(f"'{name}' is blank. Give a name or a number.")
+    return unguarded(found)
 
 
 def text(name: str, value: Any) -> str:
-    if name == "transcript" and isinstance(value, list | tuple):
-        return "\n".join(texts("transcript lines", value))
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise InputError(f"'{name}' holds {value!r:.40}. Give one piece of text.")
-    try:
-        str(value).encode()
-    except UnicodeEncodeError:
-        raise InputError(f"'{name}' holds half of a character, as when an emoji is cut. Remove it.") from None
-    return str(value)
+    if not isinstance(value, str):
+        if type(value) not in (int, float):
+            raise InputError(f"'{name}' holds {value!r:.40}. Give one piece of text.")
+        return str(value)
+    if len(value) > MAX_FIELD:
+        raise InputError(f"'{name}' has {len(value):,} characters; the limit is {MAX_FIELD:,}. Split the row.")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"'{name}' holds half of a character, as when an emoji is cut. Remove it.") from None
+    return value.replace("\r\n", "\n")
 
 
 def texts(name: str, value: Any) -> list[str]:
-    found = [text(name, one) for one in _listed(value)]
     # A blank caption keeps its place beside its frame. Elsewhere a blank is only padding.
-    return [one for one in found if one.strip()] if name in ("references", "claims", "facts") else found
+    if name in ("references", "claims", "facts"):
+        return [found for one in listed(name, value) if one is not None and (found := text(name, one)).strip()]
+    return [text(name, one) for one in listed(name, value)]
 
 
 def labels(name: str, value: Any) -> list[int]:
-    if not all(one in (0, 1, "0", "1") for one in _listed(value)):
-        raise InputError(f"'{name}' holds {value!r:.40}. Give a list of 0s and 1s.")
-    return [int(one) for one in _listed(value)]
+    found = [str(one).strip().casefold() for one in listed(name, value)]
+    if not set(found) <= {"0", "1", "0.0", "1.0", "false", "true"}:
+        raise InputError(f"'{name}' holds {value!r:.40}. Give a list of 0s and 1s, such as [1, 0].")
+    return [int(one[0] in "1t") for one in found]
+
+
+def seconds(name: str, value: Any) -> float:
+    """From a number, or a time such as 1:02:03.5. A decimal comma is a point."""
+    total = math.nan
+    with suppress(ValueError):
+        parts = str(value).replace(",", ".").split(":")
+        total = sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
+    if not 0 <= total < math.inf:
+        raise InputError(f"'{name}' holds {value!r:.40}. Give seconds from the start, such as 12.5.")
+    return total
+
+
+def lines(name: str, value: Any, folder: Path) -> list[dict[str, Any]]:
+    """Pieces of text as {"start", "end", "text"}, from a file, a text or a list. Untimed ones have None."""
+    if file := transcripts.file_named(value):
+        return transcripts.read_lines(paths(name, file, folder)[0])
+    found = []
+    for one in listed(name, value):
+        if not isinstance(one, dict):
+            found += transcripts.untimed(text(name, one).split("\n"))
+        elif {"start", "end", "text"} <= one.keys():
+            found.append({end: seconds(end, one[end]) for end in ("start", "end")} | {"text": text(name, one["text"])})
+        else:
+            raise InputError(f"'{name}' holds {one!r:.40}. Give each piece a 'start', an 'end' and a 'text'.")
+    return found
 
 
 def paths(name: str, value: Any, folder: Path) -> list[Path]:
-    found = [str(one) if isinstance(one, Path) else text(name, one) for one in _listed(value)]
+    found = [text(name, str(one) if isinstance(one, Path) else one).strip() for one in listed(name, value)]
     if any("://" in one for one in found):
         raise InputError(f"'{name}' holds a URL, which is never fetched. Download the file and give its path.")
-    return [folder / one for one in found]
+    return [folder / one.replace("\\", "/") for one in found]
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def listed(name: str, value: Any) -> list[Any]:
+    """A list, a cell that spells one (in JSON, or as pandas writes it), or else a single value."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    if not isinstance(value, str) or not (cell := value.strip()).startswith("["):
+        return [value]
+    with suppress(ValueError, RecursionError):
+        return list(json.loads(cell, strict=False))
+    if _PYTHON_LIST.fullmatch(text(name, cell)):  # with commas: Python would join numpy's ['a' 'b'] into one
+        with suppress(SyntaxError):
+            return list(ast.literal_eval(cell))
+    if re.match(r"""\[\s*["'“‘\[{]""", cell):  # but "[Music] Hello" is text
+        raise InputError(f'\'{name}\' looks like a list, and is not a valid one: {cell:.40}. Write it as ["a", "b"].')
+    return [value]

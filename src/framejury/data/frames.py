@@ -40,26 +40,25 @@ def jpeg(image: "Image") -> bytes:
 
 def duration(path: Path) -> float:
     """The length of the picture in seconds."""
-    with _opened(path) as (container, stream):
-        if stream.duration:
-            return float(stream.duration * stream.time_base)
-        # Matroska and WebM give no length for a stream, and the file's own may be its audio's.
-        packets = (packet for packet in container.demux(stream) if packet.pts is not None)
-        end = max((packet.pts + (packet.duration or 0) for packet in packets), default=0)
-        return float((end - (stream.start_time or 0)) * stream.time_base)
+    with opened(path) as (container, stream):
+        # WebM states no length for a stream, and MP4's falls short at a variable rate, so the last packets count too.
+        origin, stated = stream.start_time or 0, stream.duration or 0
+        near_the_end = stated or (container.duration or 0) / 1e6 / stream.time_base
+        container.seek(int(origin + near_the_end), stream=stream)
+        packets = (packet for packet in container.demux(stream) if packet.pts is not None and not packet.is_discard)
+        end = max((packet.pts + (packet.duration or 0) for packet in packets), default=origin)
+        return float(max(stated, end - origin) * stream.time_base)
 
 
 def _image(path: Path, max_side: int) -> "Image":
     from PIL import Image, ImageOps
 
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
-            _check_size(path, *opened.size)
-            image = ImageOps.exif_transpose(opened)
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+            _check_size(path, *file.size)
+            image = ImageOps.exif_transpose(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"{path} is not a readable image ({error}). Export it again as JPEG or PNG."
-        ) from None
+        raise InputError(f"{path} is not a readable image ({error}). Export it again as JPEG or PNG.") from None
     if image.mode.startswith("I;16"):  # converting directly would clip nearly all of it to white
         image = image.point(lambda value: value / 256)
     if image.has_transparency_data:
@@ -69,7 +68,7 @@ def _image(path: Path, max_side: int) -> "Image":
 
 def _video(path: Path, times: list[float], max_side: int) -> Iterator["Image"]:
     """The frame on screen at each time, in ascending order."""
-    with _opened(path) as (container, stream):
+    with opened(path) as (container, stream):
         origin = stream.start_time or 0
         decoded: Iterator[Any] = iter(())
         shown = ahead = None
@@ -91,10 +90,10 @@ def _seek(container: Any, stream: Any, target: float) -> tuple[Any, Iterator[Any
     while True:
         # Containers without an index (MPEG-TS) can land after the target: step back until they do not.
         position = int(target - back / stream.time_base)
-        container.seek(max(position, origin - 1 if back else origin, 0), stream=stream)
+        container.seek(max(position, 0), stream=stream)
         decoded = (frame for frame in container.decode(stream) if frame.pts is not None)
         first = next(decoded, None)
-        if (first is not None and first.pts <= target) or position < origin:
+        if (first is not None and first.pts <= target) or (back and position < origin):
             return first, decoded
         back = back * 2 or 1.0
 
@@ -120,7 +119,7 @@ def _check_size(path: Path, width: int, height: int) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     try:
@@ -132,6 +131,4 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             _check_size(path, stream.width, stream.height)
             yield container, stream
     except av.FFmpegError as error:
-        raise InputError(
-            f"{path} is not a readable video ({error.strerror}). Copy or encode it again."
-        ) from None
+        raise InputError(f"{path} is not a readable video ({error.strerror}). Copy or encode it again.") from None

@@ -2,12 +2,14 @@
 
 import hashlib
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
+from framejury.data import audio
 from framejury.data import frames as pixels
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
@@ -15,6 +17,8 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.settings import DEFAULT_FRAMES, MAX_FRAMES
 
 _WORTH_A_MEMO = 1 << 20  # bytes; a smaller file hashes faster than it is looked up
+_WHERE = "Media paths are relative to the data file, or to --media-root."
+MAX_NATIVE = 14_000_000  # bytes; in base64 this stays under Gemini's 20 MB for a request
 _SETTLED = 2.0  # seconds; a file changed more lately could change again within one clock tick
 
 
@@ -35,7 +39,10 @@ class Media:
 
     def images(self, paths: Sequence[Path], count: int | None, place: str) -> list[Frame]:
         """The listed images: all of them, or `count` spaced evenly."""
-        for path in (chosen := _spaced(paths, count, self._limit)):
+        chosen = _spaced(paths, count, self._limit)
+        if len(gone := [str(path) for path in chosen if path not in self._stills and not os.path.exists(path)]) > 1:  # noqa: PTH110
+            raise InputError(f"these frames do not exist: {', '.join(gone)}. {_WHERE}")
+        for path in chosen:
             if path not in self._stills:
                 self._stills[path] = Frame(self.sha256(path), None, self._max_side, path)
                 self._unchecked.setdefault((self._stills[path],), place)
@@ -48,12 +55,11 @@ class Media:
         sha256 = self.sha256(path)
         length = self.duration(path)
         if "times" in row:
-            listed = row["times"] if isinstance(row["times"], list | tuple) else [row["times"]]
-            times = [_seconds("times", value, length) for value in _spaced(listed, count, self._limit)]
+            times = [_within("times", value, length) for value in _spaced(row["times"], count, self._limit)]
         else:
-            start = _seconds("start", row.get("start", 0), length)
+            start = _within("start", row.get("start", 0), length)
             # Annotations often run a little past the last frame.
-            end = min(_seconds("end", row.get("end", length), length * 1.02 + 1), length)
+            end = min(_within("end", row.get("end", length), length * 1.02 + 1), length)
             if start > end:
                 raise InputError(f"'start' ({start:g} s) is after 'end' ({end:g} s). Swap them.")
             times = _sampled(start, end, count, fps)
@@ -62,6 +68,22 @@ class Media:
         frames = [Frame(sha256, round(moment, 3), self._max_side, path) for moment in times]
         self._unchecked.setdefault(tuple(frames), place)
         return frames
+
+    def native(self, path: Path, span: Mapping[str, Any], kind: Literal["video", "audio"]) -> Frame:
+        """The video file itself, or the sound of a span of it."""
+        length = self.duration(path)
+        start, end = _within("start", span.get("start", 0), length), span.get("end")
+        if kind == "video" and span:
+            raise InputError("--native video sends the whole file, so a row cannot have 'start', 'end' or 'times'.")
+        size = path.stat().st_size if kind == "video" else (min(end or length, length) - start) * audio.BIT_RATE / 8
+        if size > MAX_NATIVE:
+            raise InputError(
+                f"the {kind} of {path} is {size / 1e6:,.0f} MB; the limit is {MAX_NATIVE / 1e6:g}. Send frames."
+            )
+        clip = Frame(self.sha256(path), start, 0, path, kind, end)
+        if kind == "audio":
+            self._unchecked.setdefault((clip,), str(path))
+        return clip
 
     def duration(self, path: Path) -> float:
         key = f"duration:{self.sha256(path)}"
@@ -75,12 +97,14 @@ class Media:
                 self._hashes[path] = self._hash(path)
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
-                raise InputError(f"{path}: {cause}. Media paths are relative to the data file.") from None
+                raise InputError(f"{path}: {cause}. {_WHERE}") from None
         return self._hashes[path]
 
     def undecodable(self) -> Iterator[str]:
         """Decode each new frame once, so that a broken file is found before any call is paid for."""
-        keys = {frames: "decodes:" + digest([(f.sha256, f.time) for f in frames]) for frames in self._unchecked}
+        keys = {
+            frames: "decodes:" + digest([(f.sha256, f.time, f.native) for f in frames]) for frames in self._unchecked
+        }
         new = [frames for frames, key in keys.items() if self._memo.get(key) is None]
         pool = ThreadPoolExecutor(4)
         try:
@@ -109,7 +133,7 @@ class Media:
 
 def _problem(frames: tuple[Frame, ...]) -> str | None:
     try:
-        pixels.load(frames)
+        audio.mp3(frames[0]) if frames[0].native else pixels.load(frames)
     except InputError as error:
         return str(error)
     return None
@@ -134,13 +158,7 @@ def _spaced(listed: Sequence[Any], count: int | None, limit: float) -> Sequence[
     return listed
 
 
-def _seconds(name: str, value: Any, limit: float) -> float:
-    try:
-        seconds = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError):
-        seconds = math.nan
-    if not seconds >= 0:
-        raise InputError(f"'{name}' holds {value!r:.40}. Give seconds from the start, such as 12.5.")
+def _within(name: str, seconds: float, limit: float) -> float:
     if seconds > limit + 0.001:
         raise InputError(f"'{name}' holds {seconds:g}, past the end of the video. Give seconds, not frames.")
     return seconds

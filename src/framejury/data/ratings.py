@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from framejury.data.delimited import column_key, read_delimited
-from framejury.data.tables import read_rows
+from framejury.data.delimited import column_key, unguarded
+from framejury.data.tables import read_grid, read_table
 from framejury.schemas.errors import InputError
 
 KEYS = ["id", "system", "metric", "group", "order"]
@@ -62,11 +62,11 @@ def read_ratings(source: Any) -> pd.DataFrame:
 def _frame(source: Any) -> tuple[str, pd.DataFrame]:
     """The cells, indexed by their line in the file or by their place."""
     name = str(source) if isinstance(source, str | Path) else "ratings"
-    if Path(name).suffix.lower() in (".csv", ".tsv", ".txt"):
-        grid = read_delimited(Path(source), [*COLUMNS, *_ALIASES])
+    expected = [*COLUMNS, *_ALIASES]
+    if isinstance(source, str | Path) and (grid := read_grid(Path(source), expected)):
         frame = pd.DataFrame(grid.rows, index=grid.numbers, columns=grid.header, dtype=object)
     else:
-        rows = read_rows(source)
+        rows = read_table(source, expected).rows
         places = [row.place.rpartition(", ")[2] for row in rows]
         frame = pd.DataFrame([row.values for row in rows], index=places, dtype=object)
     known = {*COLUMNS, *_ALIASES, *_BOTH_ORDERS}
@@ -86,7 +86,7 @@ def _place(index: Any) -> str:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else repr(cell)
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else unguarded(str(cell).strip())
 
 
 def _values(name: str, cells: "pd.Series[Any]") -> "pd.Series[Any]":

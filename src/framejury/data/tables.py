@@ -1,19 +1,31 @@
-"""Sources of rows: files, DataFrames and lists of dicts."""
+"""Sources of rows: files and folders in any known format, DataFrames, datasets and lists of dicts."""
 
-import json
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from framejury.data import benchmarks, documents
+from framejury.data.delimited import Grid, column_key, read_delimited
 from framejury.schemas.errors import InputError
 from framejury.schemas.text import read_text
+
+_SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx"}
+_SUFFIXES |= {".parquet": "parquet", ".pq": "parquet", ".xml": "vista", ".txt": "lines"}
+_NEVER = {".pkl", ".pickle", ".pt", ".npy", ".xls"}
+
+Records = Iterable[tuple[str, Any]]
 
 
 class Row(NamedTuple):
     place: str  # for messages
-    values: dict[str, Any]  # cells with no value are left out
+    values: dict[str, Any]  # null cells are left out
     folder: Path  # media paths are relative to it
+
+
+class Table(NamedTuple):
+    name: str
+    format: str
+    rows: list[Row]
 
 
 class Source(NamedTuple):
@@ -25,6 +37,8 @@ def sources(data: Any) -> list[Source]:
     """Split DATA into single sources, each with the system's name where one is given."""
     if isinstance(data, Source):
         return [data]
+    if type(data).__name__.endswith("DatasetDict"):
+        raise InputError(f"This dataset has splits ({', '.join(data)}). Pass one of them, such as dataset['test'].")
     if isinstance(data, Mapping):
         return [Source(str(system), source) for system, source in data.items()]
     if isinstance(data, str) and "=" in data and not Path(data).exists():
@@ -36,49 +50,128 @@ def sources(data: Any) -> list[Source]:
 
 
 def default_system(source: Any) -> str:
-    return Path(source).stem if isinstance(source, str | Path) else "default"
+    return Path(source).absolute().stem if isinstance(source, str | Path) else "default"
 
 
-def read_rows(source: Any) -> list[Row]:
+def read_table(source: Any, expected: Collection[str] = ("id",), form: str | None = None, truth: bool = False) -> Table:
+    """`expected` are column names that mark a header. Bare texts are references if `truth`, and else candidates."""
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
-        name, folder, records = str(path), path.parent, _json_lines(path)
-    elif hasattr(source, "to_dict") or isinstance(source, Iterable):
-        name, folder, records = "data", Path(), _in_memory(source)
+        if not path.exists():
+            raise InputError(f"{source}: No such file or folder. Check the path.")
+        name, folder = str(path), path if path.is_dir() else path.parent
+        form = form or _form(path)
+        try:
+            form, records = _read(path, form, expected, truth)
+            records = list(records)
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{name} does not fit the format '{form}': {cause}. Mend it, or see --format.") from None
+    elif isinstance(source, Iterable):
+        name, folder, form, records = "data", Path(), type(source).__name__, _in_memory(source)
     else:
         raise InputError(f"Cannot read rows from {source!r:.60}. Give a path, a DataFrame or a list of dicts.")
     rows = []
     for where, record in records:
-        if not isinstance(record, Mapping):
+        if not isinstance(record, dict):
             raise InputError(f"{name}, {where}: expected an object with named fields, not {record!r:.60}.")
-        values = {str(key): value for key, value in record.items() if not _is_missing(value)}
-        rows.append(Row(f"{name}, {where}", values, folder))
+        # NaN, the one value that differs from itself, is how pandas spells a missing one.
+        if values := {key: value for key, value in record.items() if value is not None and value == value}:
+            rows.append(Row(f"{name}, {where}", values, folder))
     if not rows:
         raise InputError(f"{name} has no rows.")
-    return rows
+    return Table(name, form, rows)
 
 
-def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    # Not splitlines, which also breaks at characters that are legal inside a JSON string.
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            try:
-                yield f"line {number}", json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise InputError(
-                    f"{path}, line {number}: not valid JSON ({getattr(error, 'msg', error)}). "
-                    "Write one JSON object to a line."
-                ) from None
+def read_grid(path: Path, expected: Collection[str]) -> Grid | None:
+    """A CSV or xlsx file as plain rows, which is quicker than a Table. None for other formats."""
+    form = _SUFFIXES.get(path.suffix.lower())
+    if form == "xlsx":
+        return documents.read_xlsx(path, expected)
+    return read_delimited(path, expected) if form in ("csv", "lines") else None
+
+
+def _form(path: Path) -> str:
+    if path.is_dir():
+        return "summscreen3d" if benchmarks.is_summscreen3d(path) else "text-folder"
+    if path.suffix.lower() in _NEVER:
+        raise InputError(
+            f"{path}: this kind of file is never opened, as it can run code. Save it as JSON, CSV or xlsx."
+        )
+    if path.suffix.lower() not in _SUFFIXES:
+        raise InputError(
+            f"{path}: its ending names no known format ({', '.join(_SUFFIXES)}). Rename it, or use --format."
+        )
+    return _SUFFIXES[path.suffix.lower()]
+
+
+def _read(path: Path, form: str, expected: Collection[str], truth: bool) -> tuple[str, Records]:
+    field = "references" if truth else "candidate"
+    if form == "lines":
+        lines = read_text(path).replace("\r\n", "\n").removesuffix("\n").split("\n")
+        header = {column_key(cell.strip('"')) for cell in lines[0].split("\t")}
+        if len(header) < 2 or header.isdisjoint(expected):  # Excel saves tab-separated tables as .txt
+            return form, ((f"line {n}", {"id": n, field: line.strip()}) for n, line in enumerate(lines, 1))
+        form = "csv"
+    if form in ("csv", "xlsx"):
+        header_, rows, numbers = (read_delimited if form == "csv" else documents.read_xlsx)(path, expected)
+        return form, ((f"line {n}", dict(zip(header_, row, strict=True))) for n, row in zip(numbers, rows, strict=True))
+    if form == "parquet":
+        return form, _numbered("row", documents.read_parquet(path))
+    if form == "text-folder":
+        files = sorted(path.glob("[!.]*.txt"))
+        return form, ((file.name, {"id": file.stem, field: benchmarks.text_of(file)}) for file in files)
+    if form in ("vista", "summscreen3d"):
+        return form, benchmarks.vista(path) if form == "vista" else benchmarks.summscreen3d(path)
+    values = list(documents.json_values(path))
+    lone = len(values) == 1 and (form != "jsonl" or isinstance(values[0][1], list))
+    document = values[0][1] if lone else [value for _, value in values]
+    if benchmark := form if form in benchmarks.JSON_FORMATS else benchmarks.recognise(document):
+        return benchmark, benchmarks.JSON_FORMATS[benchmark](document, truth)
+    if not lone:
+        return "jsonl", ((f"line {line}", value) for line, value in values)
+    return "json", _numbered("entry", document) if isinstance(document, list) else _from_object(
+        document, expected, truth
+    )
+
+
+def _from_object(document: dict[str, Any], expected: Collection[str], truth: bool) -> Records:
+    """A JSON object: one row, a table by columns as pandas saves it, a wrapped list, or rows keyed by id."""
+
+    def is_row(value: Any) -> bool:
+        return isinstance(value, dict) and any(column_key(key) in expected for key in value)
+
+    if is_row(document):
+        if not all(isinstance(column, dict | list) for column in document.values()):
+            return [("entry 1", document)]
+        columns = {name: c if isinstance(c, dict) else dict(enumerate(c)) for name, c in document.items()}
+        indices = dict.fromkeys(index for column in columns.values() for index in column)
+        return _numbered("row", ({name: column.get(index) for name, column in columns.items()} for index in indices))
+    wrapped = [value for value in document.values() if isinstance(value, list) and value and is_row(value[0])]
+    if len(wrapped) == 1:
+        return _numbered("entry", wrapped[0])
+    return [(f"key {key}", _keyed(value, truth) | {"id": key}) for key, value in document.items()]
+
+
+def _keyed(value: Any, truth: bool) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    if not isinstance(value, list):
+        return {"references" if truth else "candidate": value}
+    texts = [one["caption"] if isinstance(one, dict) else one for one in value]  # as pycocoevalcap keeps them
+    return {"references": texts} if truth else {"candidate": texts[0]} if len(texts) == 1 else {"captions": texts}
+
+
+def _numbered(unit: str, records: Iterable[Any]) -> Records:
+    return ((f"{unit} {number}", record) for number, record in enumerate(records, 1))
 
 
 def _in_memory(source: Any) -> Iterator[tuple[str, Any]]:
-    if hasattr(source, "to_dict"):
-        source = source.reset_index(drop=not any(source.index.names)).to_dict("records")
-    for number, record in enumerate(source, 1):
+    if hasattr(source, "iterrows"):
+        named = [name for name in source.index.names if name and name not in source.columns]
+        source = (source.reset_index(named) if named else source).astype(object)
+        source = source.where(source.notna(), None).to_dict("records")
+    for where, record in _numbered("row", source):
         if isinstance(record, Mapping):
-            record = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in record.items()}
-        yield f"row {number}", record
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
+            record = {str(key): value.tolist() if hasattr(value, "tolist") else value for key, value in record.items()}
+        yield where, record

@@ -23,6 +23,7 @@ TRANSPORT_ATTEMPTS = 12
 FIRST_WAIT = 0.2  # seconds, doubling up to fifty times as much
 LONGEST_RETRY_AFTER = 600
 FRAMES_IN_FLIGHT = 512  # each is held several times over while it is sent
+_NATIVE = 64  # a video or its sound weighs as much as this many frames
 TYPICAL_OUTPUT = 150  # tokens, until a model's replies show more
 
 # What a provider says when it will not take one of our own defaults.
@@ -70,7 +71,7 @@ class Hosted:
             # For the whole panel at once, so that no judge is paid in a run that another cannot finish.
             for other in self._routes.values():
                 if other is route or other.seat.votes:
-                    provider.check_takes_images(other.seat.model)
+                    provider.check_takes_media(other.seat.model, attempts.question.frames[-1].native)
             self._images_checked = True
 
         async def buy(turns: list[dict[str, Any]], response_format: dict[str, Any]) -> None:
@@ -101,7 +102,9 @@ class Hosted:
                 # A model's first call goes alone, to learn what its calls really cost.
                 await held.enter_async_context(self._budget.hold(likely, alone=route.dearest is None))
             if question.frames:
-                await held.enter_async_context(self._frames.hold(len(question.frames)))
+                await held.enter_async_context(
+                    self._frames.hold(sum(_NATIVE if frame.native else 1 for frame in question.frames))
+                )
                 first = await asyncio.to_thread(provider.message, question)
             else:
                 first = provider.message(question)
@@ -132,7 +135,10 @@ class Hosted:
         route.gate.widen()
         route.failing.clear()
         self._answering.add(route.seat.identity.name)
-        reply.text = self._secrets.hide(reply.text)
+        reply.text, reply.reasoning = (
+            self._secrets.reply(reply.text),
+            reply.reasoning and self._secrets.reply(reply.reasoning),
+        )
         return reply
 
     def _failure(self, route: _Route, key: str, fault: Fault, sent: dict[str, Any], sent_at: float) -> BaseException:

@@ -18,6 +18,7 @@ os.environ.setdefault("LOGGING_WORKER_CONCURRENCY", "2000")
 
 import litellm
 
+from framejury.data import audio
 from framejury.data import frames as pixels
 from framejury.schemas.call import Frame, Question, Reply
 from framejury.schemas.clock import now
@@ -52,10 +53,14 @@ def connection(model: Model) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value} | {"max_retries": 0, "num_retries": 0}
 
 
-def check_takes_images(model: Model) -> None:
-    """Some routes drop image parts without a word. See what this one would put on the wire."""
+def check_takes_media(model: Model, native: str | None) -> None:
+    """Some routes drop media parts without a word. For images, see what this one would put on the wire."""
     marker = base64.b64encode(b"framejury marker").decode()
     name, provider, *_ = litellm.get_llm_provider(model.name, api_base=model.api_base)
+    if native and not (provider in ("gemini", "vertex_ai") and name.startswith("gemini")):
+        raise InputError(
+            f"{model.name} is not known to take --native {native}; Gemini is. Leave it out to send frames."
+        )
     try:
         route = litellm.utils.ProviderConfigManager.get_provider_chat_config(name, litellm.LlmProviders(provider))
         body = route.transform_request(name, [_message("text", [f"data:image/jpeg;base64,{marker}"])], {}, {}, {})
@@ -73,7 +78,12 @@ def message(question: Question) -> dict[str, Any]:
 
 
 def _message(text: str, urls: list[str]) -> dict[str, Any]:
-    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    images = [
+        {"type": "image_url", "image_url": {"url": url}}
+        if url.startswith("data:image")
+        else {"type": "file", "file": {"file_data": url}}
+        for url in urls
+    ]
     return {"role": "user", "content": [*images, {"type": "text", "text": text}] if urls else text}
 
 
@@ -85,7 +95,10 @@ def _turn(frames: tuple[Frame, ...]) -> threading.Lock:
 
 @lru_cache(maxsize=16)  # the judges, samples and systems of one row show the same frames
 def _encoded(frames: tuple[Frame, ...]) -> list[str]:
-    return [f"data:image/jpeg;base64,{base64.b64encode(pixels.jpeg(i)).decode()}" for i in pixels.load(frames)]
+    parts = [("image/jpeg", pixels.jpeg(image)) for image in pixels.load([f for f in frames if not f.native])]
+    parts += [("audio/mp3", audio.mp3(frame)) for frame in frames if frame.native == "audio"]
+    parts += [(f"video/{f.path.suffix[1:].lower()}", f.path.read_bytes()) for f in frames if f.native == "video"]
+    return [f"data:{kind};base64,{base64.b64encode(data).decode()}" for kind, data in parts]
 
 
 def reply(response: Any, model: Model, dropped: list[str]) -> Reply:
@@ -142,6 +155,10 @@ def input_tokens(question: Question) -> int:
     """An estimate: providers' tokenizers differ, and a 16:9 image costs about one token for 750 pixels."""
     schema = 60
     images = sum(frame.max_side**2 * 9 // 16 // 750 for frame in question.frames)
+    for clip in (frame for frame in question.frames if frame.native):  # at Gemini's tokens for each second
+        images += int(
+            ((clip.end or pixels.duration(clip.path)) - (clip.time or 0)) * (300 if clip.native == "video" else 32)
+        )
     return int(litellm.token_counter(text=question.text)) + schema + images
 
 

@@ -9,6 +9,7 @@ from framejury.schemas.settings import Model
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)")
 _URL = re.compile(r"(https?://)(?:[^\s/]*@)?([^\s/?#'\"]*)[^\s'\"]*")
+_KEY = re.compile(r"(?=.*[\d_-])\S{16,}")
 _SHORTEST = 8  # anything shorter is a placeholder such as EMPTY, and hiding it would garble ordinary words
 
 
@@ -27,10 +28,15 @@ class Secrets:
             found |= {part for part in url.path.split("/") if len(part) >= 2 * _SHORTEST}
         self._values = sorted((value.strip() for value in found if len(value.strip()) >= _SHORTEST), key=len)[::-1]
 
-    def hide(self, text: str) -> str:
-        for value in self._values:
-            text = text.replace(value, "[hidden]")
-        return text
-
     def message(self, text: str) -> str:
-        return origins_only(self.hide(text))[:400]
+        return origins_only(_hidden(text, self._values))[:400]
+
+    def reply(self, text: str) -> str:
+        """A reply is evidence, so it loses only what is surely a key, and not a password that is also a word."""
+        return _hidden(text, [value for value in self._values if _KEY.fullmatch(value)])
+
+
+def _hidden(text: str, values: list[str]) -> str:
+    for value in values:
+        text = text.replace(value, "[hidden]")
+    return text

@@ -18,7 +18,7 @@ def read_config(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}.") from None
     own: dict[str, Any] = {name: config.pop(name) for name in ("protocol", "data", "out") if name in config}
-    Settings.parse(config, str(path))
+    Settings.parse(config | {"media_root": None}, str(path))
     config |= own
 
     def beside(name: str, value: Any) -> Path:
@@ -33,7 +33,7 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f'{path} names no protocol. Add a line such as: protocol = "support"')
     config["protocol"] = prompt("protocol", config["protocol"])
     config["prompts"] = {step: prompt(step, ref) for step, ref in config.get("prompts", {}).items()}
-    config |= {name: beside(name, config[name]) for name in ("out", "references", "cache") if name in config}
-    if "data" in config:
-        config["data"] = [Source(system, beside("data", rows)) for system, rows in sources(config["data"])]
+    config |= {name: beside(name, config[name]) for name in ("out", "media_root", "cache") if name in config}
+    for name in {"data", "references"} & set(config):
+        config[name] = [Source(system, beside(name, rows)) for system, rows in sources(config[name])]
     return config

@@ -26,6 +26,8 @@ from framejury.schemas.version import VERSION
 
 log = logging.getLogger("framejury")
 
+_PATHS = {"references", "media_root", "cache", "prompts", "progress"}
+
 Expand = Callable[[list[Item], int], list[Item]]  # adds rows of its own, given the seed
 
 
@@ -48,6 +50,8 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
     images = any(is_frames(value) for item in items for value in item.values())
     models = settings.models or [_default(resolved, images, warnings)]
     seats, rules = _seat(resolved, models, settings)
+    if settings.native and (local := [name for name, seat in seats.items() if seat.local and seat.votes]):
+        raise InputError(f"{local[0]} cannot take --native {settings.native}. Leave it out to send frames.")
     if "decompose" in resolved.prompts and rules.decomposer is None:
         warnings.append("Each sentence is taken as one fact. For single facts, give --decomposer a model that writes.")
     for seat in seats.values():
@@ -74,7 +78,7 @@ def new_manifest(
         signature=signature.line(parts),
         signature_parts=parts,
         # Paths are left out: they say nothing to a reader, and may say too much about the author's machine.
-        settings=_public(settings.model_dump(mode="json", exclude={"references", "cache", "prompts", "progress"})),
+        settings=_public(settings.model_dump(mode="json", exclude=_PATHS)),
         versions={"framejury": VERSION, "python": platform.python_version()},
         started=now(),
         **rest,
@@ -105,6 +109,8 @@ def _default(resolved: Resolved, images: bool, warnings: list[str]) -> Model:
 
     writes = resolved.origin == "prompt" and not all(p.answer.closed for p in resolved.prompts.values())
     name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
+    if resolved.origin == "shipped" and resolved.protocol.name == "caption-matching":
+        name = local.MATCHING_DEFAULT
     warnings.append(f"The judge is the default, {name}. It is small: for a paper, name larger ones with -m.")
     return Model(name=name)
 

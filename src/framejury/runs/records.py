@@ -25,7 +25,12 @@ def item_record(item: Item, folder: Path) -> Record:
 def read_item(record: Record, folder: Path) -> Item:
     def restored(value: Any) -> Any:
         if isinstance(value, list) and value and isinstance(value[0], dict) and "max_side" in value[0]:
-            return [Frame(one["sha256"], one["time"], one["max_side"], folder / one["path"]) for one in value]
+            return [
+                Frame(
+                    one["sha256"], one["time"], one["max_side"], folder / one["path"], one.get("type"), one.get("end")
+                )
+                for one in value
+            ]
         return value
 
     return Item({name: restored(value) for name, value in record.items()})

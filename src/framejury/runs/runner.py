@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from framejury.runs.progress import Progress
 from framejury.runs.result import Run
 from framejury.runs.summary import coverage, reported, summarise
 from framejury.schemas.call import Call
+from framejury.schemas.errors import RunStopped
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import FolderSettings
 
@@ -61,7 +63,10 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
         try:
             await _judge(plan, steps, client, done)
         except BaseException:
-            refill()  # the stopped run is about to take the place of an earlier unfinished one
+            # The stopped run is about to take the place of an earlier unfinished one.
+            if folder.earlier and folder.earlier.manifest.status != "complete":
+                with suppress(RunStopped):  # the first error is the one to show
+                    refill()
             raise
         bar.close()
         for prompt in {prompt.file_name: prompt for prompt in steps.prompts.values()}.values():

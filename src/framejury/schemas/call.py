@@ -15,15 +15,25 @@ KEY_FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """An image file (`time` is None) or one moment of a video, known by its content and not its path."""
+    """An image file (`time` is None) or one moment of a video, known by its content and not its path.
+
+    With `native` it is no picture, but the video itself, or its sound from `time` to `end`.
+    """
 
     sha256: str
     time: float | None
     max_side: int
     path: Path = field(default=Path(), compare=False)
+    native: Literal["video", "audio"] | None = None
+    end: float | None = None
 
     def spec(self) -> dict[str, Any]:
-        return {"sha256": self.sha256, "time": normalise(self.time), "max_side": self.max_side}
+        spec = {"sha256": self.sha256, "time": normalise(self.time), "max_side": self.max_side}
+        return spec | {"type": self.native, "end": normalise(self.end)} if self.native else spec
+
+    def __str__(self) -> str:
+        moment = f" at {self.time:g} s" if self.time is not None and not self.native else ""
+        return f"the {self.native} of " * bool(self.native) + f"{self.path}{moment}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["text", "texts", "images", "labels"]
+Kind = Literal["text", "texts", "images", "labels", "segments"]
 
 # What a system wrote. Every other field is ground truth.
-CANDIDATE_FIELDS = frozenset({"candidate", "captions", "claims"})
+CANDIDATE_FIELDS = frozenset({"candidate", "captions", "claims", "segments"})
 
 
 class Item(Mapping[str, Any]):
@@ -50,4 +50,5 @@ class Needs:
     frame_for_each: str | None = None  # the list that has one frame for each entry
     check: Callable[[Item], str | None] = lambda item: None  # gives the problem with a row, if any
     open: bool = False  # a user's own protocol may read any column
+    absent_rows: bool = False  # an id that only the references have gets an empty row, and so counts
     judged: bool = True  # frames go to a judge, so they are limited in number and decoded before any call

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BaseModel,
     ConfigDict,
+    DirectoryPath,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -23,6 +24,11 @@ from framejury.schemas.errors import InputError, explain
 DEFAULT_FRAMES = 8
 MAX_FRAMES = 256
 SENTENCES = "sentences"  # as a decomposer: take each sentence as one fact, and call no model
+
+Format = Literal[
+    "jsonl", "json", "csv", "xlsx", "parquet", "lines", "text-folder",
+    "coco", "activitynet", "progresscaptioner", "vista", "ego4d-hcap", "summscreen3d",
+]  # fmt: skip
 
 # `params` are keyed and published, so nothing secret or managed by framejury may pass through them.
 _NOT_PARAMS = re.compile(
@@ -86,6 +92,10 @@ class DataSettings(_Strict):
     """How rows and their media are read."""
 
     references: Any = None
+    format: Format | None = None
+    references_format: Format | None = None
+    media_root: DirectoryPath | None = None
+    native: Literal["video", "audio"] | None = None
     columns: dict[str, str] = {}
     limit: PositiveInt | None = None
     frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] | None = None

@@ -1,0 +1,43 @@
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--for", "protocol", required=True, metavar="PROTOCOL", help="A protocol, prompt file, metric or 'score'."
+)
+@options.data
+@options.as_json
+def check(data: tuple[str, ...], protocol: str, as_json: bool, **settings: Any) -> None:
+    """Show what was read from DATA, and every problem. Exits 1 if there is any."""
+    from framejury.runs.check import check
+
+    output.finish(check(data, protocol, **options.given(settings)).to_dict(), as_json, _render)
+
+
+def _render(document: output.Document) -> str:
+    files = [
+        {
+            "file": file["name"],
+            "format": file["format"],
+            "rows": f"{file['rows']:,}",
+            "columns": ", ".join(file["columns"]),
+        }
+        for file in document["files"]
+    ]
+    rows = ["\n".join(f"  {name}: {value!r:.100}" for name, value in row.items()) for row in document["first_rows"]]
+    problems = document["problems"]
+    ready = ", ".join(f"{count:,} of '{system}'" for system, count in document["systems"].items())
+    blocks = {
+        "Read": output.table(files),
+        "First rows": "\n\n".join(rows),
+        "Warnings": "\n".join(document["warnings"]),
+        f"Problems ({len(problems):,})": "\n".join(problems),
+    }
+    return output.sections(
+        blocks, [f"Rows ready for {document['for']}: {ready or 'none'}; {document['groups']:,} groups."]
+    )

@@ -1,0 +1,59 @@
+"""Ground truth kept apart from the predictions, joined by id."""
+
+from collections.abc import Collection
+from typing import Any
+
+from framejury.data import fields
+from framejury.data.columns import Columns
+from framejury.data.tables import Row, Table, read_table, sources
+from framejury.schemas.errors import InputError
+from framejury.schemas.item import CANDIDATE_FIELDS
+
+
+class Truth:
+    """Several files, or several rows with one id, pool their references. Their other fields must agree."""
+
+    def __init__(self, given: Any, columns: Columns, needed: Collection[str], form: str | None) -> None:
+        self.cells: dict[str, dict[str, Row]] = {}  # id -> column -> the row that holds it
+        self.tables = [read_table(rows, columns.id_names, form, truth=True) for _, rows in sources(given)]
+        lengths = [_filled(table) for table in self.tables if table.format == "lines"]
+        self._lines = max(lengths, default=None)
+        for table in self.tables:
+            for row in map(columns.named, self.aligned(table)):
+                try:
+                    self._add(row, needed)
+                except InputError as error:
+                    raise InputError(f"{row.place}: {error}") from None
+
+    def aligned(self, table: Table) -> list[Row]:
+        """Parallel text files are joined by line number, so one line more or less would shift every pair."""
+        if table.format != "lines" or self._lines is None:
+            return table.rows
+        if not _filled(table) <= self._lines <= len(table.rows):
+            raise InputError(
+                f"{table.name} has {_filled(table):,} lines, and the references have {self._lines:,}. "
+                "Parallel files need one line for each row, blank where there is no text."
+            )
+        return table.rows[: self._lines]
+
+    def _add(self, row: Row, needed: Collection[str]) -> None:
+        if row.values.get("id") is None:
+            raise InputError(
+                f"there is no 'id'; the columns are {', '.join(row.values)}. Map it with --column id=COLUMN."
+            )
+        cells = self.cells.setdefault(key := fields.label("id", row.values["id"]), {})
+        for name, value in row.values.items():
+            if value is None or name in CANDIDATE_FIELDS or name in ("id", "system"):
+                continue
+            first = cells.setdefault(name, row)
+            if first is not row and name == "references":
+                pooled = fields.listed(name, first.values[name]) + fields.listed(name, value)
+                cells[name] = first._replace(values={name: pooled})
+            elif name in needed and first.values[name] != value:
+                raise InputError(f"id '{key}' has another '{name}' at {first.place}. Keep one of them.")
+
+
+def _filled(table: Table) -> int:
+    """The number of lines, without blank ones at the end."""
+    texts = [row.values.get("candidate") or row.values.get("references") for row in table.rows]
+    return max((n for n, text in enumerate(texts, 1) if text), default=0)

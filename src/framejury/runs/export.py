@@ -1,0 +1,50 @@
+"""A run's tables as CSV or Parquet."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from framejury.data.delimited import guarded
+from framejury.runs.result import Run
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import InputError, missing_extra, suggest
+
+TABLES = ("scores", "votes", "summary")
+
+
+def export(run: str | PathLike[str], out: str | PathLike[str], *, table: str = "scores") -> int:
+    """Write a run's `scores`, `votes` or `summary` to a .csv or .parquet file, and return the number of rows."""
+    out, stored = Path(out), StoredRun(Path(run)).complete()
+    if table not in TABLES:
+        raise InputError(f"A run has no table '{table}'. {suggest(table, TABLES)}")
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{out}: give the file the ending .csv or .parquet.")
+    frame = getattr(Run(stored.document("summary.json"), stored.path), table)
+    frame = frame.drop(columns=["counts", "missing"], errors="ignore")
+    if table == "votes":  # true, 4 and "B" share a column
+        frame["value"] = frame["value"].astype(object).map(_spelt)
+    if table == "scores":
+        frame["flags"] = frame["flags"].map(" ".join)
+    try:
+        if out.suffix.lower() == ".parquet":
+            frame.to_parquet(out, index=False)
+        else:  # with a byte-order mark, or Excel would garble the accents
+            frame.map(lambda cell: guarded(cell) if isinstance(cell, str) else cell).to_csv(
+                out, index=False, encoding="utf-8-sig"
+            )
+    except ImportError:
+        raise missing_extra("Parquet", "parquet") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {out} ({error.strerror or error}). Choose another place.") from None
+    return len(frame)
+
+
+def _spelt(value: Any) -> str | None:
+    return (
+        None
+        if value is None or value != value
+        else value
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,138 @@
+"""Frames from video, on clips whose brightness tells the time."""
+
+import base64
+import io
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from pytest import approx
+
+import framejury
+from framejury import InputError
+from framejury.data import frames as pixels
+from framejury.schemas.item import Needs
+from test_data import load
+
+VISUAL = Needs("test", {"frames": "images"})
+TENTHS = range(100)
+
+
+def make_video(name, tenths=TENTHS, codec="libx264", sound=False, rotation=0, options=None):
+    """The frame shown from n tenths of a second has brightness 2n + 20, and a white corner at the top left."""
+    with av.open(name, "w", options=options or {}) as container:
+        audio = container.add_stream("aac", rate=16_000, layout="mono") if sound else None
+        stream = container.add_stream(codec, rate=10, width=64, height=32, pix_fmt="yuv420p", options={"g": "15"})
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for n in tenths:
+            picture = np.full((32, 64, 3), 2 * n + 20, np.uint8)
+            picture[:8, :8] = 255
+            frame = av.VideoFrame.from_ndarray(picture)
+            frame.pts, frame.time_base = n, Fraction(1, 10)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+        if audio:
+            samples = av.AudioFrame.from_ndarray(np.zeros((1, 160_000), np.float32), "fltp", "mono")
+            samples.sample_rate, samples.pts = 16_000, 0
+            container.mux(audio.encode(samples) + audio.encode())
+    return name
+
+
+def shown(row, **settings):
+    [item] = load([{"id": "clip", **row}], VISUAL, **settings).items
+    return pixels.load(item.frames)
+
+
+def tenths(row, **settings):
+    return [(image.getpixel((40, 24))[0] - 20) / 2 for image in shown(row, **settings)]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp4", "libx264"),
+        ("a.mov", "libx264"),
+        ("a.mkv", "libx264"),
+        ("a.webm", "libvpx-vp9"),
+        ("a.avi", "mpeg4"),
+        ("a.avi", "libx264"),
+        ("a.ts", "libx264"),
+    ],
+)
+def test_each_container_gives_the_frame_at_each_time(name, codec):
+    row = {"video": make_video(name, codec=codec, sound=name == "a.mp4"), "times": [9.9, 0, 4.45, 4.5]}
+    assert tenths(row) == approx([99, 0, 44, 45], abs=1.6)
+
+
+def test_sampling_by_count_or_rate_within_a_span():
+    row = {"video": make_video("a.mp4")}
+    assert tenths(row, frames=2) == approx([25, 75], abs=1.1)
+    assert tenths(row | {"start": "0:04", "end": "7,0"}, fps=1) == approx([45, 55, 65], abs=1.1)
+    assert len(tenths(row)) == 8
+    with pytest.raises(InputError, match="past the end"):
+        tenths(row | {"times": [250]})
+
+
+def test_a_variable_frame_rate_gives_the_frame_on_screen():
+    row = {"video": make_video("a.mp4", [0, 1, 2, 40, 41, 90, 91]), "times": [3.5, 4.0, 8.9]}
+    assert tenths(row) == approx([2, 40, 41], abs=1.1)
+
+
+def test_a_phones_rotation_is_applied():
+    [image] = shown({"video": make_video("a.mp4", rotation=-90), "times": [0]})
+    assert image.size == (32, 64) and image.getpixel((29, 2))[0] > 200  # turned clockwise: top left goes to top right
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (64, 32)).save("a.jpg", exif=exif)
+    assert shown({"frames": "a.jpg"}, max_side=32)[0].size == (16, 32)
+
+
+def test_a_video_that_was_cut_short_is_found_before_any_call():
+    whole = Path(make_video("a.mp4", options={"movflags": "faststart"})).read_bytes()
+    Path("a.mp4").write_bytes(whole[: len(whole) * 3 // 4])
+    with pytest.raises(InputError, match=r"a\.mp4 (has no picture|is not a readable)"):
+        tenths({"video": "a.mp4"})
+
+
+def test_a_folder_of_frames_is_in_natural_order_and_found_by_id():
+    Path("media/clip").mkdir(parents=True)
+    for n in (10, 2, 1):
+        Image.new("RGB", (64, 32), (2 * n + 20,) * 3).save(f"media/clip/frame{n}.png")
+    assert tenths({"frames": "media\\clip"}) == tenths({"video": "clip"}, media_root="media") == [1, 2, 10]
+    assert tenths({}, media_root="media", frames=1) == [2]
+
+
+def test_limits_on_pixels_and_frames():
+    Image.new("1", (10_000, 9_000)).save("huge.png")
+    with pytest.raises(InputError, match="the limit is 80,000,000 pixels"):
+        shown({"frames": "huge.png"})
+    with pytest.raises(InputError, match="a call takes 1 to 256"):
+        shown({"frames": ["huge.png"] * 257})
+
+
+def test_native_video_and_audio_go_only_to_gemini(server, judge, monkeypatch):
+    for name in ("GEMINI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "unused")
+    server.judge = lambda seen: 4
+    row, gemini = {"id": 1, "candidate": "x", "video": make_video("a.mp4", sound=True)}, ["gemini/gemini-2.5-flash"]
+    run = judge("alignment", [row], gemini, native="video")
+    assert base64.b64decode(*server.requests[0].images) == Path("a.mp4").read_bytes()
+    assert "frames:native-video" in run.signature and framejury.replay(run).ok
+    judge("alignment", [row | {"start": 2, "end": 5}], gemini, native="audio", frames=2)
+    *frames, sound = server.requests[1].images
+    assert len(frames) == 2 and av.open(io.BytesIO(base64.b64decode(sound))).duration / 1e6 == approx(3, abs=0.25)
+    with pytest.raises(InputError, match="not known to take --native video"):
+        judge("alignment", [row], ["anthropic/claude-sonnet-4-5"], native="video")
+    with pytest.raises(InputError, match="has no sound"):
+        judge("alignment", [row | {"video": make_video("mute.mp4")}], gemini, native="audio")
+    assert len(server.requests) == 2
+
+
+def test_the_real_clips_decode(shared_data):
+    for path in (shared_data / "videos").iterdir():
+        images = shown({"video": path})
+        assert len(images) == 8 and len({image.tobytes() for image in images}) > 1
