@@ -3,8 +3,8 @@
 FRAMEJURY_TEST_DATA=FOLDER python benchmarks/frame_matching.py [-m MODEL] [--split development]
 
 The sequences, in frame_matching.jsonl, are model-written for the five clips in FOLDER/videos.
-The scoring mode was chosen on the development split. The held-out split has other frames and captions, but of
-the same clips; do not tune on it. Exits 1 below the target.
+The default judge and its scoring were chosen on the development split. The held-out split has other frames and
+captions, but of the same clips; do not tune on it. Exits 1 below the target.
 """
 
 import argparse

@@ -4,6 +4,7 @@ from framejury.models.local.judge import LocalJudge
 
 TEXT_DEFAULT = "local/google/flan-t5-base"
 VISION_DEFAULT = "local/HuggingFaceTB/SmolVLM-256M-Instruct"
+MATCHING_DEFAULT = "local/google/siglip-base-patch16-224"
 WRITER_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-__all__ = ["TEXT_DEFAULT", "VISION_DEFAULT", "WRITER_DEFAULT", "LocalJudge"]
+__all__ = ["MATCHING_DEFAULT", "TEXT_DEFAULT", "VISION_DEFAULT", "WRITER_DEFAULT", "LocalJudge"]

@@ -34,6 +34,7 @@ class Checkpoint:
     revision: str  # the hub's commit, or a hash of the folder's files
     sees_images: bool
     encoder_decoder: bool
+    dual_encoder: bool
 
     def check_unchanged(self) -> None:
         if self.is_folder and _folder_hash(Path(self.source)) != self.revision:
@@ -61,11 +62,12 @@ def locate(model: Model, offline: bool) -> Checkpoint:
         config = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is not a model's config ({error}). Copy or download it again.") from None
+    dual = config.get("model_type") == "siglip"  # SigLIP 2 too, at a fixed resolution
     for kind in config.get("architectures") or []:
-        if not kind.endswith(_WRITES_TEXT):
+        if not kind.endswith("SiglipModel" if dual else _WRITES_TEXT):
             raise InputError(f"{model.name} is a {kind}, which writes no text. Use an instruction-tuned model.")
     vision, seq2seq = "vision_config" in config, bool(config.get("is_encoder_decoder"))
-    return Checkpoint(model.name, source, is_folder, revision, vision, seq2seq)
+    return Checkpoint(model.name, source, is_folder, revision, vision, seq2seq, dual)
 
 
 def _hub_config(model: Model, repo: str, offline: bool) -> Path:

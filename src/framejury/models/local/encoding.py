@@ -32,7 +32,7 @@ class Encoder:
 
     def encode(self, text: str, images: list[Any], closed: bool = False) -> Encoded:
         """For a `closed` answer a decoder's reply is begun for it, so that the option comes next."""
-        text = self._legible(text)
+        text = self.legible(text)
         templated = bool(self._processor.chat_template)
         if templated:
             parts = [*({"type": "image"} for _ in images), {"type": "text", "text": text}]
@@ -60,9 +60,9 @@ class Encoder:
 
     def option(self, spelling: str) -> Tokens:
         """The tokens of a reply that gives this option."""
-        return self._word(("" if self._encoder_decoder else " ") + self._legible(spelling))
+        return self._word(("" if self._encoder_decoder else " ") + self.legible(spelling))
 
-    def _legible(self, text: str) -> str:
+    def legible(self, text: str) -> str:
         """The text with no control token in it, and no character that the model would see as unknown."""
         if self._lacks("<"):
             text = _TAG.sub(r"[\1]", text)

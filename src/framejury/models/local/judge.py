@@ -5,12 +5,14 @@ import atexit
 import gc
 import threading
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from queue import SimpleQueue
 
 from framejury.models.local.checkpoint import locate
 from framejury.models.local.job import Job
-from framejury.models.local.readout import CALIBRATION
+from framejury.models.local.readout import CALIBRATION, DUAL_CALIBRATION
 from framejury.schemas.call import Question, Reply
 from framejury.schemas.errors import InputError, RunStopped, missing_extra
 from framejury.schemas.settings import Model
@@ -25,11 +27,11 @@ class LocalJudge:
     def __init__(self, model: Model, *, offline: bool = False) -> None:
         self._model, self._offline = model, offline
         self._found = locate(model, offline)
-        self.sees_images = self._found.sees_images
+        self.sees_images, self.only_matches = self._found.sees_images, self._found.dual_encoder
         self.fingerprint = {
             "revision": self._found.revision,
             "precision": model.precision,
-            "calibration": CALIBRATION,
+            "calibration": DUAL_CALIBRATION if self._found.dual_encoder else CALIBRATION,
         }
         self._worker: tuple[threading.Thread, SimpleQueue[Job | None], threading.Event] | None = None
 
@@ -38,6 +40,11 @@ class LocalJudge:
         name = self._model.name
         if question.frames and not self.sees_images:
             raise InputError(f"{name} reads only text, and this prompt has images. Use a vision model.")
+        if self.only_matches and not (question.answer.texts and len(question.frames) == 1):
+            raise InputError(
+                f"{name} is a dual encoder: it can only choose among lettered options for one image, as in "
+                "caption-matching. Use a chat model, or leave out -m."
+            )
         if self._worker is None:
             if not (find_spec("torch") and find_spec("transformers")):
                 raise missing_extra(name, "local")
@@ -66,22 +73,27 @@ class LocalJudge:
             if closed.is_set():
                 raise RunStopped(f"{self._model.name} was closed before it answered.")
 
-        network = None
+        answer = None
         while job := queue.get():
             time.sleep(_GATHER)
             jobs = [job]
             try:
                 pulse()
                 with _LOADING:
-                    from framejury.models.local.answering import answer
-                    from framejury.models.local.network import Network
-
-                    network = network or Network(self._found, self._model.precision, self._offline, pulse)
+                    answer = answer or self._load(pulse)
                 jobs += _drain(queue)
-                answer(network, jobs)
+                answer(jobs)
             except Exception as error:  # whatever it is, the callers must hear of it
                 for job in jobs + _drain(queue):
                     job.fail(error)
+
+    def _load(self, pulse: Callable[[], None]) -> Callable[[Sequence[Job]], None]:
+        from framejury.models.local.answering import answer
+        from framejury.models.local.matching import Matcher
+        from framejury.models.local.network import Network
+
+        how = self._found, self._model.precision, self._offline, pulse
+        return Matcher(*how).answer if self.only_matches else partial(answer, Network(*how))
 
 
 def _drain(queue: "SimpleQueue[Job | None]") -> list[Job]:

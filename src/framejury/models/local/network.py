@@ -6,6 +6,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, wraps
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
@@ -29,10 +30,9 @@ class Network:
 
     def __init__(self, found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> None:
         self._name, self._seq2seq = found.name, found.encoder_decoder
-        processor, model = _load(found, precision, offline)
+        processor, model = load(found, precision, offline, pulse)
         self.encoder = Encoder(processor, self._seq2seq)
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._model = model.to(self._device).eval()
+        self._model, self._device = model, model.device.type
         self.budget = 16384 if self._device == "cuda" else 2048  # tokens in a batch, padding included
         self.context = getattr(model.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT)
         self._pad = self.encoder.tokenizer.pad_token_id or 0
@@ -45,9 +45,6 @@ class Network:
             eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
         )
         self.score_blind = lru_cache(4096)(self._score_blind)  # the frames of a sequence share their options
-        for layers in model.modules():
-            for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
-                layer.register_forward_pre_hook(lambda *_: pulse())
         if hasattr(model.base_model, "get_image_features"):
             model.base_model.get_image_features = _remembering(model.base_model.get_image_features)
 
@@ -197,13 +194,19 @@ def _remembering(features: Callable[..., Any]) -> Callable[..., Any]:
     return remembered
 
 
-def _load(found: Checkpoint, precision: str, offline: bool) -> tuple[Any, Any]:
+def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> tuple[Any, Any]:
+    """The processor or tokenizer, and the model on its device, which calls `pulse` before each layer."""
     transformers.logging.set_verbosity_error()
     downloads_shown = not are_progress_bars_disabled()
     transformers.logging.disable_progress_bar()
     if downloads_shown:  # the line above also hides the hub's bars, and a gigabyte deserves one
         enable_progress_bars()
-    if found.sees_images:
+    reader: Any
+    kind: Any
+    if found.dual_encoder:
+        # From tokenizer.json, since SigLIP's own tokenizer class needs sentencepiece and protobuf.
+        reader, kind = transformers.PreTrainedTokenizerFast, transformers.SiglipModel
+    elif found.sees_images:
         reader, kind = transformers.AutoProcessor, transformers.AutoModelForImageTextToText
     elif found.encoder_decoder:
         reader, kind = transformers.AutoTokenizer, transformers.AutoModelForSeq2SeqLM
@@ -214,6 +217,9 @@ def _load(found: Checkpoint, precision: str, offline: bool) -> tuple[Any, Any]:
         where["revision"] = found.revision
     try:
         processor = reader.from_pretrained(found.source, **where)
+        if found.dual_encoder:
+            pixels = transformers.AutoImageProcessor.from_pretrained(found.source, **where)
+            processor = SimpleNamespace(tokenizer=processor, image_processor=pixels)
         model, report = kind.from_pretrained(
             found.source,
             dtype=getattr(torch, precision),
@@ -230,6 +236,10 @@ def _load(found: Checkpoint, precision: str, offline: bool) -> tuple[Any, Any]:
     found.check_unchanged()
     if missing := report["missing_keys"]:  # transformers would fill them with random numbers
         raise InputError(f"{found.name} has no weights for '{min(missing)}'. Save or download it again, whole.")
-    if found.sees_images and (found.encoder_decoder or not getattr(processor, "chat_template", None)):
+    chats = not found.encoder_decoder and getattr(processor, "chat_template", None)
+    if found.sees_images and not (chats or found.dual_encoder):
         raise InputError(f"{found.name} is not a chat model. Use a vision model that has a chat template.")
-    return processor, model
+    for layers in model.modules():
+        for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
+            layer.register_forward_pre_hook(lambda *_: pulse())
+    return processor, model.to("cuda" if torch.cuda.is_available() else "cpu").eval()

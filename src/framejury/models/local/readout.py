@@ -11,6 +11,7 @@ from framejury.schemas.call import Question
 
 # In every cache key and signature. Raise it when anything in this package changes a reply.
 CALIBRATION = "option-probabilities.v1"
+DUAL_CALIBRATION = "image-text-similarity.v1"  # the same, for a dual encoder
 # SmolVLM-256M rates "none" up to 13 times above a caption that is right.
 NONE_DISCOUNT = 50.0
 
