@@ -91,11 +91,22 @@ def _seek(container: Any, stream: Any, target: float) -> tuple[Any, Iterator[Any
         # Containers without an index (MPEG-TS) can land after the target: step back until they do not.
         position = int(target - back / stream.time_base)
         container.seek(max(position, 0), stream=stream)
-        decoded = (frame for frame in container.decode(stream) if frame.pts is not None)
+        decoded: Iterator[Any] = (frame for frame in container.decode(stream) if frame.pts is not None)
+        if container.format.name == "avi" and stream.codec_context.has_b_frames:
+            decoded = _renumbered(decoded)
         first = next(decoded, None)
         if (first is not None and first.pts <= target) or (back and position < origin):
             return first, decoded
         back = back * 2 or 1.0
+
+
+def _renumbered(frames: Iterator[Any]) -> Iterator[Any]:
+    """AVI stamps frames in the order of storage, which B-frames shuffle. Give them the order of display."""
+    first = None
+    for n, frame in enumerate(frames):
+        first = frame.pts if first is None else first
+        frame.pts = first + n * (frame.duration or 1)
+        yield frame
 
 
 def _ends_early(last: Any, stream: Any, target: float) -> bool:
