@@ -43,7 +43,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
                 raise InputError("videoscore takes other frames than factvc and emscore. Score it in a run of its own.")
             settings = settings.model_copy(update=dict(zip(("fps", "frames"), visual[0].sampling, strict=True)))
     with Cache(settings.cache) as cache:
-        needs = Needs("score", fields, ("references", "frames", "level"), judged=False)
+        needs = Needs("score", fields, ("references", "frames", "level"), judged=False, absent_rows=settings.dense)
         loaded = load_items(data, needs, settings, cache.memo).checked()
         items = by_id(loaded.items)
         families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]

@@ -22,6 +22,8 @@ _ABBREVIATIONS = (
     "cpl pvt capt st ste ave pres lieut hon brig cmdr comdr pfc spc supt det mme mlle vs alex wm jos cie cf treas "
     "invt elec natl mfg mtg ft mt ph"
 )
+_SHORT = _ABBREVIATIONS.replace(".", "[.]").replace(" ", "|")
+_STATES = "Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash"  # abbreviations only with their capital
 
 # At each place the rule that matches most wins, and the earlier of two equals. A rule's group is its token: what
 # follows the group counts toward the match, and is read again.
@@ -45,8 +47,8 @@ _RULES = [
         r"(\d{1,2}[-/]\d{1,2}[-/]\d{2,4}|(?:\d{1,4}-)?\d{1,4}/\d{1,4})",
         r"([-+]?(?:\d*(?:[.:,]\d+)+|\d+))",
         rf"({_SLASHED}(?:\\?/{_SLASHED}){{1,2}})",
-        rf"((?i:{_ABBREVIATIONS.replace('.', '[.]').replace(' ', '|')})\.)",
-        r"((?:Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash)\.|[A-Za-z](?:\.[A-Za-z])*\.)",
+        rf"((?i:{_SHORT})\.)",
+        rf"((?:{_STATES})\.|[A-Za-z](?:\.[A-Za-z])*\.)",
         rf"({_WORD}\.)[,;:]",
         rf"((?:{_HYPHENATED}|{_COMPOUND})\.)[,;:]",
         rf"({_HYPHENATED})",
@@ -71,11 +73,15 @@ _OPENERS = (
 )
 _NEXT_SENTENCE = frozenset(_OPENERS.split() + _OPENERS.upper().split() + [""])
 _BEFORE_NUMBER = frozenset(["no.", "nos.", "fig.", "figs.", "art.", "ca.", "pp.", "op.", "prop."])
+_STOP_IN_DOUBT = regex.compile(r"\.(?:(?<![A-Za-z]{2}\.)|\s+\d)")
+
+# Nearly every piece is one word, at most with a stop or a comma after it, and needs no rule.
+_PLAIN = regex.compile(rf"([a-z]+)(?<!not|na|ta|mme)(?:,|(?<!^(?:.|{_SHORT}|{_STATES.lower()}))\.)?")
 
 
 def ptb(text: str) -> list[str]:
     pieces = text.split()
-    if "." not in text:
+    if not _STOP_IN_DOUBT.search(text):
         return list(chain.from_iterable(map(_tokens, pieces)))
     tokens: list[str] = []
     for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
@@ -91,9 +97,8 @@ def ptb(text: str) -> list[str]:
 @lru_cache(maxsize=1 << 16)
 def _tokens(piece: str) -> tuple[str, ...]:
     """The tokens of a piece of text with no space in it."""
-    word = piece.lower()
-    if word.isascii() and word.isalpha() and not word.endswith(("not", "na", "ta", "mme")):
-        return (word,)
+    if plain := _PLAIN.fullmatch(piece.lower()):
+        return (plain[1],)
     text = _UNREAD.sub(" ", piece).replace("’", "'").replace("\xad", "") + " "
     tokens, place = [], 0
     while place < len(text) - 1:

@@ -1,0 +1,65 @@
+"""The dense-captioning protocol, on videos worked by hand."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import framejury
+from conftest import figures
+
+
+def dense(predictions, references, metrics="bleu-1", **settings):
+    """Each video is a list of (start, end, text), written in ActivityNet's formats."""
+    results = {v: [{"timestamp": [a, b], "sentence": text} for a, b, text in own] for v, own in predictions.items()}
+    truth = {
+        video: {"duration": 99, "timestamps": [[a, b] for a, b, _ in own], "sentences": [text for *_, text in own]}
+        for video, own in references.items()
+    }
+    Path("ours.json").write_text(json.dumps({"version": "VERSION 1.0", "results": results}))
+    Path("truth.json").write_text(json.dumps(truth))
+    return framejury.score("ours.json", metrics, references="truth.json", dense=True, **settings)
+
+
+def flags(run):
+    return dict(zip(run.scores["id"], map(list, run.scores["flags"]), strict=True))
+
+
+def test_a_prediction_is_paired_with_each_segment_that_it_overlaps():
+    run = dense({"v": [(0, 10, "a b")]}, {"v": [(0, 10, "a b"), (0, 6, "a x"), (0, 4, "y z")]}, "bleu-1,rouge-l-coco")
+    assert figures(run) == pytest.approx({"bleu-1": 3 / 4, "rouge-l-coco": (1 + 0.5) / 2})
+    assert "|dense:tiou=0.5,first=100|" in run.to_dict()["signature"]
+
+
+def test_a_video_pools_its_pairs_and_videos_are_averaged():
+    run = dense(
+        {"v": [(0, 5, "a b c"), (5, 9, "x")], "w": [(0, 5, "a")]},
+        {"v": [(0, 5, "a b c"), (5, 9, "y")], "w": [(0, 5, "a")]},
+    )
+    assert figures(run) == pytest.approx({"bleu-1": (3 / 4 + 1) / 2})
+
+
+def test_an_unmatched_prediction_is_scored_against_nonsense():
+    run = dense({"v": [(0, 5, "a b c"), (50, 60, "a b c")]}, {"v": [(0, 5, "a b c")]})
+    assert figures(run) == pytest.approx({"bleu-1": 3 / 6})
+    assert flags(run) == {"v": ["unmatched-prediction"]}
+
+
+def test_a_video_with_no_prediction_scores_0():
+    truth = {video: [(0, 5, "a b")] for video in ("v", "empty", "absent")}
+    run = dense({"v": [(0, 5, "a b")], "empty": []}, truth, "bleu-1,rouge-l-coco,sacrebleu")
+    assert figures(run) == pytest.approx({"bleu-1": 1 / 3, "rouge-l-coco": 1 / 3, "sacrebleu": 0})
+    assert flags(run) == {"v": [], "empty": ["no-prediction"], "absent": ["no-prediction"]}
+
+
+def test_only_the_first_100_predictions_count():
+    run = dense({"v": [(0, 5, "a")] * 99 + [(0, 5, "x")] * 5}, {"v": [(0, 5, "a")]})
+    assert figures(run) == pytest.approx({"bleu-1": 0.99})
+    assert flags(run) == {"v": ["too-many-predictions"]}
+
+
+def test_non_ascii_becomes_spaces_unless_the_tokenizer_is_for_it():
+    sides = {"v": [(0, 5, "naïve")]}, {"v": [(0, 5, "na ve")]}
+    assert figures(dense(*sides)) == pytest.approx({"bleu-1": 1})
+    korean = {"v": [(0, 5, "고양이가 잔다")]}
+    assert figures(dense(korean, korean, tokenizer="unicode")) == pytest.approx({"bleu-1": 1})
