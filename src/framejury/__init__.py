@@ -10,6 +10,7 @@ from framejury.schemas.version import VERSION
 
 if TYPE_CHECKING:
     from framejury.judges.panel import Panel as Panel
+    from framejury.reports import report as report
     from framejury.runs.api import arun as arun
     from framejury.runs.api import run as run
     from framejury.runs.check import check as check
@@ -40,6 +41,7 @@ _HOMES = {
     "compare": "runs.compare",
     "reliability": "runs.reliability",
     "probe": "runs.probe",
+    "report": "reports",
     "Outcome": "runs.result",
     "Run": "runs.result",
     "Panel": "judges.panel",

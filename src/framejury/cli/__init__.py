@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from framejury.cli import cache, check, compare, demo, export, probe, prompts, reliability, replay, run, score
+from framejury.cli import cache, check, compare, demo, export, probe, prompts, reliability, replay, report, run, score
 from framejury.cli.output import printable
 from framejury.schemas.version import VERSION
 
@@ -51,6 +51,7 @@ for _command in (
     compare.compare,
     reliability.reliability,
     probe.probe,
+    report.report,
     export.export,
     prompts.prompts,
     cache.cache,

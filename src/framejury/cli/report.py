@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", type=Path, nargs=-1, required=True)
+@click.option(
+    "-o", "--out", type=Path, metavar="FILE", default=Path("report.html"), show_default=True,
+    help="Its ending gives the form: .html, .tex, .md, .pdf or .svg.",
+)  # fmt: skip
+@click.option("--human", type=Path, metavar="FILE", help="People's ratings, to set the judges against. For .html.")
+@click.option("--baseline", metavar="SYSTEM", help="Test only against this system.")
+@options.as_json
+def report(runs: tuple[Path, ...], out: Path, as_json: bool, **settings: Any) -> None:
+    """Write a page of all the evidence, a table for a paper, or a plot.
+
+    An .html report is one file that opens offline. A .tex or .md report has the table, the methods and the prompts.
+    """
+    from framejury.reports import report
+
+    path = report(runs, out, **options.given(settings))
+    output.finish({"report": str(path)}, as_json, lambda document: f"Wrote {document['report']}.")

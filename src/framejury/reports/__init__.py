@@ -1,0 +1,44 @@
+"""Runs as something to look at or to publish: a page of evidence, a table for a paper, or a plot."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import InputError
+
+RunRef = str | PathLike[str]
+
+_ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
+
+
+def report(runs: RunRef | Iterable[RunRef], out: RunRef, *, human: Any = None, baseline: str | None = None) -> Path:
+    """Write a report on one or more runs to `out`, whose ending gives its form, and return that path.
+
+    .html is one page with the figures and all their evidence; `human` adds people's ratings to it. .tex and .md are a
+    table, methods and prompts for a paper. .pdf and .svg are plots. Systems are tested only against a `baseline`.
+    """
+    path = Path(out).expanduser()
+    ending = path.suffix.lower()
+    if ending not in _ENDINGS:
+        raise InputError(f"{path}: a report's name must end in {', '.join(_ENDINGS[:-1])} or {_ENDINGS[-1]}.")
+    if human is not None and ending != ".html":
+        raise InputError(f"--human is for an .html report, and {path} is not one. Leave it out.")
+    if baseline is not None and ending in (".pdf", ".svg"):
+        raise InputError(f"--baseline chooses the tests, and {path} is a plot, which shows none. Leave it out.")
+    stored = [StoredRun(Path(run)).complete() for run in ([runs] if isinstance(runs, str | PathLike) else runs)]
+    if not stored:
+        raise InputError("Give at least one run to report on.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if ending == ".html":
+            import_module("framejury.reports.html").write(stored, path, human, baseline)
+        elif ending in (".tex", ".md"):
+            import_module("framejury.reports.paper").write(stored, path, baseline)
+        else:
+            import_module("framejury.reports.plots").write(stored, path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror or error}). Give another place with -o.") from None
+    return path
