@@ -1,0 +1,51 @@
+"""Real headless Chromium for the tests of pages. A test file takes it with `from browser import browser, visit`."""
+
+import shutil
+from dataclasses import dataclass, field
+
+import pytest
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not kept for the session: while Playwright is open, its event loop runs in this thread."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        pytest.skip("chromium is not on PATH (Debian: apt-get install chromium)")
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed (the dev extra)")
+    with playwright.sync_playwright() as driver:
+        chromium = driver.chromium.launch(executable_path=path, args=FLAGS)
+        yield chromium
+        chromium.close()
+
+
+@dataclass
+class Visit:
+    """An open page, its console errors and uncaught exceptions, and every address it asked for after its own."""
+
+    page: object
+    errors: list = field(default_factory=list)
+    requests: list = field(default_factory=list)
+
+
+def visit(browser, url, viewport=WIDE, **context):
+    """Opens `url` in a fresh profile. `data:` and `blob:` addresses are not requests."""
+    seen = Visit(browser.new_context(viewport=viewport, **context).new_page())
+    seen.page.set_default_timeout(20_000)
+    seen.page.on("console", lambda message: message.type == "error" and seen.errors.append(message.text))
+    seen.page.on("pageerror", lambda error: seen.errors.append(str(error)))
+    own = ("data:", "blob:")
+    first = url.partition("#")[0]
+    seen.page.on("request", lambda to: to.url.startswith(own) or to.url == first or seen.requests.append(to.url))
+    seen.page.goto(url)
+    return seen
