@@ -136,6 +136,6 @@ def best(values: Iterable[float | None]) -> float | None:
 
 def inert(text: str, tokenizer: Any) -> str:
     """With anything that spells a special token, such as <image>, broken by a space so that it stays text."""
-    for token in tokenizer.all_special_tokens if "<" in text else ():
+    for token in tokenizer.get_added_vocab() if "<" in text else ():
         text = text.replace(token, token.replace("<", "< ", 1))
     return text
