@@ -24,8 +24,10 @@ $(BIN)/python:
 
 .venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[local]'
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/.setup: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[all,dev]'
+	$(BIN)/python -m compileall -q src
 	touch $@ .venv/.demo

@@ -11,6 +11,8 @@ from hypothesis import settings
 import framejury
 from loopback import Server
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

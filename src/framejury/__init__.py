@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from framejury.runs.compare import compare as compare
     from framejury.runs.export import export as export
     from framejury.runs.probe import probe as probe
+    from framejury.runs.produce import curate as curate
+    from framejury.runs.produce import generate as generate
     from framejury.runs.reliability import reliability as reliability
     from framejury.runs.replay import replay as replay
     from framejury.runs.result import Outcome as Outcome
@@ -37,6 +39,8 @@ _HOMES = {
     "score": "runs.score",
     "check": "runs.check",
     "export": "runs.export",
+    "curate": "runs.produce",
+    "generate": "runs.produce",
     "replay": "runs.replay",
     "compare": "runs.compare",
     "reliability": "runs.reliability",

@@ -2,12 +2,27 @@
 
 import gc
 import logging
+import os
 import sys
 from typing import Any
 
 import click
 
-from framejury.cli import cache, check, compare, demo, export, probe, prompts, reliability, replay, report, run, score
+from framejury.cli import (
+    cache,
+    check,
+    compare,
+    demo,
+    export,
+    probe,
+    produce,
+    prompts,
+    reliability,
+    replay,
+    report,
+    run,
+    score,
+)
 from framejury.cli.output import printable
 from framejury.schemas.version import VERSION
 
@@ -51,6 +66,8 @@ for _command in (
     compare.compare,
     reliability.reliability,
     probe.probe,
+    produce.curate,
+    produce.generate,
     report.report,
     export.export,
     prompts.prompts,
@@ -62,6 +79,8 @@ for _command in (
 def main() -> None:
     # Runs make many short-lived objects and few cycles; collecting as often as Python does costs a fifth of the time.
     gc.set_threshold(50_000, 20, 20)
+    # Before torch is imported: its threads otherwise spin, and run several times slower on a machine that is shared.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     log = logging.getLogger("framejury")
     log.addHandler(_Warnings())
     log.propagate = False

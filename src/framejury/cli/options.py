@@ -68,18 +68,15 @@ folder = group(
     as_json,
 )
 
-models = group(
+calls = group(
     click.option(
         "-m", "--model", "models", multiple=True, metavar="MODEL",
         help="A litellm name, or local/HUB_ID_OR_FOLDER. Repeat it for a panel. [default: a small local model]",
     ),
     click.option("--api-base", metavar="URL", help="The server of the models, which must be of one provider."),
-    click.option("--decomposer", metavar="MODEL", help="Writes facts, or 'sentences'. [default: first model by name]"),
-    click.option("--samples", type=int, help="Votes from each model. [default: 1]"),
     click.option("--temperature", type=float, help="[default: 0, left out for a model that refuses it]"),
     click.option("--max-tokens", type=int, help="Cap on a reply. Raising it re-asks only the replies cut off."),
     pairs("--prompt", "prompts", "STEP=PROMPT", "Pin a step to NAME.vN, or to a file."),
-    flag("--early-stop", "Skip votes that cannot change the verdict."),
     click.option("--concurrency", type=int, help="Calls in flight. [default: 16]"),
     click.option("--timeout", type=float, metavar="SECONDS", help="For one request. [default: 120]"),
     flag("--offline", "Serve only from the cache, and exit 3 on a miss."),
@@ -88,7 +85,12 @@ models = group(
     flag("--retry-failed", "Buy further attempts for unreadable, refused and cut-off replies."),
 )  # fmt: skip
 
+samples = click.option("--samples", type=int, help="Votes from each model. [default: 1]")
+
 judging = group(
+    samples,
+    click.option("--decomposer", metavar="MODEL", help="Writes facts, or 'sentences'. [default: first model by name]"),
+    flag("--early-stop", "Skip votes that cannot change the verdict."),
     flag("--by-judge", "Also score each judge of the panel alone."),
     click.option(
         "--scoring", type=click.Choice(["vote", "weighted"]),

@@ -101,6 +101,7 @@ def run_summary(document: Document) -> str:
     if document.get("dry_run"):
         return _dry_run(document)
     lines = [figures(document["results"]), "", f"Signature: {document['signature']}"]
+    lines += [f"Rows in {name}: {count:,}" for name, count in document.get("files", {}).items()]
     return "\n".join(lines + [account(document)] * any(document["calls"].values()))
 
 

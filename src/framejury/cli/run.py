@@ -10,7 +10,7 @@ from framejury.cli import options, output
 @click.argument("protocol")
 @click.argument("data", nargs=-1)
 @options.folder
-@options.models
+@options.calls
 @options.judging
 @options.data
 def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:

@@ -49,6 +49,8 @@ def label(name: str, value: Any) -> str:
         value = int(value)
     if not (found := text(name, value).strip()):
         raise InputError(f"'{name}' is blank. Give a name or a number.")
+    if name != "system" and found.endswith(".0") and found[:-2].isdigit():  # pandas, once a column has had a gap
+        return found[:-2]
     return unguarded(found)
 
 

@@ -46,7 +46,7 @@ class _Loader:
     def __init__(self, needs: Needs, settings: DataSettings, memo: Memo) -> None:
         self.needs, self.settings, self.loaded = needs, settings, Loaded()
         self.media = Media(memo, settings.max_side, needs.judged)
-        self.visuals = Visuals(self.media, settings)
+        self.visuals = Visuals(self.media, settings, needs.timed)
         self.kinds: Mapping[str, Kind] = {**fields.KNOWN, **needs.fields} if needs.open else needs.fields
         self.images = [name for name, kind in self.kinds.items() if kind == "images"]
         self.required = [[name] for name in needs.fields if name not in needs.optional + needs.one_of]

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from framejury.data.delimited import column_key, unguarded
+from framejury.data.fields import label
 from framejury.data.tables import read_grid, read_table
 from framejury.schemas.errors import InputError
 
@@ -45,7 +46,10 @@ def read_ratings(source: Any) -> pd.DataFrame:
     frame = frame.reindex(columns=COLUMNS, fill_value="")
     for column in COLUMNS:
         codes, distinct = pd.factorize(frame[column], use_na_sentinel=False)
-        frame[column] = pd.Series([_text(cell) for cell in distinct], dtype=object).to_numpy()[codes]
+        texts = [_text(cell) for cell in distinct]
+        if column in ("id", "system", "group"):  # spelt as in the rows that they rate
+            texts = [text and label(column, text) for text in texts]
+        frame[column] = pd.Series(texts, dtype=object).to_numpy()[codes]
     for column in ("id", "rater"):
         if len(blank := frame.index[frame[column] == ""]):
             raise InputError(f"{name}, {_place(blank[0])}: '{column}' is empty. Fill it in, or remove the row.")

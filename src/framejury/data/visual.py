@@ -18,8 +18,8 @@ _VIDEOS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".t
 
 
 class Visuals:
-    def __init__(self, media: Media, settings: DataSettings) -> None:
-        self._media, self._settings = media, settings
+    def __init__(self, media: Media, settings: DataSettings, timed: bool) -> None:
+        self._media, self._settings, self._timed = media, settings, timed
         self._by_stem = cache(self._list_root)
 
     def frames(
@@ -54,7 +54,7 @@ class Visuals:
                 else fields.seconds(key, value)
                 for key, value in span.items()
             }
-            item |= span
+            item |= span | ({"duration": self._media.duration(paths[0])} if self._timed else {})
             whole = [self._media.native(paths[0], span, settings.native)] if settings.native else []
             if settings.native == "video":
                 return whole

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from framejury.judges import alignment, caption_matching, likert, mfactsum, prisma, progression, support
 from framejury.judges.lone_prompt import from_prompt
@@ -14,6 +14,7 @@ from framejury.prompts.prompt import Prompt
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Needs
+from framejury.schemas.manifest import Origin
 
 PROTOCOLS = {
     module.PROTOCOL.name: module.PROTOCOL
@@ -25,29 +26,32 @@ ProtocolRef = str | Path | Callable[..., Any]
 
 class Resolved(NamedTuple):
     protocol: Protocol
-    origin: Literal["shipped", "prompt", "function"]
+    origin: Origin
     prompts: dict[str, Prompt]  # by step
 
 
 def resolve(ref: ProtocolRef, pins: Mapping[str, str | Path]) -> Resolved:
     """A protocol's name, a prompt, or a user's async function; `pins` replaces the prompts of some steps."""
-    pinned = {step: find_checked(pin) for step, pin in pins.items()}
     if callable(ref):
-        return Resolved(from_function(ref), "function", pinned)
+        return Resolved(from_function(ref), "function", {step: find_checked(pin) for step, pin in pins.items()})
     if isinstance(ref, str) and ref in PROTOCOLS:
-        protocol = PROTOCOLS[ref]
-        found = Resolved(protocol, "shipped", {step: registry.find(step) for step in protocol.steps})
-    elif registry.is_path(ref) or any(path.name.startswith(f"{ref}.") for path in registry.files()):
+        return with_prompts(PROTOCOLS[ref], "shipped", pins)
+    if registry.is_path(ref) or any(path.name.startswith(f"{ref}.") for path in registry.files()):
         prompt = find_checked(ref)
-        found = Resolved(from_prompt(prompt), "prompt", {prompt.name: prompt})
-    else:
-        raise InputError(f"'{ref}' is neither a protocol nor a prompt file. {suggest(str(ref), PROTOCOLS)}")
-    for step, prompt in pinned.items():
-        if step not in found.prompts:
-            raise InputError(f"--prompt: '{found.protocol.name}' has no step '{step}'. {suggest(step, found.prompts)}")
-        _check_fits(prompt, found.prompts[step], step)
-        found.prompts[step] = prompt
-    return found
+        return with_prompts(from_prompt(prompt), "prompt", pins, {prompt.name: prompt})
+    raise InputError(f"'{ref}' is neither a protocol nor a prompt file. {suggest(str(ref), PROTOCOLS)}")
+
+
+def with_prompts(
+    protocol: Protocol, origin: Origin, pins: Mapping[str, str | Path], own: dict[str, Prompt] | None = None
+) -> Resolved:
+    prompts = own or {step: registry.find(step) for step in protocol.steps}
+    for step, pin in pins.items():
+        if step not in prompts:
+            raise InputError(f"--prompt: '{protocol.name}' has no step '{step}'. {suggest(step, prompts)}")
+        _check_fits(prompt := find_checked(pin), prompts[step], step)
+        prompts[step] = prompt
+    return Resolved(protocol, origin, prompts)
 
 
 def from_function(function: Callable[..., Any]) -> Protocol:
@@ -67,7 +71,7 @@ def _check_fits(prompt: Prompt, default: Prompt, step: str) -> None:
 
     def shape(one: Prompt) -> tuple[Any, ...]:
         answer = one.answer
-        options = (set(answer.options), answer.options_from, bool(answer.none_option))
+        options = (set(answer.options), answer.options_from, answer.count_from, bool(answer.none_option))
         return answer.type, *options, answer.min, answer.max, set(answer.dimensions), one.inputs
 
     if shape(prompt) != shape(default) or set(default.header.optional) - set(prompt.header.optional):

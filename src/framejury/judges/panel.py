@@ -1,6 +1,7 @@
 """What a protocol talks to. Caching, retries, voting and recording all happen beneath `ask`."""
 
 import asyncio
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -54,6 +55,7 @@ class Panel:
         self._rules, self._steps, self._voter, self._item = rules, steps, voter, item
         self._asked: list[Asked] = []
         self._failures: list[str] = []
+        self._outputs: list[tuple[str, dict[str, Any]]] = []
 
     async def ask(self, prompt: str | Path, subject: str = "", /, **inputs: Any) -> Verdict:
         """Put a prompt (a name, NAME.vN or a path) to the panel. `subject` labels the votes in the run folder.
@@ -82,3 +84,17 @@ class Panel:
         if verdict.status != "ok":
             self._failures.append(verdict.status)
         return verdict
+
+    # What follows is for the shipped pipelines, and is not public.
+
+    def _alone(self, model: Identity) -> "Panel":
+        """This panel with one model for both voting and writing. Its votes go to the same record."""
+        alone = copy.copy(self)
+        alone._rules = self._rules.model_copy(update={"judges": (model,), "decomposer": model})
+        return alone
+
+    def _render(self, step: str, **inputs: Any) -> Question:
+        return self._steps.find(step)[1].render(inputs)
+
+    def _emit(self, file: str, row: dict[str, Any]) -> None:
+        self._outputs.append((file, row))

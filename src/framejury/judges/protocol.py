@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from framejury.judges.panel import Panel
 from framejury.judges.vote import failure
-from framejury.schemas.item import Item, Needs
+from framejury.schemas.item import Needs
 from framejury.schemas.score import UNDEFINED, Metric, Score
 from framejury.schemas.verdict import Verdict
 
@@ -14,13 +14,16 @@ Scores = Mapping[str, Score | float | None]
 
 @dataclass(frozen=True)
 class Protocol:
-    judge: Callable[[Panel, Item], Awaitable[Scores]]
+    judge: Callable[..., Awaitable[Any]]  # (panel, item) -> Scores
     needs: Needs
     steps: tuple[str, ...]
     metrics: tuple[Metric, ...]  # the order of the table; a protocol may leave some out
     # Replay reruns `judge`, so a change to what it asks or computes needs a new version beside the old one.
     version: str = "v1"
     staged: bool = False  # later questions depend on earlier replies
+    together: bool = False  # `judge` takes the panels and items of all of an id's systems, and gives a list
+    files: tuple[str, ...] = ()  # a pipeline's outputs
+    options: str = ""  # a pipeline's own settings, for the signature
 
     @property
     def name(self) -> str:

@@ -56,7 +56,7 @@ class DryClient(Client):
 
 def stand_in(answer: Answer, subject: str) -> Value:
     if answer.type == "list":
-        return [f"{n}: {subject[:80]}" for n in range(_FACTS_PER_SENTENCE)]
+        return [f"{n}: {subject[:80]}" for n in range(answer.count or _FACTS_PER_SENTENCE)]
     if answer.type == "scale":
         return dict.fromkeys(answer.dimensions, answer.min) or answer.min
     if answer.type == "choice":

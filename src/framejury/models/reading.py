@@ -34,6 +34,8 @@ def read(reply: Reply, answer: Answer, weighted: bool) -> Reading:
     reading = parse(reply.text, answer)
     if reading.status != "ok":
         return reading
+    if isinstance(reading.value, list) and answer.count not in (None, len(reading.value)):
+        return Reading("unreadable", reason=f"the reply lists {len(reading.value)} entries, not {answer.count}")
     if answer.type == "bool" and reply.probabilities:
         return reading._replace(probability=reply.probabilities["answer"]["true"])
     return _weigh(reading, reply, answer) if weighted and answer.type == "scale" else reading

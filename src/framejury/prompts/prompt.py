@@ -36,6 +36,8 @@ class Header(BaseModel):
             raise ValueError(f"'optional' names '{min(unknown)}', which is not among the inputs")
         if self.answer.options_from and self.inputs.get(self.answer.options_from) != "texts":
             raise ValueError("'options_from' must name an input of type texts")
+        if self.answer.count_from and self.inputs.get(self.answer.count_from, "text") == "text":
+            raise ValueError("'count_from' must name an input of type texts or images")
         return self
 
 
@@ -52,9 +54,7 @@ class Prompt:
         self.sha256 = hashlib.sha256(source.encode()).hexdigest()
         parts = _PARTS.fullmatch(source)
         if not parts:
-            raise InputError(
-                f"{self.place}: no header. Begin with 'inputs' and 'answer' between two --- lines."
-            )
+            raise InputError(f"{self.place}: no header. Begin with 'inputs' and 'answer' between two --- lines.")
         self._header_line = source.count("\n", 0, parts.start("header"))
         self.body, self.body_line = parts["body"], source.count("\n", 0, parts.start("body"))
         self.header = self._read_header(parts["header"])
@@ -80,6 +80,8 @@ class Prompt:
         if answer.options_from:
             answer = answer.lettered(values[answer.options_from])
             values[answer.options_from or ""] = list(answer.texts)
+        if answer.count_from:
+            answer = answer.model_copy(update={"count": len(values[answer.count_from])})
         frames: list[Frame] = []
         for name, kind in self.inputs.items():
             if kind == "images":

@@ -21,7 +21,7 @@ def find(ref: str | Path) -> Prompt:
 
 def load(path: Path) -> Prompt:
     # Git on Windows rewrites line ends; that must not make another prompt of it.
-    return Prompt(path.name, read_text(path).replace("\r\n", "\n"), str(path))
+    return Prompt(path.name, read_text(path).replace("\r\n", "\n").replace("\r", "\n"), str(path))
 
 
 def files(folder: Path = SHIPPED) -> list[Path]:

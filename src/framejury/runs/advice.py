@@ -17,12 +17,23 @@ _FIXES = {
     "cut-off": "Raise --max-tokens: only these are asked again.",
     "unreadable": "--retry-failed buys further attempts.",
     "refused": "--retry-failed buys further attempts.",
-    "too-long": "Use a model with a longer context, or fewer --frames.",
+    "too-long": "Use a model with a longer context, or give it less.",
     "no-probabilities": "--scoring weighted needs a provider that returns logprobs and follows the schema.",
     "error": "The same command asks again for only these.",
 }
+# Rows can go unscored with no failed call to show for it.
+_ROW_FAULTS = {
+    "tie": "the panel was evenly split, which an odd number of votes makes rarer",
+    "unaligned": "the transcript has no times, and 'closed_captions' are absent or do not match it or the video",
+    "single-candidate": "curation needs two or more systems for each id",
+    "empty-plan": "the model planned no question",
+    "too-short": "there are fewer than two frames to compare",
+}
 FLAGS = {
     "partial": "rest on only some of their facts, frames or pairs, as the others got no verdict",
+    "no-silent-clip": "have no pause longer than --gap, so they were summarised from the dialogue alone",
+    "no-progress": "show no progress, so only their first frame is kept",
+    "incomplete": "were written with some texts of the level below missing",
     "empty-candidate": "have an empty candidate",
     "cut": "have a text that was cut to fit the model",
     "no-weight": "have no score, as every token of a text is in every reference and --idf gives it no weight",
@@ -61,12 +72,17 @@ def about_calls(ledger: Ledger, failed: Collection[Vote]) -> Iterator[str]:
 
 def about_figures(results: Sequence[Result], scores: Iterable[RowScore], floor: float) -> Iterator[str]:
     flagged: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+    unscored: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
     for row in scores:
+        if row.score.status in _ROW_FAULTS:
+            unscored[row.score.status].add((row.id, row.system))
         for flag in row.score.flags if row.rater is None else ():
             flagged[flag].add((row.id, row.system))
     for flag, rows in sorted(flagged.items()):
         yield f"{len(rows):,} rows {FLAGS.get(flag, f'are flagged {flag!r}')}. One is id '{min(rows)[0]}'."
     results = [result for result in results if result["rater"] is None]
+    for status, rows in sorted(unscored.items()):
+        yield f"{len(rows):,} rows have the status '{status}': {_ROW_FAULTS[status]}. One is id '{min(rows)[0]}'."
     if names := dict.fromkeys(r["metric"] for r in results if r["value"] is None and r["scored"]):
         yield f"Undefined, as the scored rows hold only one class of label: {', '.join(names)}."
     if 0 < (most := max((result["groups"] for result in results), default=0)) < FEW_GROUPS:

@@ -7,8 +7,11 @@ from framejury.cache.store import Cache
 from framejury.data.items import load_items
 from framejury.judges.catalog import ProtocolRef, resolve
 from framejury.metrics.catalog import ALIASES, FAMILIES
+from framejury.pipelines.catalog import PIPELINES, build
+from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.runs.records import is_frames
 from framejury.runs.result import Outcome
+from framejury.schemas.generate_settings import GenerateSettings
 from framejury.schemas.item import Needs
 from framejury.schemas.settings import DataSettings
 
@@ -57,4 +60,6 @@ def _needs(protocol: ProtocolRef) -> Needs:
         )
     if families or name == "score":
         return Needs(str(name), {"candidate": "text", "references": "texts"})
+    if name == "curate" or name in PIPELINES:
+        return (CURATE if name == "curate" else build(name, GenerateSettings())).needs
     return resolve(protocol, {}).protocol.needs

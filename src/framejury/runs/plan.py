@@ -50,12 +50,20 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
     images = any(is_frames(value) for item in items for value in item.values())
     models = settings.models or [_default(resolved, images, warnings)]
     seats, rules = _seat(resolved, models, settings)
+        if seat.local and seat.local.only_matches and resolved.origin == "shipped" and "frame-match" not in protocol.steps:
+            raise InputError(f"{seat.identity.name} can only match frames to captions. Use a model that answers questions.")
     if settings.native and (local := [name for name, seat in seats.items() if seat.local and seat.votes]):
         raise InputError(f"{local[0]} cannot take --native {settings.native}. Leave it out to send frames.")
     if "decompose" in resolved.prompts and rules.decomposer is None:
         warnings.append("Each sentence is taken as one fact. For single facts, give --decomposer a model that writes.")
     for seat in seats.values():
-        if images and resolved.origin != "function" and seat.votes and seat.local and not seat.local.sees_images:
+        if (
+            images
+            and resolved.origin in ("shipped", "prompt")
+            and seat.votes
+            and seat.local
+            and not seat.local.sees_images
+        ):
             raise InputError(f"{seat.identity.name} cannot see the frames. Use a vision model, or leave out -m.")
     warnings += advice.before(protocol.name, rules, items)
     for warning in warnings:
@@ -63,6 +71,7 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
     parts = signature.judge_parts(protocol, rules, resolved.prompts, items)
     manifest = new_manifest(protocol.name, parts, items, settings, origin=resolved.origin, rules=rules)
     manifest.settings["models"] = [_public(seat.model.model_dump(exclude_defaults=True)) for seat in seats.values()]
+    manifest.settings["decomposer"] = rules.decomposer and rules.decomposer.name
     manifest.versions["parser"] = reader_version()
     return Plan(resolved, settings, items, seats, rules, manifest, warnings)
 
@@ -136,6 +145,8 @@ def _seat(resolved: Resolved, models: list[Model], settings: Settings) -> tuple[
 
 
 def _needs_writer(resolved: Resolved, first: Seat) -> bool:
+    if resolved.origin == "pipeline":
+        return False  # each row names its own
     if first.local and "decompose" in resolved.protocol.steps:
         from framejury.models import local
 

@@ -17,7 +17,7 @@ Record = dict[str, Any]
 def item_record(item: Item, folder: Path) -> Record:
     """Frames become hashes, with paths relative to the run folder, which must be absolute."""
     return {
-        name: [{**one.spec(), "path": _relative(one.path, folder)} for one in value] if is_frames(value) else value
+        name: [{**one.spec(), "path": relative(one.path, folder)} for one in value] if is_frames(value) else value
         for name, value in item.items()
     }
 
@@ -77,7 +77,7 @@ def read_score(record: Record) -> RowScore:
 
 
 @lru_cache(maxsize=1024)
-def _relative(path: Path, folder: Path) -> str:
+def relative(path: Path, folder: Path) -> str:
     if path.absolute().drive != folder.drive:
         return path.absolute().as_posix()
     return Path(os.path.relpath(path.resolve(), folder)).as_posix()

@@ -15,10 +15,13 @@ from framejury.judges.panel import Steps
 from framejury.judges.protocol import Protocol
 from framejury.judges.rows import Judged, judge_rows
 from framejury.models.reading import read, reader_version
+from framejury.pipelines.catalog import build
+from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.prompts.prompt import Prompt
 from framejury.runs import records, signature
 from framejury.runs.api import blocking
 from framejury.runs.ledger import Ledger
+from framejury.runs.outputs import PATHS, output_record
 from framejury.runs.records import Record
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
@@ -26,6 +29,7 @@ from framejury.runs.summary import reported, summarise
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Call, Identity, Question, request
 from framejury.schemas.errors import InputError
+from framejury.schemas.generate_settings import OWN, GenerateSettings
 from framejury.schemas.hashing import digest
 from framejury.schemas.manifest import Rules
 from framejury.schemas.score import RowScore
@@ -144,11 +148,14 @@ class _Replay:
     def scores(self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt]) -> list[RowScore]:
         items = self.stored.items()
         scores: list[RowScore] = []
-        counted = 0
+        counted, home = 0, self.stored.path.resolve()
+        files: dict[str, list[Record]] = {name: [] for name in protocol.files}
 
         def done(row: Judged) -> None:
             nonlocal counted
             scores.extend(row.scores)
+            for name, output in row.outputs:
+                files[name].append(_placeless(output_record(output, home)))
             counted += sum(len(asked.votes) for asked in row.asked)
 
         blocking(judge_rows(protocol, items, rules, _StoredSteps(prompts), self, done, workers=1))
@@ -157,6 +164,8 @@ class _Replay:
         stored, ours = self.stored.records("scores.jsonl"), map(records.score_record, scores)
         self._compare_all("scores.jsonl, line", stored, ours, ("id", "system", "metric"))
         self.checked["scores"] = len(scores)
+        for name, rows in files.items():
+            self._compare_all(f"{name}, line", map(_placeless, self.stored.records(name)), rows, ("id",))
         parts = signature.judge_parts(protocol, rules, prompts, items) | signature.dropped_part(self.ledger.dropped)
         self._compare("manifest.json", {"signature": self.manifest.signature}, {"signature": signature.line(parts)})
         self.manifest.metrics = reported(protocol.metrics, scores)
@@ -180,6 +189,13 @@ class _Replay:
                 self.problems += [str(error)] * (str(error) not in self.problems)
 
     def _protocol(self, prompts: dict[str, Prompt]) -> Protocol | None:
+        if self.manifest.origin == "pipeline":
+            own = {
+                name: self.manifest.settings[name] for name in (*OWN, "fps", "frames") if name in self.manifest.settings
+            }
+            return (
+                CURATE if self.manifest.kind == "curate" else build(self.manifest.protocol, GenerateSettings.parse(own))
+            )
         if self.manifest.origin == "prompt":
             return from_prompt(next(iter(prompts.values())))
         if self.manifest.origin == "shipped" and self.manifest.protocol not in PROTOCOLS:
@@ -216,6 +232,11 @@ class _StoredSteps(Steps):
             if prompt.file_name == Path(ref).name:
                 return prompt
         raise Damaged(f"The protocol asks for the prompt '{ref}', which this run did not use.")
+
+
+def _placeless(row: Record) -> Record:
+    """Paths to media change when a folder is moved."""
+    return {name: value for name, value in row.items() if name not in PATHS}
 
 
 def _about(record: Record, names: Iterable[str]) -> str:

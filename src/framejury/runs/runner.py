@@ -14,7 +14,7 @@ from framejury.judges.panel import Steps
 from framejury.judges.rows import Judged, judge_rows
 from framejury.models.client import Client
 from framejury.models.dry_run import DryClient
-from framejury.runs import advice, records, signature
+from framejury.runs import advice, outputs, records, signature
 from framejury.runs.folder import Folder
 from framejury.runs.ledger import Ledger
 from framejury.runs.plan import Plan
@@ -36,6 +36,7 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
     settings, manifest = plan.settings, plan.manifest
     ledger, steps = Ledger(), Steps(plan.resolved.prompts)
     scores: list[RowScore] = []
+    written = dict.fromkeys(plan.resolved.protocol.files, 0)
     with Folder(out, manifest, settings.overwrite) as folder, Progress(len(plan.items), ledger, settings) as bar:
 
         def record(judge: str, call: Call, bought: bool) -> None:
@@ -47,7 +48,11 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
             folder.write_records("votes.jsonl", (r for asked in row.asked for r in records.vote_records(asked)))
             folder.write_records("scores.jsonl", map(records.score_record, row.scores))
             scores.extend(row.scores)
-            bar.advance(1)
+            for name, output in row.outputs:
+                outputs.save_images(output, home)
+                folder.write_records(name, [outputs.output_record(output, home)])
+                written[name] += 1
+            bar.advance(row.rows)
 
         def refill() -> None:
             """The folder's own replies were paid for, even if this cache has never seen them."""
@@ -58,7 +63,8 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
             refill()
         home = folder.path.resolve()
         folder.write_records("items.jsonl", (records.item_record(item, home) for item in plan.items))
-        folder.write("calls.jsonl", "")
+        for name in ("calls.jsonl", *written):
+            folder.write(name, "")
         client = Client(plan.seats, settings, cache, record, refill)
         try:
             await _judge(plan, steps, client, done)
@@ -83,6 +89,7 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
             "cost_usd": ledger.spent,
             "total_cost_usd": ledger.total,
             "calls": {"sent": ledger.sent, "cached": ledger.cached, "failed": len(client.failed)},
+            **({"files": written} if written else {}),
         }
         late = list(advice.about_calls(ledger, client.failed.values()))
         return conclude(folder, scores, plan.resolved.protocol.metrics, settings, account, plan.warnings, late)

@@ -48,7 +48,7 @@ def judge_parts(
     used = {prompt.ref: prompt.sha256 for _, prompt in sorted(prompts.items())}
     everyone = [*rules.judges, *filter(None, [rules.decomposer])]
     temperatures = [f"{judge.settings['temperature']:g}" for judge in everyone]
-    modes = {"option-probabilities" if judge.local else "generated" for judge in rules.judges}
+    modes = {judge.local["calibration"].rpartition(".")[0] if judge.local else "generated" for judge in rules.judges}
     options = ["shuffled"] * rules.shuffle + ["rotated"] * rules.rotations
     parts = {
         "protocol": f"{protocol.name}.{protocol.version}",
@@ -60,6 +60,7 @@ def judge_parts(
         "scoring": "+".join(sorted(modes)) + ",weighted" * (rules.scoring == "weighted"),
         "vote": "+".join(sorted({_rule(prompt) for prompt in prompts.values() if prompt.answer.closed})),
         "options": "+".join(options),
+        "settings": protocol.options,
         **data_parts(items, KNOWN if protocol.needs.open else protocol.needs.fields),
         **figure_parts(protocol.metrics, rules.seed),
     }

@@ -11,7 +11,11 @@ from framejury.schemas.errors import InputError
 
 Value = bool | int | float | str | list[str] | dict[str, int] | dict[str, float]
 
-_KEYS = {"choice": {"options", "options_from", "none_option"}, "scale": {"min", "max", "dimensions"}}
+_KEYS = {
+    "choice": {"options", "options_from", "none_option"},
+    "scale": {"min", "max", "dimensions"},
+    "list": {"count_from"},
+}
 
 
 class Answer(BaseModel):
@@ -26,7 +30,9 @@ class Answer(BaseModel):
     min: StrictInt = 0
     max: StrictInt = 0
     dimensions: tuple[str, ...] = ()
+    count_from: str | None = None  # a list must have one entry for each of this input's
     reason: bool = True
+    count: int | None = None  # set for each row, never by a header
     texts: tuple[str, ...] = ()  # what each letter stands for; set by `lettered`, never by a header
 
     @model_validator(mode="after")
@@ -64,6 +70,8 @@ class Answer(BaseModel):
         for name in ("options", "dimensions", "texts"):
             if values := getattr(self, name):
                 spec[name] = list(values)
+        if self.count is not None:
+            spec["count"] = self.count
         if self.none_option:
             spec["none_option"] = True
         return spec
@@ -89,6 +97,8 @@ def _response_model(answer: Answer) -> type[BaseModel]:
     kind: Any = {"bool": bool, "scale": point, "list": list[str], "text": str}.get(answer.type)
     if answer.type == "choice":
         kind = Literal[answer.options]
+    elif answer.count is not None:
+        kind = Annotated[kind, Field(min_length=answer.count, max_length=answer.count)]
     elif answer.dimensions:
         # Aliases, since a dimension's name need not be an identifier.
         points: dict[str, Any] = {f"d{n}": (point, Field(alias=d)) for n, d in enumerate(answer.dimensions)}

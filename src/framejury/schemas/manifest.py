@@ -9,6 +9,8 @@ from framejury.schemas.score import Metric
 
 RUN_FORMAT = 1
 
+Origin = Literal["shipped", "prompt", "function", "pipeline"]
+
 
 class Rules(BaseModel):
     """Who is asked, and how votes are counted. With the rows and the prompts, this fixes every request."""
@@ -32,7 +34,7 @@ class Manifest(BaseModel):
     status: Literal["running", "stopped", "complete"] = "running"
     identity: str  # equal for two commands that would write the same run
     protocol: str
-    origin: Literal["shipped", "prompt", "function"] = "shipped"
+    origin: Origin = "shipped"
     signature: str = ""
     signature_parts: dict[str, str] = {}
     metrics: list[Metric] = []

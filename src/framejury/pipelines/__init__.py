@@ -1,0 +1,1 @@
+"""The papers' pipelines: curating captions, and generating baselines."""

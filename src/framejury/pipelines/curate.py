@@ -1,0 +1,133 @@
+"""ProgressCaptioner's two-stage filter (Xue et al., CVPR 2025) over the K candidates for one set of frames."""
+
+from asyncio import gather
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from framejury.judges.caption_matching import PROTOCOL as MATCHING
+from framejury.judges.caption_matching import match
+from framejury.judges.panel import Panel
+from framejury.judges.protocol import Protocol, Scores, failed
+from framejury.pipelines import training
+from framejury.schemas.item import Item, Needs
+from framejury.schemas.score import Metric, Score
+from framejury.schemas.verdict import Verdict, Vote
+
+RATES = {"yield": "accepted", "rejection-rate": "rejected", "drop-rate": "dropped"}
+
+
+class Decision(NamedTuple):
+    outcome: str
+    why: str
+    status: str = "ok"  # anything else: it was dropped for want of a verdict, and not on its merits
+
+
+async def curate(panels: Sequence[Panel], items: Sequence[Item]) -> list[Scores]:
+    if len(items) < 2:
+        return _record(panels, items, [], [Decision("dropped", "a consensus needs two candidates", "single-candidate")])
+    changes = await gather(*map(_changes, panels, items))  # by candidate, then by pair of frames
+    votes = [[vote for verdict in pair for vote in verdict.votes] for pair in zip(*changes, strict=True)]
+    agreed = [_consensus(pair) for pair in votes]
+    keys = [0, *(n for n, change in enumerate(agreed, 1) if change == "different")]
+    if None in agreed:
+        pair = agreed.index(None)
+        decisions = [_dropped(f"no consensus on frames {pair + 1} and {pair + 2}", votes[pair])] * len(items)
+    elif len(agreed) == 1:
+        keys = [0, 1]
+        decisions = await gather(
+            *(_stage_one(p, i, own[0], agreed[0]) for p, i, own in zip(panels, items, changes, strict=True))
+        )
+    elif len(keys) < 2:
+        decisions = [Decision("dropped", "fewer than two key frames")] * len(items)
+    else:
+        decisions = await gather(*(_matched(p, i, keys, len(keys) / 2) for p, i in zip(panels, items, strict=True)))
+    return _record(panels, items, keys, decisions)
+
+
+async def _changes(panel: Panel, item: Item) -> list[Verdict]:
+    pairs = enumerate(pairwise(item.captions), 1)
+    return await gather(*(panel.ask("change", f"frames {n}-{n + 1}", earlier=a, later=b) for n, (a, b) in pairs))
+
+
+def _consensus(votes: Sequence[Vote]) -> str | None:
+    """Over half of the votes, once "uncertain" abstains. A failed vote still counts toward the whole."""
+    cast = Counter(vote.value for vote in votes if vote.value != "uncertain")
+    return next((value for value in ("same", "different") if cast[value] > cast.total() / 2), None)
+
+
+async def _stage_one(panel: Panel, item: Item, change: Verdict, agreed: str | None) -> Decision:
+    own = _consensus(change.votes)
+    if own is None:
+        return _dropped("the judges could not tell whether its captions differ", change.votes)
+    if own != agreed:
+        return Decision("rejected", f"its captions say '{own}', and the consensus is '{agreed}'")
+    if agreed == "same":
+        return Decision("accepted", "it agrees that nothing changes")
+    return await _matched(panel, item, [0, 1], tolerated=0)
+
+
+async def _matched(panel: Panel, item: Item, keys: list[int], tolerated: float) -> Decision:
+    """No error is accepted, more than `tolerated` are rejected, and what lies between is dropped."""
+    shown = Item({**item, "frames": [item.frames[n] for n in keys], "captions": [item.captions[n] for n in keys]})
+    picks = await gather(*(match(panel, shown, n) for n in range(len(keys))))
+    lost = [pick for pick in picks if pick.status not in ("ok", "tie")]
+    errors = sum(pick.value != n for n, pick in enumerate(picks)) - len(lost)
+    why = f"{errors} of {len(keys)} frames were matched wrongly"
+    if errors > tolerated:
+        return Decision("rejected", why)
+    if lost:
+        return Decision("dropped", f"{why}, and {len(lost)} got no verdict", failed(lost).status)
+    return Decision("dropped" if errors else "accepted", why)
+
+
+def _dropped(why: str, votes: Sequence[Vote]) -> Decision:
+    lost = failed([Score(None, vote.status) for vote in votes])
+    return Decision("dropped", why, "ok" if lost.status == "undefined" else lost.status)
+
+
+def _record(
+    panels: Sequence[Panel], items: Sequence[Item], keys: list[int], decisions: Sequence[Decision]
+) -> list[Scores]:
+    panel, first = panels[0], items[0]
+    kept: dict[str, list[tuple[str, list[str]]]] = {"accepted": [], "rejected": [], "dropped": []}
+    for item, (outcome, why, status) in zip(items, decisions, strict=True):
+        row = {"id": item.id, "system": item.system, "decision": outcome, "why": why, "status": status}
+        panel._emit("decisions.jsonl", row | {"stage": 1 if len(item.frames) == 2 else 2, "key_frames": keys})
+        kept[outcome].append((item.system, [item.captions[n] for n in keys]))
+    if kept["accepted"]:
+        question = panel._render("caption-frames", frames=[first.frames[n] for n in keys], action=first.get("action"))
+        for system, captions in kept["accepted"]:
+            panel._emit("sft.jsonl", {"id": first.id, "system": system, **training.supervised(question, captions)})
+        for (winner, chosen), (loser, rejected) in product(kept["accepted"], kept["rejected"]):
+            names = {"id": first.id, "chosen_system": winner, "rejected_system": loser}
+            panel._emit("dpo.jsonl", names | training.preference(question, chosen, rejected))
+    return [
+        {
+            name: Score(float(d.outcome == wanted)) if d.status == "ok" else Score(None, d.status)
+            for name, wanted in RATES.items()
+        }
+        for d in decisions
+    ]
+
+
+PROTOCOL = Protocol(
+    curate,
+    Needs(
+        "curate",
+        {"captions": "texts", "frames": "images", "action": "text"},
+        optional=("action",),
+        frame_for_each="captions",
+        check=MATCHING.needs.check,
+    ),
+    steps=("change", "frame-match", "caption-frames"),
+    metrics=(
+        Metric(name="yield"),
+        Metric(name="rejection-rate", better="lower"),
+        Metric(name="drop-rate", better="neither"),
+    ),
+    staged=True,
+    together=True,
+    files=("decisions.jsonl", "sft.jsonl", "dpo.jsonl"),
+)

@@ -1,0 +1,82 @@
+"""`curate` and `generate`: pipelines, run on the same panel, cache and folder as a judge."""
+
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.judges.catalog import with_prompts
+from framejury.judges.protocol import Protocol
+from framejury.pipelines import catalog
+from framejury.pipelines.curate import PROTOCOL as CURATE
+from framejury.runs.api import blocking, carry_out
+from framejury.runs.plan import Expand, by_id, plan
+from framejury.runs.result import Run
+from framejury.schemas.errors import InputError
+from framejury.schemas.generate_settings import GenerateSettings
+from framejury.schemas.item import Item
+from framejury.schemas.settings import Model, Settings
+
+_OF_JUDGES = ("early_stop", "by_judge")
+
+
+def curate(data: Any, *, out: str | Path | None = None, **given: Any) -> Run:
+    """Filter the captions of several systems for the same frames. Takes the settings of `run`.
+
+    The folder gains decisions.jsonl, sft.jsonl and dpo.jsonl, and the figures are each system's yield.
+    """
+
+    def same_frames(items: list[Item], _seed: int) -> list[Item]:
+        for id_, rivals in groupby(by_id(items), lambda item: item.id):
+            if len({tuple(item.frames) for item in rivals}) > 1:
+                raise InputError(
+                    f"The systems of id '{id_}' have different frames. Candidates must caption the same ones."
+                )
+        return items
+
+    return _produce(CURATE, data, out, Settings.parse(given), same_frames)
+
+
+def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer: Any = None, **given: Any) -> Run:
+    """Write captions or summaries with each of `models`. The rows are in the folder's generated.jsonl.
+
+    `writer` is a model for the steps that show no frames. The other settings are the options of the command line.
+    """
+    settings = GenerateSettings.parse(given | {"decomposer": writer})
+    if settings.samples > 1:
+        raise InputError("generate writes once with each model. For more candidates, add models.")
+    if settings.inputs and "audio" in settings.inputs and not settings.native:
+        settings = settings.model_copy(update={"native": "audio"})
+    if not settings.models:
+        settings = _with_default_models(pipeline, settings)
+    names = ["@".join(filter(None, [model.name, model.label])) for model in settings.models]
+
+    def system(name: str) -> str:
+        return name if pipeline == "frame-captions" else pipeline + f":{name}" * (len(names) > 1)
+
+    def for_each_model(items: list[Item], _seed: int) -> list[Item]:
+        videos = {item.id: item for item in items}.values()  # the systems of a file of predictions share one
+        return [Item({**item, "system": system(name), "model": name}) for item in videos for name in names]
+
+    return _produce(catalog.build(pipeline, settings), data, out, settings, for_each_model)
+
+
+def _with_default_models(pipeline: str, settings: GenerateSettings) -> GenerateSettings:
+    from framejury.models import local
+
+    looks = settings.uses("video") or pipeline == "recursive"
+    update: dict[str, Any] = {"models": [Model(name=local.VISION_DEFAULT if looks else local.WRITER_DEFAULT)]}
+    if looks and pipeline in ("keyframes", "silver-plan", "screenplay", "recursive"):
+        update["decomposer"] = settings.decomposer or Model(name=local.WRITER_DEFAULT)
+    if pipeline in ("frame-captions", "keyframes") and "by" not in settings.model_fields_set:
+        update["by"] = "frame"  # the small default cannot keep several frames apart
+    return settings.model_copy(update=update)
+
+
+def _produce(protocol: Protocol, data: Any, out: str | Path | None, settings: Settings, expand: Expand) -> Run:
+    if used := [name for name in _OF_JUDGES if getattr(settings, name)]:
+        raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
+    with Cache(settings.cache) as cache:
+        planned = plan(with_prompts(protocol, "pipeline", settings.prompts), data, settings, cache, expand)
+    planned.manifest.kind = "curate" if protocol is CURATE else "generate"
+    return blocking(carry_out(planned, cache, out))
