@@ -50,8 +50,6 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
     images = any(is_frames(value) for item in items for value in item.values())
     models = settings.models or [_default(resolved, images, warnings)]
     seats, rules = _seat(resolved, models, settings)
-        if seat.local and seat.local.only_matches and resolved.origin == "shipped" and "frame-match" not in protocol.steps:
-            raise InputError(f"{seat.identity.name} can only match frames to captions. Use a model that answers questions.")
     if settings.native and (local := [name for name, seat in seats.items() if seat.local and seat.votes]):
         raise InputError(f"{local[0]} cannot take --native {settings.native}. Leave it out to send frames.")
     if "decompose" in resolved.prompts and rules.decomposer is None:
@@ -65,6 +63,15 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
             and not seat.local.sees_images
         ):
             raise InputError(f"{seat.identity.name} cannot see the frames. Use a vision model, or leave out -m.")
+        if (
+            seat.local
+            and seat.local.only_matches
+            and resolved.origin == "shipped"
+            and "frame-match" not in protocol.steps
+        ):
+            raise InputError(
+                f"{seat.identity.name} can only match frames to captions. Use a model that answers questions."
+            )
     warnings += advice.before(protocol.name, rules, items)
     for warning in warnings:
         log.warning(warning)
