@@ -24,17 +24,17 @@ def meteor_stats(
     The first call indexes the paraphrase table into `cache_folder`.
     """
     function_words = wordnet.function_words()  # before Numba is imported: this reports a missing extra
-    from framejury.metrics.overlap.meteor import paraphrases
     from framejury.metrics.overlap.meteor.aligner import align
     from framejury.metrics.overlap.meteor.corpus import Corpus
     from framejury.metrics.overlap.meteor.normalise import normalise
+    from framejury.metrics.overlap.meteor.paraphrases import Table
     from framejury.metrics.overlap.meteor.stemmer import stem
 
     if not candidates:
         return np.zeros((0, 6))
     corpus = Corpus(candidates, references, normalise)
     weights = np.array([1 - DELTA if word in function_words else DELTA for word in corpus.vocabulary])[corpus.words]
-    totals = align(corpus.graph(stem, paraphrases.load(cache_folder)), corpus.pairs, weights, False)
+    totals = align(corpus.graph(stem, Table(cache_folder)), corpus.pairs, weights, False)
     in_candidate, in_reference, chunks, matched = totals.T
     chunks[(chunks == 1) & (matched == np.diff(corpus.starts)[corpus.pairs].sum(axis=1))] = 0
     lengths = np.diff(np.cumsum(np.append(0, weights))[corpus.starts])[corpus.pairs]

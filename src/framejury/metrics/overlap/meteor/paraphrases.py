@@ -26,40 +26,45 @@ _BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-
 _SPACE, _NEWLINE = 32, 10
 
 
-class Table(NamedTuple):
+class _Index(NamedTuple):
     hashes: NDArray[np.uint64]  # by slot; 0 where it is free
     spans: NDArray[np.int32]  # by slot, where its paraphrases start and stop in `targets`
     targets: NDArray[np.int32]  # slots, in the table's order
 
-    def entries(self, sources: NDArray[np.bool_], targets: NDArray[np.bool_]) -> tuple[NDArray[np.int64], ...]:
-        """The entries from one set of slots to another, as their sources, targets and places in the table."""
-        slots = np.flatnonzero(sources)
-        starts, stops = self.spans[slots].T
-        sizes = stops - starts
-        ends = np.cumsum(sizes)
-        places = np.arange(sizes.sum()) + np.repeat(stops - ends, sizes)
-        kept = np.flatnonzero(targets[self.targets[places]])
-        return slots[np.searchsorted(ends, kept, "right")], self.targets[places[kept]].astype(np.int64), places[kept]
+
+class Table:
+    """The index in `cache_folder`, which is built if it is missing or cut short."""
+
+    def __init__(self, cache_folder: Path) -> None:
+        self._path = cache_folder / "meteor-paraphrases-1.int32"
+        if not self._path.is_file() or self._path.stat().st_size != 4 * _CELLS:
+            _save(_build(tables_folder() / "data" / "paraphrase-en.gz"), self._path)
 
     def phrases(self, texts: list[str], words: int) -> NDArray[np.int32]:
         """For each word of all the texts, the slots of the phrases of 1 to 7 words that start there, or -1."""
         lines = "".join(text + "\n" for text in texts if text).encode(errors="surrogatepass")
         slots = np.full((words, LONGEST), -1, np.int32)
-        _look_up(np.frombuffer(lines, np.uint8), self.hashes, slots)
+        _look_up(np.frombuffer(lines, np.uint8), self._map().hashes, slots)
         return slots
 
+    def entries(self, sources: NDArray[np.bool_], targets: NDArray[np.bool_]) -> tuple[NDArray[np.int64], ...]:
+        """The entries from one set of slots to another, as their sources, targets and places in the table."""
+        slots = np.flatnonzero(sources)
+        starts, stops = self._map().spans[slots].T
+        sizes = stops - starts
+        ends = np.cumsum(sizes)
+        places = np.arange(sizes.sum()) + np.repeat(stops - ends, sizes)
+        reached = self._map().targets[places]
+        kept = np.flatnonzero(targets[reached])
+        return slots[np.searchsorted(ends, kept, "right")], reached[kept].astype(np.int64), places[kept]
 
-def load(cache_folder: Path) -> Table:
-    """The index in `cache_folder`, which is built if it is missing or cut short."""
-    path = cache_folder / "meteor-paraphrases-1.int32"
-    if not path.is_file() or path.stat().st_size != 4 * _CELLS:
-        _save(_build(tables_folder() / "data" / "paraphrase-en.gz"), path)
-    # Copy-on-write, so that Numba sees the same array types as when it built the index.
-    return _view(np.asarray(np.memmap(path, np.int32, mode="c")))
+    def _map(self) -> _Index:
+        """Mapped anew for each use, so that the pages read do not stay in this process's memory."""
+        return _view(np.asarray(np.memmap(self._path, np.int32, mode="r")))
 
 
-def _view(cells: NDArray[np.int32]) -> Table:
-    return Table(cells[: 2 * SLOTS].view(np.uint64), cells[2 * SLOTS : 4 * SLOTS].reshape(-1, 2), cells[4 * SLOTS :])
+def _view(cells: NDArray[np.int32]) -> _Index:
+    return _Index(cells[: 2 * SLOTS].view(np.uint64), cells[2 * SLOTS : 4 * SLOTS].reshape(-1, 2), cells[4 * SLOTS :])
 
 
 def _build(source: Path) -> NDArray[np.int32]:
