@@ -1,0 +1,101 @@
+"""One .tex file that compiles alone, and that a paper can \\input whole or part by part."""
+
+import logging
+import re
+from collections.abc import Iterator
+
+from framejury.prompts.prompt import Prompt
+from framejury.reports.paper.escape import OTHER, text, typed
+from framejury.reports.paper.methods import Methods
+from framejury.reports.paper.tables import Cell, Table
+
+_HEAD = r"""% Written by framejury. It needs \usepackage{booktabs}; with graphicx, a wide table shrinks to fit.
+% \input{FILE} sets everything. For one part (table, methods or prompts) where it belongs:
+%   \def\framejurypart{table}\input{FILE}
+\def\framejuryend{\let\framejurypart\undefined}%
+\ifdefined\section\else % compiled alone
+  \documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\def\framejuryend{\end{document}}%
+\fi
+\providecommand{\framejurychar}[2]{[U+#1]}%
+\def\framejurywants#1{\def\framejurythis{#1}\ifdefined\framejurypart\else\let\framejurythis\undefined\fi}%
+"""
+_FIT = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
+    r"\makebox[\linewidth]{\usebox0}"
+)
+_TYPED = r"{\ttfamily\footnotesize\raggedright\frenchspacing\parskip=0pt"
+_NARROW = 3  # metrics that fit one column of a two-column paper
+
+
+def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt], name: str) -> str:
+    label = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "results")
+    parts = {
+        "table": [line for n, table in enumerate(tables, 1) for line in _table(table, label + f"-{n}" * (n > 1))],
+        "methods": [line for paragraph in methods for line in _methods(paragraph)],
+        "prompts": [r"\section*{Prompts}"] * bool(prompts) + [line for prompt in prompts for line in _prompt(prompt)],
+    }
+    body = "".join(
+        "\n".join([rf"\framejurywants{{{part}}}\ifx\framejurypart\framejurythis", *lines, "\\fi\n"])
+        for part, lines in parts.items()
+    )
+    if lacking := list(dict.fromkeys(re.findall(re.escape(OTHER) + r"\{(\w+)\}", body))):
+        logging.getLogger("framejury").warning(
+            f"LaTeX's base fonts lack {len(lacking):,} of the characters, which print as their codes, such as "
+            f"[U+{lacking[0]}]. If your paper's fonts have them, put \\newcommand{{{OTHER}}}[2]{{#2}} in its preamble."
+        )
+    return f"{_HEAD}{body}\\framejuryend\n"
+
+
+def _table(table: Table, label: str) -> Iterator[str]:
+    kind = "table*" if len(table.heads) > _NARROW else "table"
+    yield rf"\begin{{{kind}}}[tp]"
+    yield r"\centering\small"
+    yield rf"\sbox0{{\begin{{tabular}}{{l{'c' * len(table.heads)}}}"
+    yield r"\toprule"
+    yield _row("System", [text(head) for head in table.heads])
+    yield r"\midrule"
+    for number, (system, cells) in enumerate(table.rows.items()):
+        if number:
+            yield r"\addlinespace[2pt]"
+        yield _row(text(system), [_value(cell) for cell in cells])
+        for notes in ([cell.interval for cell in cells], [cell.coverage for cell in cells]):
+            if any(notes):
+                yield r"\noalign{\vskip-2pt}" + _row(
+                    "", [note and rf"{{\scriptsize {_signed(note)}}}" for note in notes]
+                )
+    yield r"\bottomrule"
+    yield r"\end{tabular}}%"
+    yield _FIT
+    yield rf"\caption{{{text(table.caption)}}}"
+    yield rf"\label{{{label}}}"
+    yield rf"\end{{{kind}}}"
+
+
+def _row(first: str, cells: list[str]) -> str:
+    return " & ".join([first, *cells]) + r" \\"
+
+
+def _value(cell: Cell) -> str:
+    value = _signed(cell.value) or "--"
+    return (rf"\textbf{{{value}}}" if cell.best else value) + r"\rlap{$^\dagger$}" * cell.marked
+
+
+def _signed(figures: str) -> str:
+    return figures.replace("-", "$-$")
+
+
+def _methods(paragraph: Methods) -> Iterator[str]:
+    # Models' names are long words, which would otherwise stick out of a narrow column.
+    body = text(paragraph.text).replace("/", r"/\allowbreak{}")
+    yield rf"{{\sloppy {body} The signature is:\par}}"
+    yield rf"\smallskip{_TYPED} {typed(paragraph.signature)}\par}}\smallskip"
+
+
+def _prompt(prompt: Prompt) -> Iterator[str]:
+    """Not in a verbatim environment: a prompt could end one, and its long lines would not wrap."""
+    yield rf"\subsection*{{{text(prompt.ref)}}}"
+    yield _TYPED
+    yield rf"SHA-256: {typed(prompt.sha256)}\par\nopagebreak\smallskip"
+    for line in prompt.source.rstrip("\n").split("\n"):
+        yield rf"\hangindent=1em\mbox{{}}{typed(line)}\par"
+    yield "}"

@@ -1,0 +1,111 @@
+"""What a table says, whatever its markup: the figures as printed, the best, the significant, and the caption."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+from framejury.reports.paper.columns import Column, systems
+from framejury.reports.paper.methods import listed
+from framejury.runs.differences import SIGNIFICANT, Rows, difference, scored, with_holm
+from framejury.schemas.errors import InputError, suggest
+
+MARK = "†"
+_ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
+_COLUMNS, _ROWS = 6, 14  # more would not fit a page
+_SEED = 0  # that of `compare`, so that the marks are its findings
+
+
+class Cell(NamedTuple):
+    value: str = ""  # empty where there is no figure
+    interval: str = ""
+    coverage: str = ""
+    best: bool = False
+    marked: bool = False
+
+
+class Table(NamedTuple):
+    heads: list[str]
+    rows: dict[str, list[Cell]]  # by system
+    caption: str
+
+
+def tables(columns: list[Column], baseline: str | None) -> list[Table]:
+    names = systems(columns)
+    if baseline is not None:
+        if baseline not in names:
+            raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, names)}")
+        names.sort(key=lambda name: name != baseline)
+    compared = {id(column.runs): column.runs for column in columns if len(column.results) > 1}
+    rows = {key: scored(runs.scores) for key, runs in compared.items()}
+    cells = [_cells(column, rows.get(id(column.runs), {}).get(column.metric.name, {}), baseline) for column in columns]
+    found = []
+    for across in _parts(len(columns), _COLUMNS):
+        present = [name for name in names if any(name in own for own in cells[across])]
+        for down in _parts(len(present), _ROWS):
+            body = {name: [own.get(name, Cell()) for own in cells[across]] for name in present[down]}
+            heads = [column.title + _ARROWS[column.metric.better] for column in columns[across]]
+            caption = _caption(columns[across], [cell for row in body.values() for cell in row], baseline)
+            found.append(Table(heads, body, " ".join(caption)))
+    return found
+
+
+def _parts(count: int, most: int) -> list[slice]:
+    """The fewest slices of about equal length."""
+    parts = -(-count // most)
+    return [slice(count * n // parts, count * (n + 1) // parts) for n in range(parts)]
+
+
+def _cells(column: Column, rows: Mapping[str, Rows], baseline: str | None) -> dict[str, Cell]:
+    values = {name: column.printed(r["value"]) for name, r in column.results.items() if r["value"] is not None}
+    best = []
+    if column.metric.better != "neither" and len(values) > 1:
+        # Figures that print alike are bold alike.
+        top = (max if column.metric.better == "higher" else min)(values.values(), key=float)
+        best = [name for name, value in values.items() if value == top]
+    against = best if baseline is None else [baseline] * (baseline in values)
+    apart = _apart(column, rows, baseline) if against else set()
+    return {
+        name: Cell(
+            values.get(name, ""),
+            "" if r["ci_low"] is None else f"[{column.printed(r['ci_low'])}, {column.printed(r['ci_high'])}]",
+            column.coverage(name),
+            name in best,
+            bool(against) and all(frozenset((name, other)) in apart for other in against),
+        )
+        for name, r in column.results.items()
+    }
+
+
+def _apart(column: Column, rows: Mapping[str, Rows], baseline: str | None) -> set[frozenset[str]]:
+    """The best was chosen by looking, so with no baseline the correction is over every pair."""
+    pairs = [pair for pair in combinations(column.results, 2) if baseline is None or baseline in pair]
+    tests = with_holm([difference(rows[a], rows[b], column.metric, _SEED) for a, b in pairs])
+    corrected = zip(pairs, (test["p_holm"] for test in tests), strict=True)
+    return {frozenset(pair) for pair, p in corrected if p is not None and p < SIGNIFICANT}
+
+
+def _caption(columns: list[Column], cells: list[Cell], baseline: str | None) -> Iterator[str]:
+    intervals = any(cell.interval for cell in cells)
+    yield "Results" + ", with 95% bootstrap intervals in brackets" * intervals + "."
+    if scaled := [column.title for column in columns if column.factor > 1]:
+        yield f"Values{f' of {listed(scaled)}' * (len(scaled) < len(columns))} are multiplied by 100."
+    ways = [way for way in ("higher", "lower") if any(column.metric.better == way for column in columns)]
+    if ways:
+        yield "; ".join(f"{_ARROWS[way].strip()} means {way} is better" for way in ways) + "."
+    if bold := any(cell.best for cell in cells):
+        yield "The best in each column is in bold."
+    untested = [column.title for column in columns if baseline not in column.results]
+    if (baseline is None and bold) or (baseline is not None and len(untested) < len(columns)):
+        other, family = ("the best", "all pairs of systems") if baseline is None else (baseline, "the other systems")
+        yield (
+            f"{MARK} marks a significant difference from {other} (p < {SIGNIFICANT}; paired permutation test on the "
+            f"rows scored for both, Holm-corrected over {family} for each metric)."
+        )
+        if not any(cell.marked for cell in cells):
+            yield "No figure here has that mark."
+    if baseline is not None and untested:
+        yield f"Not tested, as {baseline} has no score under the same settings: {listed(untested)}."
+    if any(cell.coverage for cell in cells):
+        yield "A fraction gives the rows scored out of the system's rows; the rest failed or have no defined score."
+    if not all(cell.value for cell in cells):
+        yield "A dash means that there is no figure."

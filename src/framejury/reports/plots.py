@@ -1,0 +1,86 @@
+"""Each metric's figures and intervals, as a PDF or SVG for a paper."""
+
+import logging
+import warnings
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+from framejury.reports.paper.columns import Column, alike, columns, systems
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import missing_extra
+
+_ACROSS = 3
+_INK = "#0072b2"
+_STYLE: Any = {
+    "font.size": 8,
+    "text.parse_math": False,  # a name may hold $
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "framejury",  # with no date either, the same runs give the same bytes
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+}
+
+
+def write(runs: list[StoredRun], out: Path) -> None:
+    """One panel for each metric, with a row for each system. The ending of `out` gives the format."""
+    try:
+        from matplotlib import style
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise missing_extra("A plot", "plots") from None
+    found = columns(alike(runs))
+    names = systems(found)
+    labels = [_label(name, 28) for name in names]
+    down = -(-len(found) // _ACROSS)
+    across = -(-len(found) // down)
+    row = 0.12 + 0.12 * max(label.count("\n") + 1 for label in labels)
+    size = (min(1.3 + 2 * across, 7), 0.2 + down * (0.85 + row * len(names)))
+    form = out.suffix.lower()[1:]
+    with style.context(["default", _STYLE]), warnings.catch_warnings(record=True, action="always") as caught:
+        figure = Figure(figsize=size, layout="constrained")
+        panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
+        for axes, column in zip(panels, found, strict=False):
+            _panel(axes, column, names)
+        for axes in panels[len(found) :]:
+            axes.remove()
+        panels[0].set_yticks(range(len(names)), labels)
+        panels[0].set_ylim(len(names) - 0.4, -0.6)
+        partial = any(column.coverage(system) for column in found for system in column.results)
+        figure.supxlabel("Lines are 95% intervals." + " Fractions are rows scored." * partial, size=7, color="0.35")
+        figure.savefig(out, format=form, metadata={"CreationDate" if form == "pdf" else "Date": None})
+    if form == "pdf" and any("missing from" in str(warning.message) for warning in caught):
+        logging.getLogger("framejury").warning(
+            "The plot's font lacks some characters of the names, which show as boxes. An .svg keeps them as text."
+        )
+
+
+def _panel(axes: Any, column: Column, names: list[str]) -> None:
+    for at, name in enumerate(names):
+        result = column.results.get(name, {})
+        if result.get("value") is None:
+            axes.text(0.5, at, "no figure", transform=axes.get_yaxis_transform(), ha="center", va="center", c="0.45")
+        else:
+            if result["ci_low"] is not None:
+                ends = [result[end] * column.factor for end in ("ci_low", "ci_high")]
+                axes.plot(ends, [at, at], color=_INK, linewidth=1.2, marker="|", markersize=4)
+            axes.plot(result["value"] * column.factor, at, "o", color=_INK, markersize=4.5)
+        if result and (coverage := column.coverage(name)):
+            axes.text(1.02, at, coverage, transform=axes.get_yaxis_transform(), va="center", size=6.5, c="0.35")
+    notes = ["× 100"] * (column.factor > 1) + [f"{column.metric.better} is better"] * (
+        column.metric.better != "neither"
+    )
+    axes.set_title(_label(column.title, 26), size=9)
+    axes.set_xlabel(", ".join(notes), size=7, color="0.35")
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=4)
+    axes.ticklabel_format(axis="x", useOffset=False)
+    axes.grid(axis="x", color="0.9", linewidth=0.6)
+    axes.margins(x=0.08)
+
+
+def _label(name: str, width: int) -> str:
+    """A control character would make the SVG unreadable."""
+    return fill("".join(letter if letter.isprintable() else " " for letter in name), width)
