@@ -1,0 +1,160 @@
+"""What people are asked, and the ratings that their answers become."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from framejury.prompts import registry
+from framejury.prompts.prompt import Prompt
+from framejury.schemas.errors import InputError
+from framejury.schemas.item import Item
+
+Value = bool | int | str
+Ratings = dict[tuple[str, str], Value]  # by system and metric
+Answers = dict[int, int]  # the option chosen, by question
+Items = Sequence[Item]  # of one page, in the order shown
+
+_ANCHORS = "1 fails the criterion, 2 barely meets it, 3 meets it adequately, 4 meets it well, 5 meets it fully."
+
+
+class Option(NamedTuple):
+    label: str
+    key: str  # on the keyboard; empty if there is none
+    value: Value
+
+
+class Question(NamedTuple):
+    label: str
+    options: list[Option]
+    card: int | None = None  # the text that it stands under; None for one about the whole page
+    cell: tuple[str, str] = ("", "")  # the system and metric that it rates, which stay on the server
+
+
+class Form:
+    """By default each question gives one rating."""
+
+    name: str
+    title: str
+    guidelines: Sequence[str] = ()
+    identity: str  # changes whenever the meaning of an answer does
+
+    def questions(self, items: Items) -> list[Question]:
+        raise NotImplementedError
+
+    def cells(self, items: Items) -> dict[tuple[str, str], list[Value]]:
+        """The ratings that a finished page has, and the values that each can take."""
+        return {question.cell: [option.value for option in question.options] for question in self.questions(items)}
+
+    def ratings(self, items: Items, answers: Answers) -> Ratings:
+        questions = self.questions(items)
+        return {questions[at].cell: questions[at].options[option].value for at, option in answers.items()}
+
+    def answers(self, items: Items, saved: Mapping[tuple[str, str], Value]) -> Answers:
+        return {
+            at: [option.value for option in question.options].index(saved[question.cell])
+            for at, question in enumerate(self.questions(items))
+            if question.cell in saved
+        }
+
+
+class Likert(Form):
+    name, title, identity = "likert", "Grade each text", "likert.v1"
+
+    def __init__(self) -> None:
+        # People read the criteria in the words that the judge gets.
+        criteria = dict(re.findall(r"^- (\w+): (.*)$", registry.find(self.identity).body, re.MULTILINE))
+        self._criteria = list(criteria)
+        self.guidelines = [
+            "Judge each criterion on its own, against the video and not against what you know of the subject.",
+            *(f"{name.capitalize()}: {meaning}" for name, meaning in criteria.items()),
+            f"The scale: {_ANCHORS}",
+            "Where there are several texts, then rank them overall. 1 is the best, and equal texts may share a rank.",
+        ]
+
+    def questions(self, items: Items) -> list[Question]:
+        grades = [
+            Question(name.capitalize(), _scale(1, 5), at, (item.system, name))
+            for at, item in enumerate(items)
+            for name in self._criteria
+        ]
+        ranks = [
+            Question(f"Overall rank of {letter(at)} (1 is best)", _scale(1, len(items)), None, (item.system, "rank"))
+            for at, item in enumerate(items)
+        ]
+        return grades + ranks * (len(items) > 1)
+
+
+class Pick(Form):
+    """Two questions give one rating for each system, so they are saved together."""
+
+    name, title, identity = "pick", "Pick the best and the second best", "pick.v1"
+    guidelines = (
+        "Pick the text that describes what is shown most accurately, and then the next best.",
+        "Choose None if no text, or no other text, is acceptable. Length and style earn nothing by themselves.",
+    )
+
+    def questions(self, items: Items) -> list[Question]:
+        options = [Option(letter(at), letter(at) * (at < 26), at) for at in range(len(items))]
+        return [Question(label, [*options, Option("None", "0", -1)]) for label in ("Best", "Second best")]
+
+    def cells(self, items: Items) -> dict[tuple[str, str], list[Value]]:
+        return {(item.system, "pick"): ["best", "second", "other"] for item in items}
+
+    def ratings(self, items: Items, answers: Answers) -> Ratings:
+        none = len(items)
+        best, second = answers.get(0), answers.get(1)
+        if best is None or second is None or max(best, second) > none or (second != none and best in (second, none)):
+            raise InputError("Give both the best and a different second best, or None.")
+        places = {best: "best", second: "second"}
+        return {(item.system, "pick"): places.get(at, "other") for at, item in enumerate(items)}
+
+    def answers(self, items: Items, saved: Mapping[tuple[str, str], Value]) -> Answers:
+        places = {saved.get((item.system, "pick")): at for at, item in enumerate(items)}
+        return {} if None in places else {0: places.get("best", len(items)), 1: places.get("second", len(items))}
+
+
+class Asked(Form):
+    """A closed prompt, put to people as it is put to a judge: one system's row on each page."""
+
+    def __init__(self, prompt: Prompt, metric: str | None = None) -> None:
+        if not prompt.answer.closed:
+            raise InputError(
+                f"{prompt.place} asks for a {prompt.answer.type}, which is no rating. "
+                "Give --form a prompt whose answer is a bool, a choice or a scale."
+            )
+        if "system" in prompt.inputs:
+            raise InputError(f"{prompt.place} has the input 'system', which would unblind the raters. Remove it.")
+        self.prompt, self.name, self.identity = prompt, metric or prompt.name, prompt.sha256
+        self.title = prompt.header.description or "Answer the question"
+
+    def questions(self, items: Items) -> list[Question]:
+        answer, system = self.prompt.answer, items[0].system
+        if answer.type == "bool":
+            options = [Option("Yes (true)", "Y", True), Option("No (false)", "N", False)]
+        elif answer.type == "scale":
+            options = _scale(answer.min, answer.max)
+        elif answer.options_from:
+            options = [Option(one, one, one) for one in answer.lettered(items[0].get(answer.options_from, ())).options]
+        else:
+            options = [Option(one, str(n) * (n < 10), one) for n, one in enumerate(answer.options, 1)]
+        labels = {name: name for name in answer.dimensions} or {self.name: "Your answer"}
+        return [Question(label, options, None, (system, metric)) for metric, label in labels.items()]
+
+    def blocks(self, item: Item) -> Iterator[dict[str, Any]]:
+        """The rendered prompt, with each tagged text set apart under its tag."""
+        parts = re.split(r"<([\w-]+)>\n(.*?)\n</\1>", self.prompt.render(item).text, flags=re.DOTALL)
+        for at in range(0, len(parts), 3):
+            if parts[at].strip():
+                yield {"text": parts[at].strip()}
+            if at + 1 < len(parts):
+                yield {"label": parts[at + 1], "text": parts[at + 2]}
+
+
+def letter(at: int) -> str:
+    """A, B, ... Z, AA, AB, ..."""
+    return (letter(at // 26 - 1) if at >= 26 else "") + chr(ord("A") + at % 26)
+
+
+def _scale(low: int, high: int) -> list[Option]:
+    keys = {n: str(n) for n in range(10)} | ({10: "0"} if low == 1 and high == 10 else {})
+    return [Option(str(n), keys.get(n, ""), n) for n in range(low, high + 1)]
