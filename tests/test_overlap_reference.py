@@ -74,3 +74,15 @@ def test_rouge_on_paragraphs(shared_data):
     run = framejury.score(rows, list(names))
     assert np.abs(run.scores["value"].to_numpy(float) - expected.ravel()).max() < 1e-9
     assert list(figures(run).values()) == pytest.approx(expected.mean(axis=0), abs=1e-9)
+
+
+def test_meteor_through_the_command_pools_and_replays(shared_data):
+    folder = shared_data / "coco"
+    expected = json.loads((folder / "expected.json").read_text())
+    whole, rows = scored(
+        folder / "results.json", "--references", folder / "annotations.json", "--metric", "meteor,meteor-2005"
+    )
+    assert whole["meteor"] == pytest.approx(expected["corpus"]["METEOR"], abs=5e-4)
+    assert np.mean([abs(rows["meteor", n] - item["METEOR"]) < 1e-4 for n, item in expected["items"].items()]) >= 0.95
+    assert whole["meteor-2005"] == pytest.approx(np.mean([rows["meteor-2005", n] for n in expected["items"]]))
+    assert framejury.replay("run").ok
