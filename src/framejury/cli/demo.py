@@ -21,11 +21,13 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
     """
     import logging
 
+    from framejury.reports import report
     from framejury.runs.api import run
 
     click.echo("Judging with small local models, which show how it works and are too weak for a paper.", err=True)
     logging.getLogger("framejury").setLevel(logging.ERROR)  # each run would repeat that; summary.json keeps them
     runs = [run(name, _ROWS / f"{name}.jsonl", out=out / name, **options.given(settings)) for name in _PROTOCOLS]
+    page = report(runs, out / "report.html", cache=settings["cache"])
     documents = [one.to_dict() for one in runs]
     document = {
         "ok": all(one.ok for one in runs),
@@ -34,11 +36,13 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
         "cost_usd": sum(doc["cost_usd"] for doc in documents),
         "calls": {part: sum(one.calls[part] for one in runs) for part in runs[0].calls},
         "warnings": [warning for one in runs for warning in one.warnings],
+        "report": str(page),
     }
     notes = (
         f"{output.account(document)} The runs are in {out}.\n"
         "The default text judge is at chance on progression: those figures show only the form of a result.\n"
         "The captions and labels are model-written, and so few that the intervals are rough.\n"
-        "Footage: Big Buck Bunny (Blender Foundation, CC BY 3.0), and clips that this project draws."
+        "Footage: Big Buck Bunny (Blender Foundation, CC BY 3.0), and clips that this project draws.\n\n"
+        f"To see each frame, prompt, reply and vote, open {page}"
     )
     output.finish(document, as_json, lambda doc: f"{output.figures(doc['results'])}\n\n{notes}")

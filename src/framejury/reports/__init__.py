@@ -14,11 +14,19 @@ RunRef = str | PathLike[str]
 _ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
 
 
-def report(runs: RunRef | Iterable[RunRef], out: RunRef, *, human: Any = None, baseline: str | None = None) -> Path:
+def report(
+    runs: RunRef | Iterable[RunRef],
+    out: RunRef,
+    *,
+    human: Any = None,
+    baseline: str | None = None,
+    cache: RunRef | None = None,
+) -> Path:
     """Write a report on one or more runs to `out`, whose ending gives its form, and return that path.
 
     .html is one page with the figures and all their evidence; `human` adds people's ratings to it. .tex and .md are a
-    table, methods and prompts for a paper. .pdf and .svg are plots. Systems are tested only against a `baseline`.
+    table, methods and prompts for a paper. .pdf and .svg are plots. Given a `baseline`, systems are tested only against
+    it. The page's thumbnails are remembered in `cache`.
     """
     path = Path(out).expanduser()
     ending = path.suffix.lower()
@@ -34,7 +42,7 @@ def report(runs: RunRef | Iterable[RunRef], out: RunRef, *, human: Any = None, b
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if ending == ".html":
-            import_module("framejury.reports.html").write(stored, path, human, baseline)
+            import_module("framejury.reports.html").write(stored, path, human, baseline, cache and Path(cache))
         elif ending in (".tex", ".md"):
             import_module("framejury.reports.paper").write(stored, path, baseline)
         else:

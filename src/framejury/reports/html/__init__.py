@@ -1,0 +1,46 @@
+"""One self-contained page: the figures of some runs, and all the evidence behind them.
+
+Python gathers the data, and the scripts in assets/ draw it. Users' text reaches the page only as compressed JSON, and
+the scripts set it only as text nodes.
+"""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from framejury.reports.html import figures, page
+from framejury.reports.html.rows import Rows
+from framejury.reports.html.thumbnails import Thumbnails
+from framejury.runs.stored import Damaged, StoredRun
+from framejury.schemas.version import VERSION
+
+MAX_EVIDENCE = 100_000_000  # bytes of the page, for all its runs; rows past it go without prompts and raw replies
+
+
+def write(runs: Sequence[StoredRun], out: Path, human: Any, baseline: str | None, cache: Path | None) -> None:
+    tables, documents = [], []
+    for run, name in zip(runs, figures.names(runs), strict=True):
+        try:
+            tables.append(Rows(run))
+            documents.append({"name": name, **figures.about(run)})
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            raise Damaged(
+                f"{run.path}: a record does not have the form of a run's ({type(error).__name__}: {error}). "
+                "'framejury replay' finds the place."
+            ) from None
+    figures.check_baseline(baseline, documents)
+    for run, document in zip(runs, documents, strict=True):
+        document["comparison"] = figures.between_systems(run, document["systems"], baseline)
+        document["reliability"] = figures.reliability_of(run, human)
+    thumbnails = Thumbnails([table.frames_by_need() for table in tables], cache)
+    blocks: list[str] = []
+    for table, document in zip(tables, documents, strict=True):
+        own, bare = table.blocks(thumbnails, MAX_EVIDENCE // len(runs))
+        document |= {"rows": table.index, "first_block": len(blocks), "calls": len(table.calls)}
+        blocks += own
+        document["left_out"] = [*table.damage, *thumbnails.left_out(table.frames_by_need()), *bare]
+        for note in document["left_out"]:
+            logging.getLogger("framejury").warning(f"{document['name']}: {note}")
+    data = {"version": VERSION, "runs": documents, "pairs": figures.between_runs(runs, baseline), "block": Rows.BLOCK}
+    page.save(out, page.pack(data), blocks, thumbnails.images)

@@ -1,0 +1,140 @@
+// The overview: what was run, each system's figures, and the tests between systems.
+
+const SIGNIFICANT = 0.05;
+const DIRECTION = {higher: "↑ higher is better", lower: "↓ lower is better", neither: ""};
+
+function overview(report, run) {
+  const {manifest, summary, comparison} = run;
+  const panel = summary.results.filter(result => !result.rater);
+  const between = report.pairs.filter(pair => pair.compared === "systems" && [pair.a, pair.b].includes(run.number));
+  return h(".page",
+    tiles(run, panel),
+    !summary.ok && h(".alert", "Too many rows failed: coverage is under this run's floor. Read its figures with care."),
+    warnings([...run.left_out, ...(summary.warnings ?? [])]),
+    panel.length > 0 && section("Scores", "With 95% intervals. Bold marks the best value, whether or not it is significant.",
+      h(".card.flush", scoreboard(run, panel)),
+      h(".cards.broad", manifest.metrics.map(metric => metricCard(run, metric, panel)))),
+    byJudge(run),
+    comparison
+      ? systemTests("Differences between systems", comparison, run)
+      : section("Differences between systems", "This run has one system, so there is nothing to test within it."),
+    between.map(pair => systemTests(`${report.runs[pair.b].name} against ${report.runs[pair.a].name}`, pair, run)),
+    provenance(run));
+}
+
+function tiles(run, panel) {
+  const {rules, protocol} = run.manifest;
+  const lowest = extent(panel.map(r => (r.scored + r.failed ? r.scored / (r.scored + r.failed) : 1)))[0];
+  const failed = run.rows.filter(row => row.failed).length;
+  const tile = (label, value, note) => h(".tile", h("small", label), h("strong", value), h("small", note));
+  return h(".tiles",
+    tile("Protocol", protocol, rules ? `${plural(rules.judges.length, "judge")} × ${plural(rules.samples, "sample")}` : "no judge"),
+    tile("Rows", count(run.rows.length), `${plural(run.systems.length, "system")}, ${plural(new Set(run.rows.map(r => r.id)).size, "id")}`),
+    panel.length > 0 && tile("Lowest coverage", percent(lowest), `${plural(failed, "row")} with a failure`),
+    rules && tile("Cost", dollars(run.summary.total_cost_usd), `for ${plural(run.calls, "call")}`));
+}
+
+function isBest(result, rivals) {
+  if (result.value == null || result.better === "neither" || rivals.length < 2) return false;
+  const [low, high] = extent(rivals.map(rival => rival.value).filter(value => value != null));
+  return high - low > 1e-12 && Math.abs(result.value - (result.better === "lower" ? low : high)) < 1e-12;
+}
+
+function scoreboard(run, results) {
+  const byMetric = groupBy(results, result => result.metric);
+  const column = ([name, rivals]) => [
+    [name, {higher: " ↑", lower: " ↓"}[rivals[0].better]],
+    system => {
+      const own = rivals.find(result => result.system === system);
+      return own ? [h(isBest(own, rivals) ? "b.best" : "span", number(own.value)), h("small", span(own.ci_low, own.ci_high))] : "–";
+    },
+    "num.figure",
+  ];
+  return table(run.systems, [["System", system => systemTag(run, system)], ...[...byMetric].map(column)]);
+}
+
+function metricCard(run, metric, panel) {
+  const results = panel.filter(result => result.metric === metric.name);
+  const axis = axisFor([metric.low, metric.high, ...ends(results)]);
+  const line = result => [
+    systemTag(run, result.system),
+    interval(axis, result, {tint: colour(run.systems.indexOf(result.system))}),
+    h("span.num", number(result.value)),
+    h(result.failed ? "small.num.bad" : "small.num", {title: "Rows scored"}, `${count(result.scored)}/${count(result.total)}`),
+    result.failed + result.undefined + (result.bound_low != null) > 0 && h("small.aside", [
+      result.failed && `${count(result.failed)} failed`,
+      result.undefined && `${count(result.undefined)} undefined`,
+      result.bound_low != null && `could be ${span(result.bound_low, result.bound_high)}`,
+    ].filter(Boolean).join(" · ")),
+  ];
+  return h(".card", h("h3", metric.name, h("small", DIRECTION[metric.better])),
+    h(".forest", results.map(line), h("span"), tickLabels(axis), h("span"), h("small.num", "scored")));
+}
+
+function byJudge(run) {
+  const judges = groupBy(run.summary.results.filter(result => result.rater), result => result.rater);
+  return judges.size > 0 && section("Each judge alone", null,
+    [...judges].map(([judge, results]) => h(".card.flush", h("h3", judge), scoreboard(run, results))));
+}
+
+/** Paired differences. Each metric has an axis of its own, centred on zero. */
+function differences(tests, run, sameSystem) {
+  const axes = new Map([...groupBy(tests, test => test.metric)].map(([metric, own]) =>
+    [metric, axisFor([0, ...ends(own).flatMap(end => (end == null ? [] : [end, -end]))])]));
+  const clear = test => test.p_holm != null && test.p_holm < SIGNIFICANT;
+  return h(".card.flush", table(tests, [
+    ["Metric", (test, n) => (tests[n - 1]?.metric === test.metric ? "" : h("b", test.metric)), "tight"],
+    !sameSystem && ["A", test => systemTag(run, test.baseline)],
+    [sameSystem ? "System" : "B", test => systemTag(run, test.system)],
+    sameSystem && ["A", test => number(test.a), "num"],
+    sameSystem && ["B", test => number(test.b), "num"],
+    ["B − A", test => number(test.value), "num"],
+    ["", test => interval(axes.get(test.metric), test, {zero: true, tint: clear(test) ? "var(--accent)" : "var(--faint)"}), "plot"],
+    ["95% interval", test => test.reason ?? span(test.ci_low, test.ci_high), "num.soft"],
+    ["Rows", test => count(test.n), "num.soft"],
+    ["p", test => pValue(test.p_value), "num.soft"],
+    ["p Holm", test => (clear(test) ? badge(`${pValue(test.p_holm)} *`, "accent") : pValue(test.p_holm)), "num"],
+  ]));
+}
+
+function systemTests(title, comparison, run) {
+  const rates = groupBy(comparison.results.filter(result => result.metric.endsWith("-rate") && "about" in result), r => r.about);
+  const rate = (results, name, system) => {
+    const {value, ci_low: low, ci_high: high} = results.find(result => result.metric === name && result.system === system);
+    return h("span.meter", {title: low == null ? null : `95% interval: ${percent(low)} to ${percent(high)}`},
+      h("span", h(`i.${name}`, {style: {width: `${100 * value}%`}})), percent(value));
+  };
+  const card = ([about, results]) => h(".card", h("h3", about, h("small", plural(results[0].n, "id"))),
+    h(".rates", h("span"), h("small", "Best"), h("small", "Worst"), distinct(results.map(result => result.system)).map(system =>
+      [systemTag(run, system), rate(results, "best-rate", system), rate(results, "worst-rate", system)])));
+  return [
+    section(title, `Paired permutation tests over groups. * marks a Holm-corrected p under ${SIGNIFICANT}.`,
+      warnings(comparison.warnings),
+      differences(comparison.results.filter(result => "p_value" in result), run, false),
+      notes(comparison.notes)),
+    rates.size > 0 && section("Best and worst", "How often a system comes first and last on an id. Ties split the credit.",
+      h(".cards", [...rates].map(card))),
+  ];
+}
+
+function provenance({manifest}) {
+  const {rules, served, replies_dated: dated} = manifest;
+  const model = judge => {
+    const answered = new Map(Object.entries(served)).get(judgeName(judge));
+    return h("div", judgeName(judge), h("small", answered ? ` served as ${answered.join(", ")}` : " (no model was named in a reply)"));
+  };
+  const copy = h("button", {onclick: () => {
+    getSelection().selectAllChildren(signature);
+    navigator.clipboard?.writeText(manifest.signature).then(() => (copy.textContent = "Copied"), () => {});
+  }}, "Copy");
+  const signature = h("code", manifest.signature);
+  return section("How it was made", "Scores are comparable only between runs that share the signature.", h(".card",
+    h(".signature", signature, copy),
+    facts([
+      rules && ["Judges", rules.judges.map(model)],
+      rules?.decomposer && manifest.signature_parts.decomposer && ["Decomposer", model(rules.decomposer)],
+      dated && ["Replies dated", distinct(dated.map(date => date.slice(0, 10))).join(" to ")],
+      ["Finished", manifest.finished],
+      ["Versions", Object.entries(manifest.versions).map(pair => pair.join(" ")).join(", ")],
+    ])));
+}

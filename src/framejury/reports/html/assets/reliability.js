@@ -1,0 +1,143 @@
+// Reliability: agreement among judges and with people, distributions, and what moved between two runs.
+
+const SECTIONS = [
+  ["agreement", "Agreement between judges", "1 is perfect agreement. For alpha and the kappas, 0 is chance."],
+  ["human", "Judge against people", "On the rows that both rated."],
+  ["people", "Each person against the rest", "The standard that a judge is held to."],
+  ["corrected", "Means corrected by the human labels", "Valid only if people rated a random subset."],
+  ["preferences", "People's preferences"],
+  ["raters", "Each judge"],
+  ["position", "Order of the options"],
+  ["length", "Length", "The rank correlation of a score with the number of words."],
+];
+const FOLDED = /^(icc|gwet|system|cohen-kappa-|kendall-c)/;  // variants, where a card has many figures
+
+function reliability(report, run) {
+  const found = run.reliability;
+  const sections = groupBy(found.results, result => result.section);
+  const swaps = report.pairs.filter(pair => pair.compared !== "systems" && [pair.a, pair.b].includes(run.number));
+  const drawn = ([name, title, hint]) => sections.has(name) && section(title, hint,
+    name === "length" || name === "raters" ? compact(name, sections.get(name)) : estimateCards(sections.get(name)),
+    name === "human" && confusion(found.confusion),
+    name === "raters" && scaleUse(found.scale_use));
+  const parts = [
+    SECTIONS.slice(0, 5).map(drawn),
+    !sections.has("human") && section("Judge against people", ["No ratings of these rows were given. Collect some with ",
+      h("code", "framejury rate"), ", and add them with ", h("code", "--human"), "."]),
+    swaps.map(pair => swap(report, pair, run)),
+    distributions(run),
+    SECTIONS.slice(5).map(drawn),
+  ].flat(Infinity).filter(Boolean);
+  return h(".page",
+    h("nav.jumps", parts.map(part => h("button", {onclick: () => part.scrollIntoView()}, part.firstChild.textContent))),
+    found.notes.length > 0 && h(".card.lead", h("h3", "In short"), notes(found.notes)),
+    warnings(found.warnings),
+    parts);
+}
+
+const estimate = result => (result.value == null
+  ? h("small", `undefined: ${result.reason}`)
+  : [number(result.value), " ", h("small", span(result.ci_low, result.ci_high))]);
+
+/** One card for each thing measured. Figures that are undefined for one reason share a line. */
+function estimateCards(results) {
+  const title = r => distinct([r.about, r.against && `against ${r.against}`, r.among && `among ${r.among}`, r.rater]).filter(Boolean);
+  const label = result => [result.system, result.metric].filter(Boolean).join(": ");
+  const plotted = results.filter(result => result.value != null);
+  const axis = axisFor([...(results[0]?.section === "corrected" ? [] : [0, 1]), ...ends(plotted)]);
+  const forest = own => {
+    const sizes = distinct(extent(own.map(result => result.n))).filter(Number.isFinite).map(count).join(" to ");
+    return h(".forest.wide", own.map(result => [
+      h("span.name", {title: label(result) + (result.n == null ? "" : `, on ${plural(result.n, "item")}`)}, label(result)),
+      interval(axis, result, {zero: true}),
+      h("span.num", number(result.value)),
+      h("small.num.ends", span(result.ci_low, result.ci_high)),
+    ]), h("span"), tickLabels(axis), h("span"), h("small.num.ends", sizes && `n = ${sizes}`));
+  };
+  const card = own => {
+    const [name, ...rest] = title(own[0]);
+    const defined = own.filter(result => result.value != null);
+    const folded = defined.length > 6 ? defined.filter(result => FOLDED.test(result.metric)) : [];
+    const absent = groupBy(own.filter(result => result.value == null), result => result.reason);
+    return h(".card", h("h3", name, h("small", rest.join(" · "))),
+      defined.length > 0 && forest(defined.filter(result => !folded.includes(result))),
+      folded.length > 0 && h("details", h("summary", plural(folded.length, "more figure")), forest(folded)),
+      [...absent].map(([why, list]) => h("p.hint", `Undefined, as ${why}: ${list.map(label).join(", ")}.`)));
+  };
+  return h(".cards.broad", [...groupBy(results, result => JSON.stringify(title(result))).values()].map(card));
+}
+
+/** A row for each rater and thing measured, and a column for each figure. */
+function compact(name, results) {
+  const rows = [...groupBy(results, result => JSON.stringify([result.about, result.rater])).values()];
+  const figure = metric => [metric, own => own.filter(result => result.metric === metric).map(estimate), "num"];
+  return h(".card.flush", table(rows, [
+    ["About", ([first], n) => (rows[n - 1]?.[0].about === first.about ? "" : h("b", first.about)), "tight"],
+    name === "raters" && ["Judge", ([first]) => first.rater, "tight"],
+    ...distinct(results.map(result => result.metric)).map(figure),
+  ]));
+}
+
+function scaleUse(uses) {
+  const card = ([about, own]) => {
+    const labels = distinct(own.flatMap(use => Object.keys(use.counts))).sort((a, b) => a - b || a.localeCompare(b));
+    return h(".card", h("h3", about, h("small", "use of the scale")), h(".histograms", own.map(use =>
+      [h("span.name", {title: use.rater}, use.rater), stacked(labels, new Map(Object.entries(use.counts)))])));
+  };
+  return h(".cards", [...groupBy(uses, use => use.about)].map(card));
+}
+
+function confusion(cells) {
+  const card = own => {
+    const labels = distinct(own.flatMap(cell => [cell.people, cell.judge])).sort();
+    const most = extent(own.map(cell => cell.count))[1];
+    const cell = said => truth => {
+      const n = own.find(one => one.people === truth && one.judge === said)?.count ?? 0;
+      return h("span.heat", {style: {"--share": `${(45 * n) / most}%`}}, count(n));
+    };
+    return h(".card.flush", h("h3", own[0].about, h("small", `${own[0].rater} across, people down`)),
+      table(labels, [["", label => h("b", label)], ...labels.map(said => [said, cell(said), "num"])]));
+  };
+  return h(".cards", [...groupBy(cells, cell => JSON.stringify([cell.about, cell.against, cell.rater])).values()].map(card));
+}
+
+function distributions(run) {
+  const systems = [...groupBy(run.rows, row => row.system)];
+  const card = (metric, n) => {
+    const series = systems.map(([system, rows]) => ({
+      label: systemTag(run, system),
+      tint: colour(run.systems.indexOf(system)),
+      values: rows.map(row => row.values[n]).filter(value => value != null),
+    }));
+    const scored = sum(series.map(one => one.values.length));
+    return h(".card", h("h3", metric.name, h("small", `${plural(scored, "scored row")}`)), scored > 0 && histograms(metric, series));
+  };
+  return section("Score distributions", "The share of each system's rows at each score.", h(".cards", run.manifest.metrics.map(card)));
+}
+
+function swap(report, pair, run) {
+  const [a, b] = [report.runs[pair.a], report.runs[pair.b]];
+  const title = `From ${a.name} (A) to ${b.name} (B)`;
+  if (pair.compared !== "judges") return section(title, null, warnings(pair.warnings));
+  const changes = [...Object.entries(pair.signature_differences), ["cost", [pair.total_cost_usd.a, pair.total_cost_usd.b].map(dollars)]];
+  const side = (letter, source, flip, votes) => h("div",
+    h("a", {href: link("rows", source.number, source.rows.findIndex(row => row.id === flip.id && row.system === flip.system))}, `${letter}: ${source.name}`),
+    votes.map(vote => h("p", h("b", vote.model), " ", vote.status === "ok" ? badge(said(vote.value[flip.metric] ?? vote.value)) : badge(vote.status, "bad"), " ", vote.reason)));
+  const flipped = flip => h("details.flip",
+    h("summary", h("b", flip.id), systemTag(run, flip.system), h("span.soft", flip.metric), h("span.num", `${brief(flip.a)} → ${brief(flip.b)}`)),
+    (flip.questions.length ? flip.questions : [{a: [], b: []}]).map(question => [
+      question.subject ? h("p.subject", question.subject) : null,
+      h(".sides", side("A", a, flip, question.a), side("B", b, flip, question.b)),
+    ]));
+  const listed = pair.flips > pair.flipped.length ? ` The ${count(pair.flipped.length)} largest are here; framejury compare --json lists all.` : "";
+  return [
+    section(title, "The two runs judged the same texts.",
+      warnings(pair.warnings),
+      h(".card.flush", table(changes, [["Differs in", ([part]) => h("b", part)], ["A", ([, v]) => v[0] ?? "–"], ["B", ([, v]) => v[1] ?? "–"]])),
+      differences(pair.results.filter(result => "p_value" in result), run, true),
+      notes(pair.notes),
+      estimateCards(pair.results.filter(result => !("p_value" in result)))),
+    section("Rows that flipped", `${plural(pair.flips, "score")} changed.${listed}`,
+      pair.flips > 0 && h(".card.flush", paged(pair.flipped, 20, flipped, 10))),
+  ];
+}

@@ -1,0 +1,92 @@
+// Votes, and one click further, the exact prompt and every raw reply.
+
+const NO_IMAGE = {
+  missing: "The file was not found",
+  changed: "The file has changed since the run",
+  unreadable: "The file cannot be decoded",
+  "over-limit": "Left out, to bound the report's size",
+  video: "Sent as video",
+  audio: "Sent as audio",
+};
+
+function said(value) {
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (typeof value === "number") return brief(value);
+  if (Array.isArray(value)) return plural(value.length, "item");
+  return value && typeof value === "object" ? Object.values(value).map(said).join(" · ") : String(value);
+}
+
+const seat = (run, vote) => vote.model + (run.manifest.rules.samples > 1 ? ` #${vote.sample + 1}` : "");
+const outcome = (one, text = said) =>
+  (one.status === "ok" ? badge(text(one.value)) : badge(one.status, ["skipped", "alone"].includes(one.status) ? "" : "warn"));
+
+function picture(frame, label) {
+  const where = frame.time == null ? frame.file : `${frame.file} at ${brief(frame.time)} s`;
+  return h("figure", {title: where},
+    typeof frame.image === "number"
+      ? h("img", {src: `data:image/jpeg;base64,${byId(`image-${frame.image}`).textContent}`, alt: where})
+      : h(".absent", NO_IMAGE[frame.image]),
+    h("figcaption", label && h("b", label), frame.time == null ? frame.file : `${brief(frame.time)} s`));
+}
+
+/** A button with a dot for each vote: filled if it is with the verdict, hollow if not, and amber if it failed. */
+function votesButton(row, question, label = "") {
+  const same = vote => JSON.stringify(vote.value) === JSON.stringify(question.value);
+  const kind = vote => (vote.status === "skipped" ? "skipped" : vote.status !== "ok" ? "failed" : same(vote) || !question.split ? "with" : "against");
+  return h("button.votes", {onclick: () => showCalls(row, question), title: "The prompt and the raw replies"},
+    question.votes.map(vote => h(`i.${kind(vote)}`)), h("span", label || plural(question.votes.length, "vote")));
+}
+
+/** The reason of a vote that agrees with the verdict. */
+function reasonOf(question) {
+  const vote = question?.votes.find(one => one.status === "ok" && one.value === question.value && one.reason);
+  return vote && h("p.reason", vote.reason);
+}
+
+function attemptsOf(row, vote) {
+  const calls = [];
+  for (let key = vote.call; row.calls.has(key); key = calls[0].earlier) calls.unshift({key, ...row.calls.get(key)});
+  return calls;
+}
+
+function rawReply(call, n, all) {
+  const {text, reasoning, probabilities, logprobs, ...about} = call.reply;
+  const extra = (title, content) => content != null && h("details", h("summary", title), h("pre", content));
+  return h(".attempt",
+    h("small", [
+      all.length > 1 && `Attempt ${n + 1} of ${all.length}`,
+      about.served_model, about.date, `finish: ${about.finish}`,
+      about.input_tokens != null && `${count(about.input_tokens)} tokens in`,
+      about.output_tokens != null && `${count(about.output_tokens)} out`,
+      about.cost_usd != null && dollars(about.cost_usd), `key ${call.key.slice(0, 12)}`,
+    ].filter(Boolean).join(" · ")),
+    h("pre.reply", text),
+    Object.entries(probabilities ?? {}).map(([name, shares]) => h(".shares", h("small", name),
+      Object.entries(shares).map(([option, p]) => h("span.heat", {style: {"--share": `${45 * p}%`}}, h("b", option), ` ${number(p)}`)))),
+    extra("Reasoning", reasoning),
+    extra("Log-probabilities", logprobs && JSON.stringify(logprobs)));
+}
+
+function showCalls(row, question) {
+  const dialog = byId("dialog");
+  const attempts = question.votes.map(vote => attemptsOf(row, vote));
+  const [asked] = attempts.flat();
+  const sent = asked?.shown.map(({sha256, time}) => row.frames.find(one => one.sha256 === sha256 && one.time === time));
+  const vote = (one, n) => h(".vote",
+    h("h4", seat(row.run, one), outcome(one), one.probability != null && h("small", `probability of yes: ${number(one.probability)}`)),
+    one.choice && h("p", one.choice),
+    one.reason && h("p.reason", one.reason),
+    attempts[n].map(rawReply),
+    attempts[n].length === 0 && h("p.hint", one.call
+      ? `Its reply is not in this report. In calls.jsonl, its key is ${one.call}.`
+      : one.status === "skipped" ? "Not asked: the verdict was settled." : "No reply came."));
+  fill(dialog,
+    h("header", h("h3", question.step, h("small", question.subject)), h("button", {onclick: () => dialog.close()}, "Close")),
+    h(".exchange",
+      h("div", h("h2", "Prompt"),
+        sent?.length > 0 && h(".strip", sent.map(frame => frame && picture(frame))),
+        asked ? h("pre.prompt", row.text(asked.prompt)) : h("p.hint", "A prompt is kept with its reply, and there is none here."),
+        attempts.some(calls => calls.length > 1) && h("p.hint", "A re-ask may add a reminder of the answer's form, which is not stored.")),
+      h("div", h("h2", "Replies"), question.votes.map(vote))));
+  dialog.showModal();
+}

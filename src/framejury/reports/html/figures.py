@@ -1,0 +1,85 @@
+"""A run's figures for the page. All are those of `summary.json`, `compare` and `reliability`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from framejury.runs.compare import compare
+from framejury.runs.reliability import reliability
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import InputError, suggest
+
+Document = dict[str, Any]
+
+MAX_FLIPS = 500
+
+
+def names(runs: Sequence[StoredRun]) -> list[str]:
+    """The folders' names, with their parents' where two are alike. A report is shared, so it holds no whole path."""
+    paths = [run.path.resolve() for run in runs]
+    for depth in (1, 2):
+        if len(set(found := ["/".join(path.parts[-depth:]) for path in paths])) == len(paths):
+            return found
+    return [f"{path.name} ({n})" for n, path in enumerate(paths, 1)]
+
+
+def about(run: StoredRun) -> Document:
+    summary = run.document("summary.json")
+    prompts = [
+        {"step": step, "name": one.name, "version": one.version, "sha256": one.sha256, "source": one.source}
+        | {"description": one.header.description, "answer": one.answer.spec()}
+        for step, one in run.prompts().items()
+    ]
+    return {
+        # The settings are left out, as they may name a private server.
+        "manifest": run.manifest.model_dump(mode="json", exclude={"settings", "hashes"}),
+        "summary": summary,
+        "systems": list(dict.fromkeys(result["system"] for result in summary["results"])),
+        "prompts": prompts,
+    }
+
+
+def check_baseline(baseline: str | None, documents: Sequence[Document]) -> None:
+    systems = dict.fromkeys(system for document in documents for system in document["systems"])
+    if baseline is not None and baseline not in systems:
+        raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, systems)}")
+
+
+def between_systems(run: StoredRun, systems: list[str], baseline: str | None) -> Document | None:
+    if len(systems) < 2:
+        return None
+    if baseline is None or baseline in systems:
+        return compare(run.path, baseline=baseline).to_dict()
+    document = compare(run.path).to_dict()
+    document["warnings"].append(f"This run has no system '{baseline}', so every pair is tested.")
+    return document
+
+
+def reliability_of(run: StoredRun, human: Any) -> Document:
+    try:
+        return reliability(run.path, human=human).to_dict()
+    except InputError as error:  # such as a run with --early-stop, whose rows are still worth seeing
+        if human is not None:
+            raise
+        return {"results": [], "scale_use": [], "confusion": [], "notes": [], "warnings": [str(error)]}
+
+
+def between_runs(runs: Sequence[StoredRun], baseline: str | None) -> list[Document]:
+    """Each run against the first that measures the same thing."""
+    first: dict[str, int] = {}
+    pairs = []
+    for b, run in enumerate(runs):
+        kind = "" if run.manifest.origin == "prompt" else run.manifest.protocol
+        if (a := first.setdefault(kind, b)) != b:
+            pairs.append({"a": a, "b": b, **_pair(runs[a], run, baseline)})
+    return pairs
+
+
+def _pair(a: StoredRun, b: StoredRun, baseline: str | None) -> Document:
+    try:
+        document = compare(a.path, b.path).to_dict()
+    except InputError as error:
+        return {"compared": "nothing", "results": [], "notes": [], "warnings": [str(error)]}
+    if document["compared"] == "judges":
+        return document | {"flipped": document["flipped"][:MAX_FLIPS], "flips": len(document["flipped"])}
+    tested = {result.get(side) for result in document["results"] for side in ("system", "baseline")}
+    return compare(a.path, b.path, baseline=baseline).to_dict() if baseline and baseline in tested else document

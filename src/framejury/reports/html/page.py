@@ -1,0 +1,47 @@
+"""The file itself: the assets and the data in one document that may load nothing else."""
+
+import base64
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+_SCRIPTS = ("dom", "charts", "overview", "reliability", "votes", "evidence", "rows", "prompts", "main")
+
+
+def pack(value: Any) -> str:
+    """JSON, deflated, in base 64: small, and with no character that means anything in HTML."""
+    return base64.b64encode(zlib.compress(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())).decode()
+
+
+def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> None:
+    """Each block and image has an element of its own, so that the page unpacks only what is looked at."""
+    style, script = _asset("report.css"), '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    parts = [("data", data), *((f"block-{n}", one) for n, one in enumerate(blocks))]
+    parts += [(f"image-{n}", one) for n, one in enumerate(images)]
+    text = Template(_asset("page.html")).substitute(
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        data="\n".join(f'<script type="text/plain" id="{name}">{content}</script>' for name, content in parts),
+    )
+    unfinished = out.with_name(f".{out.name}.{os.getpid()}")
+    try:
+        unfinished.write_bytes(text.encode())
+        unfinished.replace(out)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text("utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

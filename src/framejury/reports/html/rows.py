@@ -1,0 +1,172 @@
+"""A run's rows: a light index of all of them, and their evidence in blocks that the page unpacks on demand."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from framejury.reports.html.page import pack
+from framejury.reports.html.questions import matches, questions
+from framejury.reports.html.thumbnails import Thumbnails
+from framejury.runs import records
+from framejury.runs.records import Record
+from framejury.runs.stored import StoredRun
+from framejury.schemas.call import Frame
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item
+from framejury.schemas.score import NOT_FAILURES
+
+MAX_ROW_FRAMES = 32
+
+_OWN = ("id", "system", "group")
+_WRITTEN = ("candidate", "captions", "claims", "segments")
+
+
+class _Call(NamedTuple):
+    lines: tuple[str, ...]  # of the prompt
+    shown: list[Record]  # the frames sent with it
+    reply: Record
+    earlier: str | None  # the key of the attempt before
+
+
+class Rows:
+    BLOCK = 50
+
+    def __init__(self, run: StoredRun) -> None:
+        manifest, home = run.manifest, run.path.resolve()
+        self.damage = [
+            f"{name} is not as the run wrote it. Check the run with 'framejury replay'."
+            for name, sha256 in manifest.hashes.items()
+            if not run.has(name) or run.sha256(name) != sha256
+        ]
+        self.calls = _calls(run)
+        self._items = [records.read_item(record, home) for record in run.records("items.jsonl")]
+        scores, votes, grounding = (_by_row(run, f"{name}.jsonl") for name in ("scores", "votes", "grounding"))
+        answers = {step: prompt.answer for step, prompt in run.prompts().items()}
+        self._metrics = manifest.metrics
+        self._evidence: list[Record] = []
+        self.index: list[Record] = []
+        for item in self._items:
+            key = item.id, item.system
+            asked = list(questions(votes[key], answers, manifest.rules)) if manifest.rules else []
+            evidence = {
+                "scores": [[s["metric"], s["rater"], s["value"], s["status"], s["flags"]] for s in scores[key]],
+                "questions": asked,
+                "grounding": [{"metric": line["metric"], "words": line["words"]} for line in grounding[key]],
+            }
+            if manifest.rules and (manifest.protocol, manifest.origin) == ("caption-matching", "shipped"):
+                evidence["matches"] = matches(item, asked, manifest.rules)
+            self._evidence.append(evidence)
+            self.index.append(self._entry(item, scores[key], asked))
+
+    def frames_by_need(self) -> list[list[Frame]]:
+        """Each row's frames: first the rows that failed, then those that split the judges, then the worst scored."""
+        lead = next((n for n, metric in enumerate(self._metrics) if metric.better != "neither"), None)
+
+        def need(row: tuple[Record, Item]) -> tuple[bool, bool, float]:
+            value = 0 if lead is None else row[0]["values"][lead] or 0
+            return not row[0]["failed"], not row[0]["split"], value * (-1 if self._lower(lead) else 1)
+
+        rows = sorted(zip(self.index, self._items, strict=True), key=need)
+        listed = [[frame for value in item.values() if records.is_frames(value) for frame in value] for _, item in rows]
+        return [[frames[n] for n in _spread(len(frames))] for frames in listed]
+
+    def blocks(self, thumbnails: Thumbnails, room: int) -> tuple[list[str], list[str]]:
+        """The packed blocks, and a note if `room` ran out for prompts and replies."""
+        packed, bare = [], 0
+        for start in range(0, len(self._items), self.BLOCK):
+            block = _Block(self.calls if room > 0 else {}, thumbnails)
+            span = slice(start, start + self.BLOCK)
+            rows = [block.row(*row) for row in zip(self._items[span], self._evidence[span], strict=True)]
+            packed.append(pack({"rows": rows, "calls": block.calls, "lines": list(block.lines)}))
+            bare += len(rows) * (room <= 0 and bool(self.calls))
+            room -= len(packed[-1])
+        note = f"The last {bare:,} rows have no prompts or raw replies here, to bound the size. See calls.jsonl."
+        return packed, [note] * bool(bare)
+
+    def _lower(self, metric: int | None) -> bool:
+        return metric is not None and self._metrics[metric].better == "lower"
+
+    def _entry(self, item: Item, scores: list[Record], asked: list[Record]) -> Record:
+        panel = {score["metric"]: score for score in scores if score["rater"] is None}
+        statuses = [score["status"] for score in panel.values()]
+        statuses += [vote["status"] for question in asked for vote in question["votes"]]
+        return {
+            "id": item.id,
+            "system": item.system,
+            "text": _text([item[name] for name in _WRITTEN if name in item]),
+            "values": [panel[metric.name]["value"] if metric.name in panel else None for metric in self._metrics],
+            "failed": next((status for status in statuses if status not in NOT_FAILURES), None),
+            "split": any(question["split"] for question in asked),
+        }
+
+
+class _Block:
+    """Prompts and fields are lists of line numbers, so that a transcript in a thousand prompts is held once."""
+
+    def __init__(self, known: dict[str, _Call], thumbnails: Thumbnails) -> None:
+        self._known, self._thumbnails = known, thumbnails
+        self.lines: dict[str, int] = {}
+        self.calls: dict[str, Record] = {}
+
+    def row(self, item: Item, evidence: Record) -> Record:
+        for question in evidence["questions"]:
+            for vote in question["votes"]:
+                self._add(vote.get("call"))
+        fields, frames = [], []
+        for name, value in item.items():
+            if records.is_frames(value):
+                frames += [self._frame(frame) for frame in value]
+            elif name not in _OWN:
+                fields.append(
+                    [name, {"lines": self._numbered(value.split("\n"))} if isinstance(value, str) else {"value": value}]
+                )
+        return evidence | {"fields": fields, "frames": frames, "strip": _spread(len(frames)), "group": item.group}
+
+    def _add(self, key: str | None) -> None:
+        while key and key not in self.calls and (call := self._known.get(key)):
+            prompt = self._numbered(call.lines)
+            self.calls[key] = {"prompt": prompt, "shown": call.shown, "reply": call.reply, "earlier": call.earlier}
+            key = call.earlier
+
+    def _numbered(self, lines: tuple[str, ...] | list[str]) -> list[int]:
+        return [self.lines.setdefault(line, len(self.lines)) for line in lines]
+
+    def _frame(self, frame: Frame) -> Record:
+        image = self._thumbnails.of(frame)
+        return {"file": frame.path.name, "sha256": frame.sha256[:12], "time": frame.time, "image": image}
+
+
+def _calls(run: StoredRun) -> dict[str, _Call]:
+    calls: dict[str, _Call] = {}
+    lines: dict[str, str] = {}
+    for record in run.records("calls.jsonl") if run.has("calls.jsonl") else ():
+        asked = record["request"]
+        parts = [part for message in asked["messages"] for part in message["content"]]
+        text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+        calls[record["key"]] = _Call(
+            tuple([lines.setdefault(line, line) for line in text.split("\n")]),
+            [{"sha256": part["sha256"][:12], "time": part["time"]} for part in parts if part["type"] != "text"],
+            record["reply"],
+            digest(asked | {"attempt": asked["attempt"] - 1}) if asked["attempt"] else None,
+        )
+    return calls
+
+
+def _by_row(run: StoredRun, name: str) -> defaultdict[tuple[str, str], list[Record]]:
+    rows: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in run.records(name) if run.has(name) else ():
+        rows[record["id"], record["system"]].append(record)
+    return rows
+
+
+def _spread(count: int) -> list[int]:
+    """The positions of the frames that a row shows."""
+    shown = min(count, MAX_ROW_FRAMES)
+    return [round(n * (count - 1) / max(shown - 1, 1)) for n in range(shown)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return " · ".join(filter(None, map(_text, value)))
+    return value if isinstance(value, str) else ""
