@@ -22,6 +22,7 @@ from framejury.reports.rating.ledger import Ledger
 from framejury.reports.rating.server import application
 from framejury.reports.rating.study import prepare
 from framejury.schemas.errors import InputError
+from loopback import Server
 
 DEMO = Path(framejury.__file__).parent / "demo"
 SYSTEMS = ["secret-one", "secret-two", "secret-three"]
@@ -40,6 +41,15 @@ def summaries(ids=2, systems=SYSTEMS, **fields):
 
 def found(outcome, metric, by="system"):
     return {row[by]: row["value"] for row in outcome.to_dict()["results"] if row["metric"] == metric}
+
+
+@pytest.fixture
+def server():
+    """Made in another thread, as Playwright's event loop has this one."""
+    with ThreadPoolExecutor(1) as pool:
+        server = pool.submit(Server).result()
+    yield server
+    server.close()
 
 
 @pytest.fixture
@@ -264,7 +274,7 @@ def test_a_failed_write_is_told_and_changes_nothing(monkeypatch):
         post(client, {0: 0})
         with monkeypatch.context() as patch:
             patch.setattr("os.fsync", full)
-            assert post(client, {0: 4, 1: 4}).status_code == 507
+            assert post(client, {0: 4, 1: 4}).status_code == 503
         assert [row["value"] for row in read_rows("r.jsonl")] == [1]
         assert get(client)["answers"] == {"0": 0}
 

@@ -140,8 +140,8 @@ def application(study: Study, ledger: Ledger, guidelines: str, token: str, hosts
             if ratings:
                 ledger.save(rater, rated, ratings)
         except OSError as error:
-            log.warning(f"An answer was not saved to {ledger.path} ({error.strerror}). Close it in other programs.")
-            abort(507, "The ratings file cannot be written. Tell the person who runs the study.")
+            log.warning(f"An answer was not saved to {ledger.path} ({error.strerror}). The rater can try again.")
+            abort(503, "The ratings file cannot be written. Tell the person who runs the study.")
         return progress(rater)
 
     @app.get(f"/{token}/media/<name>")
