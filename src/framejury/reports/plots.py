@@ -12,6 +12,7 @@ from framejury.schemas.errors import missing_extra
 
 _ACROSS = 3
 _INK = "#0072b2"
+_NOTE = {"ha": "center", "va": "bottom", "size": 6, "color": "0.35"}
 _STYLE: Any = {
     "font.size": 8,
     "text.parse_math": False,  # a name may hold $
@@ -29,6 +30,7 @@ def write(runs: list[StoredRun], out: Path) -> None:
     try:
         from matplotlib import style
         from matplotlib.figure import Figure
+        from matplotlib.layout_engine import ConstrainedLayoutEngine
     except ImportError:
         raise missing_extra("A plot", "plots") from None
     found = columns(alike(runs))
@@ -36,18 +38,18 @@ def write(runs: list[StoredRun], out: Path) -> None:
     labels = [_label(name, 28) for name in names]
     down = -(-len(found) // _ACROSS)
     across = -(-len(found) // down)
-    row = 0.12 + 0.12 * max(label.count("\n") + 1 for label in labels)
+    row = 0.16 + 0.12 * max(label.count("\n") + 1 for label in labels)
     size = (min(1.3 + 2 * across, 7), 0.2 + down * (0.85 + row * len(names)))
     form = out.suffix.lower()[1:]
     with style.context(["default", _STYLE]), warnings.catch_warnings(record=True, action="always") as caught:
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Figure(figsize=size, layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
         panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
         for axes, column in zip(panels, found, strict=False):
             _panel(axes, column, names)
         for axes in panels[len(found) :]:
             axes.remove()
         panels[0].set_yticks(range(len(names)), labels)
-        panels[0].set_ylim(len(names) - 0.4, -0.6)
+        panels[0].set_ylim(len(names) - 0.4, -0.7)
         partial = any(column.coverage(system) for column in found for system in column.results)
         figure.supxlabel("Lines are 95% intervals." + " Fractions are rows scored." * partial, size=7, color="0.35")
         figure.savefig(out, format=form, metadata={"CreationDate" if form == "pdf" else "Date": None})
@@ -68,7 +70,10 @@ def _panel(axes: Any, column: Column, names: list[str]) -> None:
                 axes.plot(ends, [at, at], color=_INK, linewidth=1.2, marker="|", markersize=4)
             axes.plot(result["value"] * column.factor, at, "o", color=_INK, markersize=4.5)
         if result and (coverage := column.coverage(name)):
-            axes.text(1.02, at, coverage, transform=axes.get_yaxis_transform(), va="center", size=6.5, c="0.35")
+            if result["value"] is None:
+                axes.text(0.5, at - 0.25, coverage, transform=axes.get_yaxis_transform(), **_NOTE)
+            else:
+                axes.text(result["value"] * column.factor, at - 0.2, coverage, **_NOTE)
     notes = ["× 100"] * (column.factor > 1) + [f"{column.metric.better} is better"] * (
         column.metric.better != "neither"
     )

@@ -1,7 +1,7 @@
 """What a table says, whatever its markup: the figures as printed, the best, the significant, and the caption."""
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import NamedTuple
 
 from framejury.reports.paper.columns import Column, systems
@@ -39,7 +39,7 @@ def tables(columns: list[Column], baseline: str | None) -> list[Table]:
     rows = {key: scored(runs.scores) for key, runs in compared.items()}
     cells = [_cells(column, rows.get(id(column.runs), {}).get(column.metric.name, {}), baseline) for column in columns]
     found = []
-    for across in _parts(len(columns), _COLUMNS):
+    for across in _packed(columns):
         present = [name for name in names if any(name in own for own in cells[across])]
         for down in _parts(len(present), _ROWS):
             body = {name: [own.get(name, Cell()) for own in cells[across]] for name in present[down]}
@@ -47,6 +47,17 @@ def tables(columns: list[Column], baseline: str | None) -> list[Table]:
             caption = _caption(columns[across], [cell for row in body.values() for cell in row], baseline)
             found.append(Table(heads, body, " ".join(caption)))
     return found
+
+
+def _packed(columns: list[Column]) -> list[slice]:
+    """Each table's columns. A run's metrics stay together if they fit."""
+    packed, start = [slice(0, 0)], 0
+    for _, own in groupby(columns, lambda column: id(column.runs)):
+        for part in _parts(len(list(own)), _COLUMNS):
+            end = start + part.stop - part.start
+            packed.append(slice(packed.pop().start if end - packed[-1].start <= _COLUMNS else start, end))
+            start = end
+    return packed
 
 
 def _parts(count: int, most: int) -> list[slice]:

@@ -68,7 +68,7 @@ class Likert(Form):
             "Judge each criterion on its own, against the video and not against what you know of the subject.",
             *(f"{name.capitalize()}: {meaning}" for name, meaning in criteria.items()),
             f"The scale: {_ANCHORS}",
-            "Where there are several texts, then rank them overall. 1 is the best, and equal texts may share a rank.",
+            "If there are several texts, also rank them overall. 1 is the best, and equal texts may share a rank.",
         ]
 
     def questions(self, items: Items) -> list[Question]:
@@ -78,7 +78,7 @@ class Likert(Form):
             for name in self._criteria
         ]
         ranks = [
-            Question(f"Overall rank of {letter(at)} (1 is best)", _scale(1, len(items)), None, (item.system, "rank"))
+            Question(f"Rank of {letter(at)} (1 is best)", _scale(1, len(items)), None, (item.system, "rank"))
             for at, item in enumerate(items)
         ]
         return grades + ranks * (len(items) > 1)

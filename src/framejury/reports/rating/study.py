@@ -78,6 +78,11 @@ def prepare(sources: Sequence[str], form: str | None, sample: int | None, seed: 
     return Study(chosen, [Page(own, _fingerprint(chosen, own)) for own in by_id], seed)
 
 
+def captioned(item: Item) -> bool:
+    """Whether what is rated is a caption for each frame. A row that also has a candidate is rated on that."""
+    return "captions" in item and "candidate" not in item
+
+
 def _is_run(path: Path) -> bool:
     return (path / "manifest.json").is_file() or (path.suffix.lower() == ".zip" and zipfile.is_zipfile(path))
 
@@ -88,7 +93,7 @@ def _named(form: str) -> Form:
 
 def _suited(items: list[Item]) -> Form:
     several = len({item.system for item in items}) > 1
-    return Pick() if several and any("captions" in item for item in items) else Likert()
+    return Pick() if several and any(map(captioned, items)) else Likert()
 
 
 def _from_run(path: str, form: str | None) -> tuple[Form, list[Item]]:
@@ -117,7 +122,7 @@ def _from_data(data: Sequence[str], form: str | None, settings: DataSettings, me
     chosen = _named(form) if form else None
     needs = replace(from_prompt(chosen.prompt).needs, judged=False) if isinstance(chosen, Asked) else _NEEDS
     loaded = load_items(list(data), needs, settings, memo).checked()
-    if needs is _NEEDS and all("captions" in item for item in loaded.items):  # a video then gives a frame for each
+    if needs is _NEEDS and all(map(captioned, loaded.items)):  # a video then gives a frame for each
         loaded = load_items(list(data), replace(needs, frame_for_each="captions"), settings, memo).checked()
     for warning in loaded.warnings:
         log.warning(warning)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from framejury.reports.rating.forms import Asked, Form, Items, letter
+from framejury.reports.rating.study import captioned
 from framejury.runs.records import is_frames
 from framejury.schemas.call import Frame
 from framejury.schemas.item import Item
@@ -35,7 +36,7 @@ class View:
                 "name": letter(at),
                 "source": None if shared else source,
                 "text": item.get("candidate"),
-                "captions": item.get("captions"),
+                "captions": item.get("captions") if captioned(item) else None,
             }
             for at, (item, source) in enumerate(zip(items, sources, strict=True))
         ]
@@ -45,7 +46,7 @@ class View:
         """The frames; and their video, unless the texts are about single moments of it."""
         visual: Document = {"frames": [self._address(frame) for frame in frames if not frame.native], "video": None}
         videos = {frame.sha256: frame.path for frame in frames if frame.time is not None}
-        if len(videos) == 1 and "times" not in item and "captions" not in item:
+        if len(videos) == 1 and "times" not in item and not captioned(item):
             ((sha256, path),) = videos.items()
             whole = Frame(sha256, 0, 0, path, "video")
             visual["video"] = {"address": self._address(whole), "start": item.get("start"), "end": item.get("end")}

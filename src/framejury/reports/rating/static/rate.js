@@ -8,6 +8,7 @@ let unsaved = {}; // answers that the server has not confirmed
 let queue = Promise.resolve(); // one request at a time, so that the last answer given is the one kept
 let turning = false;
 let retry = null;
+let drawn = 0;
 
 function make(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -114,6 +115,9 @@ function paragraph(text) {
   return make("p", { className: empty ? "text empty" : "text", dir: "auto" }, empty ? "(empty)" : text);
 }
 
+// A prompt file breaks its long sentences at a width that is not this page's.
+const unwrapped = (text) => text.replace(/^(.{80,})\n(?=[a-z])/gm, "$1 ");
+
 function player({ address, start, end }, frames) {
   const span = start !== null || end !== null;
   const video = make("video", { controls: true, src: address + (span ? `#t=${start ?? 0}` : "") });
@@ -148,7 +152,7 @@ function frame(address, at) {
 function source(shown, className) {
   if (!shown || !(shown.video || shown.frames.length || shown.blocks.length)) return null;
   const blocks = shown.blocks.map(({ label, text }) =>
-    label ? make("div", { className: "block" }, make("h2", {}, label), paragraph(text)) : paragraph(text));
+    label ? make("div", { className: "block" }, make("h2", {}, label), paragraph(text)) : paragraph(unwrapped(text)));
   const frames = shown.frames.length && make("div", { className: "frames" }, ...shown.frames.map(frame));
   return make("section", { className }, ...(shown.video ? player(shown.video, shown.frames) : []), frames, ...blocks);
 }
@@ -183,16 +187,21 @@ function draw() {
     only("header", "#finished");
     return refresh();
   }
+  // Open for the first page that a rater sees; after that, as the rater leaves it.
+  if (drawn++ === 1) $("#guidelines").open = false;
   const rules = [view.own, ...view.guidelines].filter(Boolean);
   $("#guidelines").hidden = !rules.length;
   $("#guidelines div").replaceChildren(...rules.map(paragraph));
-  const shared = source(view.source, "source card");
+  // A prompt's text stands with its question, beside the media.
+  const asked = view.form === "asked";
+  const shared = source(asked ? { ...view.source, blocks: [] } : view.source, "source card");
+  const prompt = asked && source({ frames: [], blocks: view.source.blocks }, "source card");
   const general = questions(null);
-  const answers = make("div", { className: "answers" },
+  const answers = make("div", { className: "answers" }, prompt,
     view.cards.length && make("div", { className: "cards" }, ...view.cards.map(card)),
-    general.length && make("section", { className: "card" }, ...general));
+    general.length && make("section", { className: "card general" }, ...general));
   const beside = shared && !view.cards.some(({ captions }) => captions);
-  $("#work").className = view.form === "asked" ? "asked" : beside ? "beside" : "";
+  $("#work").className = beside ? "beside" : asked ? "alone" : "";
   $("#work").replaceChildren(...[shared, answers].filter(Boolean));
   only("header", "main", "footer");
   scrollTo(0, 0);
@@ -264,6 +273,8 @@ $("#leave").onclick = async () => {
   sessionStorage.removeItem("rater");
   $("#work").replaceChildren();
   $("#name").value = "";
+  $("#guidelines").open = true;
+  drawn = 0;
   welcome();
 };
 $("#back").onclick = back;
