@@ -1,6 +1,7 @@
 """The HTML report: its data, and the page in real Chromium. Expected values are worked out by hand."""
 
 import base64
+import io
 import json
 import os
 import re
@@ -282,6 +283,16 @@ def test_a_frame_is_shown_only_while_its_file_is_the_one_judged(server, judge, f
     Path("green.png").unlink()
     assert images(run) == ["changed", "missing", 0]
     assert "1 of 3 frames are not shown: their files have changed" in caplog.text
+
+
+def test_a_jpeg_thumbnail_is_small_and_upright(server, judge):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # the camera was held on its side
+    Image.new("RGB", (1600, 800)).save("phone.jpg", exif=exif)
+    server.judge = lambda seen: 4
+    path = framejury.report(judge("alignment", [{"id": 1, "candidate": "a", "frames": ["phone.jpg"]}]), "r.html")
+    packed = re.search(r'id="image-0">(.*?)<', path.read_text("utf-8"))[1]
+    assert Image.open(io.BytesIO(base64.b64decode(packed))).size == (192, 384)
 
 
 def test_limits_keep_the_worst_rows_frames_and_say_what_is_left_out(server, judge, frames, monkeypatch):

@@ -33,13 +33,14 @@ def write(runs: Sequence[StoredRun], out: Path, human: Any, baseline: str | None
     for run, document in zip(runs, documents, strict=True):
         document["comparison"] = figures.between_systems(run, document["systems"], baseline)
         document["reliability"] = figures.reliability_of(run, human)
-    thumbnails = Thumbnails([table.frames_by_need() for table in tables], cache)
+    frames = [table.frames_by_need() for table in tables]
+    thumbnails = Thumbnails(frames, cache)
     blocks: list[str] = []
-    for table, document in zip(tables, documents, strict=True):
+    for table, wanted, document in zip(tables, frames, documents, strict=True):
         own, bare = table.blocks(thumbnails, MAX_EVIDENCE // len(runs))
         document |= {"rows": table.index, "first_block": len(blocks), "calls": len(table.calls)}
         blocks += own
-        document["left_out"] = [*table.damage, *thumbnails.left_out(table.frames_by_need()), *bare]
+        document["left_out"] = [*table.damage, *thumbnails.left_out(wanted), *bare]
         for note in document["left_out"]:
             logging.getLogger("framejury").warning(f"{document['name']}: {note}")
     data = {"version": VERSION, "runs": documents, "pairs": figures.between_runs(runs, baseline), "block": Rows.BLOCK}

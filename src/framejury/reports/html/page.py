@@ -16,7 +16,8 @@ _SCRIPTS = ("dom", "charts", "overview", "reliability", "votes", "evidence", "ro
 
 def pack(value: Any) -> str:
     """JSON, deflated, in base 64: small, and with no character that means anything in HTML."""
-    return base64.b64encode(zlib.compress(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())).decode()
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(zlib.compress(text.encode(), level=3)).decode()
 
 
 def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> None:

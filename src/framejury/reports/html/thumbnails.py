@@ -6,9 +6,12 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, cycle, zip_longest
 from pathlib import Path
+
+from PIL import Image, ImageOps
 
 from framejury.cache.store import Cache
 from framejury.data import frames as pixels
@@ -16,7 +19,7 @@ from framejury.data.media import Media
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
-MAX_FRAMES = 1000
+MAX_FRAMES = 500
 SIDE, QUALITY = 384, 72
 
 _WHY = {
@@ -96,13 +99,27 @@ def _key(frame: Frame) -> str:
 def _encode(frames: list[Frame]) -> list[str]:
     """The frames of one file, or nothing if it cannot be read."""
     try:
-        images = pixels.load([replace(frame, max_side=SIDE) for frame in frames])
+        images = _jpeg(frames[0]) or pixels.load([replace(frame, max_side=SIDE) for frame in frames])
     except InputError:
         return []
     encoded = []
-    for frame, image in zip(frames, images, strict=True):
-        small, buffer = image.copy(), io.BytesIO()
-        small.thumbnail((frame.max_side, frame.max_side))  # never more detail than the judge had
+    for frame, image in zip(frames, cycle(images)):  # a still is one image, at whatever sizes it was judged
+        small, buffer, side = image.copy(), io.BytesIO(), min(frame.max_side, SIDE)
+        small.thumbnail((side, side))  # never more detail than the judge had
         small.save(buffer, "JPEG", quality=QUALITY)
         encoded.append(base64.b64encode(buffer.getvalue()).decode())
     return encoded
+
+
+def _jpeg(frame: Frame) -> list[Image.Image]:
+    """A JPEG still can be decoded at a fraction of its size, several times faster. Anything else gives nothing."""
+    if frame.time is None:
+        with (
+            suppress(OSError, ValueError, Image.DecompressionBombError),
+            Image.open(frame.path, formats=["JPEG"]) as file,
+        ):
+            file.draft(
+                "RGB", (max(file.width * SIDE // max(file.size), 1), max(file.height * SIDE // max(file.size), 1))
+            )
+            return [ImageOps.exif_transpose(file).convert("RGB")]
+    return []

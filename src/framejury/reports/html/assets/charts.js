@@ -30,9 +30,10 @@ function interval(axis, result, {tint = "var(--accent)", zero = false} = {}) {
 function binsFor(metric, values) {
   let [low, high] = extent(values);
   [low, high] = [Math.min(low, metric.low ?? low), Math.max(high, metric.high ?? high)];
-  if (high - low <= 10 && Number.isInteger(low) && values.every(Number.isInteger)) {
-    const labels = Array.from({length: Math.floor(high - low) + 1}, (_, n) => brief(low + n));
-    return {labels, points: true, of: value => value - low};
+  const step = [1, 0.5].find(size => high - low <= 10 * size && [low, ...values].every(v => Number.isInteger(v / size)));
+  if (step) {  // the median of an even panel can fall between two points
+    const labels = Array.from({length: Math.floor((high - low) / step) + 1}, (_, n) => brief(low + n * step));
+    return {labels, points: true, of: value => (value - low) / step};
   }
   const width = (high - low) / 10 || 1;
   const labels = Array.from({length: 10}, (_, n) => `${brief(low + n * width)} to ${brief(low + (n + 1) * width)}`);

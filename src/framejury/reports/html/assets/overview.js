@@ -13,7 +13,7 @@ function overview(report, run) {
     warnings([...run.left_out, ...(summary.warnings ?? [])]),
     panel.length > 0 && section("Scores", "With 95% intervals. Bold marks the best value, whether or not it is significant.",
       h(".card.flush", scoreboard(run, panel)),
-      h(".cards.broad", manifest.metrics.map(metric => metricCard(run, metric, panel)))),
+      h(manifest.metrics.length === 3 && run.systems.every(name => name.length < 12) ? ".cards" : ".cards.broad", manifest.metrics.map(metric => metricCard(run, metric, panel)))),
     byJudge(run),
     comparison
       ? systemTests("Differences between systems", comparison, run)

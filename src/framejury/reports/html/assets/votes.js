@@ -72,6 +72,7 @@ function showCalls(row, question) {
   const attempts = question.votes.map(vote => attemptsOf(row, vote));
   const [asked] = attempts.flat();
   const sent = asked?.shown.map(({sha256, time}) => row.frames.find(one => one.sha256 === sha256 && one.time === time));
+  const encoders = row.run.manifest.rules.judges.filter(judge => judge.local?.calibration?.startsWith("image-text")).map(judgeName);
   const vote = (one, n) => h(".vote",
     h("h4", seat(row.run, one), outcome(one), one.probability != null && h("small", `probability of yes: ${number(one.probability)}`)),
     one.choice && h("p", one.choice),
@@ -86,6 +87,7 @@ function showCalls(row, question) {
       h("div", h("h2", "Prompt"),
         sent?.length > 0 && h(".strip", sent.map(frame => frame && picture(frame))),
         asked ? h("pre.prompt", row.text(asked.prompt)) : h("p.hint", "A prompt is kept with its reply, and there is none here."),
+        encoders.map(name => h("p.hint", `${name} reads no prompt: it only compares the frame with each caption.`)),
         attempts.some(calls => calls.length > 1) && h("p.hint", "A re-ask may add a reminder of the answer's form, which is not stored.")),
       h("div", h("h2", "Replies"), question.votes.map(vote))));
   dialog.showModal();
