@@ -1,6 +1,6 @@
 """What a judge call costs: framejury beside a bare litellm loop and Inspect AI, each as a whole process.
 
-python benchmarks/judge_calls.py [speed] [scale] [memory] [--inspect-python PYTHON]
+python benchmarks/judge_calls.py [speed] [scale] [memory] [workers] [million] [--inspect-python PYTHON]
 
 Each row is one call to a loopback server that answers in 50 ms. Exits 1 if a target is missed.
 """
@@ -20,7 +20,7 @@ from measure import Measured, measure
 
 HERE = Path(__file__).resolve().parent
 FRAMEJURY = Path(sys.executable).with_name("framejury")
-PARTS = ("speed", "scale", "memory")
+PARTS = ("speed", "scale", "memory", "workers", "million")
 IN_FLIGHT, FRAMES, IMAGES, QUICK_REPEATS = 64, 8, 400, 5
 QUESTION = "Does this summary describe one activity from start to end?\n\n<summary>\n{}\n</summary>"
 WORDS = ["a", "the", "cook", "slices", "stirs", "pours", "onion", "sauce", "pan", "bowl", "then", "slowly", "into"]
@@ -117,6 +117,25 @@ def memory(bench: Bench, count: int, systems: int) -> None:
     bench.target(f"{peak:.0f} MB, with requests of {each:.0f} kB (under 1,500 MB)", peak < 1500)
 
 
+def workers(bench: Bench, count: int) -> None:
+    rows = text_rows(count)
+    (bench.folder / "questions.json").write_text(json.dumps([QUESTION.format(row["candidate"]) for row in rows]))
+    shared = bench.time("framejury run --workers 2", [*bench.run_command("shared", rows), "--workers", 2], count)
+    alone = bench.time("framejury run", bench.run_command("alone", rows), count)
+    loop = [sys.executable, HERE / "peers" / "bare_litellm.py", "questions.json", f"{bench.origin}/v1", IN_FLIGHT]
+    bare = bench.time("bare litellm loop", loop, count)
+    bench.target(f"{alone.wall / shared.wall:.2f} times one process (at least 1.4)", alone.wall >= 1.4 * shared.wall)
+    bench.target(f"{bare.wall / shared.wall:.2f} times the bare loop (over 1)", bare.wall > shared.wall)
+
+
+def million(bench: Bench, count: int, samples: int = 5) -> None:
+    """The cache is filled directly, as buying a million replies here would take hours."""
+    command = [*bench.run_command("million", text_rows(count // samples)), "--samples", samples, "--temperature", 1]
+    measure([sys.executable, HERE / "fill_cache.py", "million", samples], cwd=bench.folder)
+    peak = bench.time(f"framejury run, warm, {count:,} calls", command, 0).peak_mb
+    bench.target(f"{peak:.0f} MB (under 2,000 MB)", peak < 2000)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
@@ -138,6 +157,10 @@ def main() -> int:
                 scale(bench, args.rows)
             if "memory" in parts:
                 memory(bench, 10 * args.rows, args.systems)
+            if "workers" in parts:
+                workers(bench, 5 * args.rows)
+            if "million" in parts:
+                million(bench, 500 * args.rows)
         finally:
             server.terminate()
     return int(bench.missed)

@@ -61,6 +61,7 @@ class Server:
         self.requests, self.in_flight, self.most_in_flight = [], 0, 0
         self._loop = asyncio.new_event_loop()
         app = web.Application(client_max_size=1 << 28)
+        self.add_routes(app.router)
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         self._loop.run_until_complete(self._runner.setup())
@@ -69,6 +70,9 @@ class Server:
         self.url = f"{self.origin}/v1"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+
+    def add_routes(self, router):
+        """For a server that speaks more than chat."""
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
@@ -79,7 +83,7 @@ class Server:
     async def _handle(self, request):
         body = await request.json()
         form = "gemini" if "contents" in body else "anthropic" if request.path.endswith("/messages") else "openai"
-        seen = _read(form, request, body)
+        seen = read_request(form, body, request.path, request.headers)
         self.requests.append(seen)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
@@ -96,14 +100,13 @@ class Server:
         if isinstance(answer, Fail):
             error = {"error": {"message": answer.message, "type": "error", "code": answer.status}}
             return web.json_response(error, status=answer.status, headers=answer.headers)
-        raw = answer if isinstance(answer, Raw) else Raw(json.dumps({"reason": "Because.", "answer": answer}))
-        return web.json_response(_write(form, seen, raw))
+        return web.json_response(write_reply(form, seen, answer))
 
 
-def _read(form, request, body):
+def read_request(form, body, path="", headers=()):
     if form == "gemini":
         parts, config = body["contents"][0]["parts"], body.get("generationConfig", {})
-        model, turns = re.search(r"models/(.*):", request.path)[1], len(body["contents"])
+        model, turns = re.search(r"models/(.*):", path)[1], len(body["contents"])
         images = [part["inline_data"]["data"] for part in parts if "inline_data" in part]
         schema = config.get("response_json_schema") or config.get("response_schema")
     else:
@@ -115,10 +118,11 @@ def _read(form, request, body):
         schema = schema or (body.get("output_format") or body.get("output_config", {}).get("format", {})).get("schema")
         schema = schema or next((tool["input_schema"] for tool in body.get("tools", ())), None)
     text = "".join(part.get("text", "") for part in parts)
-    return Seen(model, text, images, schema, turns, body, dict(request.headers))
+    return Seen(model, text, images, schema, turns, body, dict(headers))
 
 
-def _write(form, seen, raw):
+def write_reply(form, seen, answer):
+    raw = answer if isinstance(answer, Raw) else Raw(json.dumps({"reason": "Because.", "answer": answer}))
     if form == "gemini":
         finish = {"stop": "STOP", "length": "MAX_TOKENS", "content_filter": "SAFETY"}[raw.finish]
         candidate = {"content": {"role": "model", "parts": [{"text": raw.text}]}, "finishReason": finish, "index": 0}

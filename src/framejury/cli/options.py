@@ -64,6 +64,8 @@ folder = group(
     click.option("-o", "--out", type=Path, metavar="RUN", help="The run folder to write."),
     flag("--overwrite", "Replace a different run in that folder."),
     click.option("--min-coverage", type=float, help="Exit 1 if a smaller share of rows is scored. [default: 0.95]"),
+    click.option("--workers", type=int, metavar="N", help="Share the work among N local Dask workers."),
+    click.option("--scheduler", metavar="ADDRESS", help="Share it among the workers of this Dask scheduler."),
     seed,
     as_json,
 )
@@ -83,6 +85,8 @@ calls = group(
     flag("--dry-run", "Count the calls, tokens and cost, and send nothing."),
     click.option("--max-cost", type=float, metavar="USD", help="Stop before this command spends more."),
     flag("--retry-failed", "Buy further attempts for unreadable, refused and cut-off replies."),
+    flag("--batch", "Send the calls as batch jobs, at half price. The same command collects them."),
+    flag("--no-wait", "With --batch: exit 3 while jobs are running, and do not wait for them."),
 )  # fmt: skip
 
 samples = click.option("--samples", type=int, help="Votes from each model. [default: 1]")

@@ -33,7 +33,10 @@ def recognise(document: Any) -> str | None:
 def coco(document: Any, truth: bool) -> Records:
     if isinstance(document, list):
         for number, entry in enumerate(document, 1):
-            yield f"entry {number}", {"id": entry["image_id"], "references" if truth else "candidate": entry["caption"]}
+            yield (
+                f"entry {number}",
+                entry | {"id": entry["image_id"], "references" if truth else "candidate": entry["caption"]},
+            )
         return
     files = {image["id"]: image.get("file_name") for image in document.get("images", ())}
     captions: dict[Any, list[str]] = {}

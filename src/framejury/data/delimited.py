@@ -84,11 +84,19 @@ def _likeness(row: Sequence[Any], expected: Collection[str]) -> tuple[int, int]:
     return len(keys.intersection(expected)), len(keys)
 
 
+def _swallows_rows(row: list[str]) -> bool:
+    """TSV is often written with no quoting, where a caption may just begin with a quote mark."""
+    lines = "\t".join(row).split("\n")
+    return len(row) > 1 and all(line.count("\t") == len(row) - 1 for line in lines)
+
+
 def _numbered(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=True)
     start = 1
     try:
         for row in reader:
+            if delimiter == "\t" and reader.line_num > start and _swallows_rows(row):
+                raise csv.Error("a quote that opens here runs over whole rows")
             yield start, row
             start = reader.line_num + 1
     except csv.Error as error:

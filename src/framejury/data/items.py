@@ -75,9 +75,10 @@ class _Loader:
                 try:
                     if row.values.get("id") is None:
                         raise _lacking(self.needs.name, ["id"], row.values)
+                    own = row.values.get("system")
                     key = (
                         fields.label("id", row.values["id"]),
-                        fields.label("system", system or row.values.get("system") or fallback),
+                        fields.label("system", system or (fallback if own is None else own)),
                     )
                     if only in (None, key[0]) and (key[0] in ids or len(ids) != settings.limit):
                         ids.add(key[0])
@@ -105,9 +106,7 @@ class _Loader:
         # For each column, the row that it comes from: the prediction, or its ground truth.
         cells = {name: row for name, value in row.values.items() if value is not None}
         if truth:
-            if key[0] not in truth.cells:
-                raise InputError(f"id '{key[0]}' is not in the references. Add it there, or remove this row.")
-            cells |= truth.cells[key[0]]
+            cells = truth.join(key[0], cells, self.needs.fields)
         found: dict[str, Any] = {"id": key[0], "system": key[1], "group": key[0]}
         if "group" in cells:
             found["group"] = fields.label("group", cells["group"].values["group"])

@@ -27,8 +27,10 @@ def read_ratings(source: Any) -> pd.DataFrame:
     A rating that was left blank keeps its row, with the value None.
     """
     name, frame = _frame(source)
+    is_long = not {"value", "rating", "score", *_BOTH_ORDERS}.isdisjoint(frame.columns)
     for alias, column in _ALIASES.items():
-        if alias in frame and column not in frame and (column == "rater" or "rater" in frame):
+        # In a wide file, "judge" is a rater's name.
+        if is_long and alias in frame and column not in frame and (column == "rater" or "rater" in frame):
             frame = frame.rename(columns={alias: column})
     if "rater" in frame and set(_BOTH_ORDERS) <= set(frame):
         frame = _melted(frame, _BOTH_ORDERS, "order")
@@ -103,8 +105,9 @@ def _values(name: str, cells: "pd.Series[Any]") -> "pd.Series[Any]":
 
     values: dict[str, Any] = numbers | {cell: _TRUTHS.get(cell.casefold()) for cell in words}
     if None in values.values() or (words and set(numbers.values()) - {0, 1}):
-        if numbers and len(numbers) > len(words) and not {word.casefold() for word in words} <= {"tie", "none"}:
-            raise refuse(words[0], "is not a number, and the others are. Correct it, or leave it blank")
+        # Numbers beside words are labels only as the sides of a comparison: 1, 2 or tie.
+        if numbers and not (set(numbers.values()) <= {0, 1, 2} and len(words) <= 2):
+            raise refuse(words[0], "is not a number, and others are. Correct it, blank it, or remove its column")
         values = {cell: cell.casefold() for cell in given}
     elif (commas := [cell for cell in numbers if "," in cell]) and all(map(_THOUSANDS.fullmatch, commas)):
         raise refuse(commas[0], "could have a decimal comma or a thousands comma. Write it with a point, or neither")

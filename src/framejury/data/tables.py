@@ -60,9 +60,9 @@ def read_table(source: Any, expected: Collection[str] = ("id",), form: str | Non
         if not path.exists():
             raise InputError(f"{source}: No such file or folder. Check the path.")
         name, folder = str(path), path if path.is_dir() else path.parent
-        form = form or _form(path)
+        forced, form = bool(form), form or _form(path)
         try:
-            form, records = _read(path, form, expected, truth)
+            form, records = _read(path, form, forced, expected, truth)
             records = list(records)
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
             cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
@@ -105,7 +105,7 @@ def _form(path: Path) -> str:
     return _SUFFIXES[path.suffix.lower()]
 
 
-def _read(path: Path, form: str, expected: Collection[str], truth: bool) -> tuple[str, Records]:
+def _read(path: Path, form: str, forced: bool, expected: Collection[str], truth: bool) -> tuple[str, Records]:
     field = "references" if truth else "candidate"
     if form == "lines":
         lines = read_text(path).replace("\r\n", "\n").removesuffix("\n").split("\n")
@@ -126,7 +126,8 @@ def _read(path: Path, form: str, expected: Collection[str], truth: bool) -> tupl
     values = list(documents.json_values(path))
     lone = len(values) == 1 and (form != "jsonl" or isinstance(values[0][1], list))
     document = values[0][1] if lone else [value for _, value in values]
-    if benchmark := form if form in benchmarks.JSON_FORMATS else benchmarks.recognise(document):
+    benchmark = form if forced else benchmarks.recognise(document) or form
+    if benchmark in benchmarks.JSON_FORMATS:
         return benchmark, benchmarks.JSON_FORMATS[benchmark](document, truth)
     if not lone:
         return "jsonl", ((f"line {line}", value) for line, value in values)
@@ -150,7 +151,10 @@ def _from_object(document: dict[str, Any], expected: Collection[str], truth: boo
     wrapped = [value for value in document.values() if isinstance(value, list) and value and is_row(value[0])]
     if len(wrapped) == 1:
         return _numbered("entry", wrapped[0])
-    return [(f"key {key}", _keyed(value, truth) | {"id": key}) for key, value in document.items()]
+    return [
+        (f"key {key}", value if is_row(value) else _keyed(value, truth) | {"id": key})
+        for key, value in document.items()
+    ]
 
 
 def _keyed(value: Any, truth: bool) -> dict[str, Any]:

@@ -17,12 +17,15 @@ _MARKUP = re.compile(r"</?(?:[biuc]|v|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]
 
 def file_named(value: Any) -> str | None:
     """The path, if `value` is one. A file's name must never be judged as if it were the transcript."""
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
     name = str(value).strip() if isinstance(value, str | Path) else ""
     if len(name) > 1000 or "\n" in name:
         return None
-    if name.lower().endswith(_UNREAD):
+    if name.lower().endswith(_FILES):
+        return name
+    if name.lower().endswith(_UNREAD) or re.fullmatch(r"[!-~]*[/\\][!-~]+|[!-~]+\.[a-z]{3,4}", name):
         raise InputError(f"the transcript '{name}' is not in a format that can be read. Save it as .txt, .srt or .vtt.")
-    return name if name.lower().endswith(_FILES) else None
+    return None
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:

@@ -24,6 +24,21 @@ class Truth:
                     self._add(row, needed)
                 except InputError as error:
                     raise InputError(f"{row.place}: {error}") from None
+        self._has_references = any("references" in cells for cells in self.cells.values())
+
+    def join(self, key: str, own: dict[str, Row], declared: Collection[str]) -> dict[str, Row]:
+        """A prediction's cells with its ground truth, which wins where it is plainly ground truth."""
+        if key not in self.cells:
+            raise InputError(f"id '{key}' is not in the references. Add it there, or remove this row.")
+        theirs = self.cells[key]
+        for name in (own.keys() & theirs.keys()).intersection(declared) - fields.KNOWN.keys() - {"level"}:
+            if own[name].values[name] != theirs[name].values[name]:
+                raise InputError(
+                    f"'{name}' is in the references too, with another value. Rename the column in one file."
+                )
+        if self._has_references:  # or a column that is mapped in both files would make a text its own reference
+            own.pop("references", None)
+        return own | theirs
 
     def aligned(self, table: Table) -> list[Row]:
         """Parallel text files are joined by line number, so one line more or less would shift every pair."""

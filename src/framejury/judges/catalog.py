@@ -62,7 +62,9 @@ def from_function(function: Callable[..., Any]) -> Protocol:
         source = inspect.getsource(inner)
     except OSError:  # typed at a prompt
         source = repr([inner.__code__.co_code, [c for c in inner.__code__.co_consts if not inspect.iscode(c)]])
-    version = digest([source, repr(getattr(function, "keywords", None))])[:8]
+    bound = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+    bound += inspect.getclosurevars(inner).nonlocals.values()
+    version = digest([source, [repr(value) for value in bound if isinstance(value, str | int | float | Path)]])[:8]
     return Protocol(function, Needs(inner.__name__, {}, open=True), (), (), version, staged=True)
 
 

@@ -11,7 +11,7 @@ from framejury.schemas.score import Metric
 
 def from_prompt(prompt: Prompt) -> Protocol:
     """A bool gives the share of true, a scale its score, a choice each option's share, a list or text its length."""
-    name, answer = prompt.name, prompt.answer
+    name, answer, better = prompt.name, prompt.answer, prompt.header.better
 
     def options(item: Item) -> list[str]:
         listed = item.get(answer.options_from or "", ())
@@ -33,8 +33,12 @@ def from_prompt(prompt: Prompt) -> Protocol:
     if answer.type == "choice":
         metrics = [Metric(name=f"{name}-{one}", better="neither") for one in answer.options or ascii_uppercase]
     elif answer.type == "scale":
-        metrics = [Metric(name=one, low=answer.min, high=answer.max) for one in answer.dimensions or [name]]
+        metrics = [
+            Metric(name=one, better=better, low=answer.min, high=answer.max) for one in answer.dimensions or [name]
+        ]
     else:
-        metrics = [Metric(name=name) if answer.closed else Metric(name=name, better="neither", high=None)]
+        metrics = [
+            Metric(name=name, better=better) if answer.closed else Metric(name=name, better="neither", high=None)
+        ]
     needs = Needs(name, prompt.inputs, prompt.header.optional, check=renders)
     return Protocol(judge, needs, (name,), tuple(metrics), version="prompt-v1")

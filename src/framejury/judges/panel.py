@@ -11,7 +11,7 @@ from framejury.prompts import registry
 from framejury.prompts.audit import find_checked
 from framejury.prompts.prompt import Prompt
 from framejury.schemas.call import Identity, Question
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
 from framejury.schemas.verdict import Place, Verdict, Vote
@@ -63,6 +63,8 @@ class Panel:
         All judges vote on a closed answer. A list or a text is written by the decomposer alone.
         """
         step, found = self._steps.find(prompt)
+        if stray := inputs.keys() - found.inputs.keys():
+            raise InputError(f"{found.place} has no input '{min(stray)}'. {suggest(min(stray), found.inputs)}")
         question, rules = found.render(inputs), self._rules
         answer, place = question.answer, Place(self._item.id, self._item.system, step, subject)
         if answer.closed:

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from framejury.cache.nearest import explain_miss
 from framejury.cache.store import Cache
 from framejury.models.attempts import Attempts
+from framejury.models.cluster import Cluster
 from framejury.models.faults import Unanswered
 from framejury.models.limits import Brake
 from framejury.models.roster import Seat
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from framejury.models.hosted import Hosted
 
 log = logging.getLogger("framejury")
+
+_IN_VAIN = 8  # replies without probabilities, and none with
 
 
 class Client:
@@ -39,7 +43,10 @@ class Client:
         self.failed: dict[str, Vote] = {}  # remembered, so that all rows see one outcome and pay for one
         self._in_flight: dict[str, asyncio.Task[Vote]] = {}
         self._answering: set[str] = set()
+        self._scoring: set[str] = set()  # the judges that have given a usable answer
+        self._unscored: Counter[str] = Counter()
         self._brake = Brake()
+        self._cluster = Cluster(settings, [seat.model for seat in seats.values()]) if settings.on_workers else None
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         attempts = Attempts(judge, question, sample, self.settings.scoring == "weighted")
@@ -75,13 +82,15 @@ class Client:
             for seat in self.seats.values():
                 if seat.local:
                     seat.local.close()
+            if self._cluster:
+                await self._cluster.close()
 
     @cached_property
     def hosted(self) -> "Hosted":
         from framejury.models.hosted import Hosted  # litellm takes seconds to import
 
         seats = [seat for seat in self.seats.values() if not seat.local]
-        return Hosted(seats, self.settings, self._brake, self._answering)
+        return Hosted(seats, self.settings, self._brake, self._answering, self._cluster)
 
     async def buy(self, attempts: Attempts, place: Place) -> Vote:
         seat, question = self.seats[attempts.judge.name], attempts.question
@@ -90,11 +99,18 @@ class Client:
                 f"--offline: no cached reply from {seat.identity.name} for id '{place.id}', system "
                 f"'{place.system}', step '{place.step}'. {explain_miss(attempts.next_request(), self._cache.lines())}"
             )
+        if self._cluster:
+            await self._cluster.start()
         if seat.local is None:
             await self.hosted.answer(seat, attempts, lambda reply: self.keep(attempts, reply))
         while seat.local and attempts.wants_more(seat.cap):
             temperature, seed = seat.identity.settings["temperature"], int(attempts.key[:8], 16)
-            reply = await seat.local.reply(question, temperature=temperature, max_tokens=seat.cap, seed=seed)
+            ask = (
+                partial(self._cluster.reply, seat.model, seat.local.fingerprint["revision"])
+                if self._cluster
+                else seat.local.reply
+            )
+            reply = await ask(question, temperature=temperature, max_tokens=seat.cap, seed=seed)
             self.keep(attempts, reply)
         return attempts.vote()
 
@@ -102,6 +118,10 @@ class Client:
         call = self._cache.add(Call.make(attempts.next_request(), reply))
         self._record(attempts.judge.name, call, True)
         attempts.add(call)
+        if attempts.readings[-1].status == "no-probabilities" and (name := attempts.judge.name) not in self._scoring:
+            self._unscored[name] += 1
+            if self._unscored[name] >= _IN_VAIN:
+                raise RunStopped(f"{name} gives no probabilities for its answers. Leave out --scoring weighted.")
 
     async def _complete(self, first: str, attempts: Attempts, place: Place) -> Vote:
         if self._refill:
@@ -124,7 +144,9 @@ class Client:
     def _settle(self, first: str, vote: Vote) -> Vote:
         if vote.call:
             self._answering.add(vote.model)
-        if vote.status != "ok":
+        if vote.status == "ok":
+            self._scoring.add(vote.model)
+        else:
             self.failed[first] = vote
         return vote
 

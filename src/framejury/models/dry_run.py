@@ -7,6 +7,7 @@ from typing import Any
 from framejury.models.attempts import Attempts
 from framejury.models.client import Client
 from framejury.schemas.answers import Answer, Value
+from framejury.schemas.settings import BATCH_DISCOUNT
 from framejury.schemas.verdict import Place, Vote
 
 _FACTS_PER_SENTENCE = 3
@@ -49,7 +50,9 @@ class DryClient(Client):
                 # Priced as average calls, since a long context can cost more for each token.
                 each = [counts[part] // counts["calls"] for part in ("input_tokens", "output_tokens")]
                 price = provider.price(seat.model, *each)
-                cost = None if price is None else price * counts["calls"]
+                cost = (
+                    None if price is None else price * counts["calls"] * (BATCH_DISCOUNT if self.settings.batch else 1)
+                )
             rows.append({"model": name, **counts, "cost_usd": cost})
         return rows
 

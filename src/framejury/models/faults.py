@@ -13,7 +13,7 @@ FaultKind = Literal[
 
 # Each holds for the status codes beside it. A missing key and a refused connection both arrive as 500.
 _SIGNS: list[tuple[FaultKind, set[int], str]] = [
-    ("quota", {400, 403, 429}, r"insufficient.(quota|balance|credit)|credit balance|per.?day|billing.hard"),
+    ("quota", {400, 403, 429}, r"insufficient.(quota|balance|credit)|credit balance|per.?day|billing.hard|not active"),
     ("busy", {429}, r"per.?minute|retry.?delay|retry in"),  # Gemini words a rate limit as a spent quota
     ("quota", {429}, r"exceeded your current quota"),
     ("credentials", {400, 500}, r"missing.{0,30}(api.?key|credentials)|api.?key.{0,40}(must be set|not valid)"),
@@ -21,7 +21,7 @@ _SIGNS: list[tuple[FaultKind, set[int], str]] = [
     ("unreachable", {500, 503}, r"cannot connect|connection refused|connect call failed|name or service not"),
     ("too-long", {400, 413, 422}, r"context.?(window|length)|prompt is too long|too large|maximum number of tokens"),
     ("transient", {422}, r"error converting to valid response"),  # the Gemini route's word for a broken body
-    ("refused", {400}, r"content.?(policy|filter|management)"),
+    ("refused", {400, 403}, r"content.?(policy|filter|management)|moderation|flagged"),
 ]
 _BY_STATUS: dict[int, FaultKind] = {401: "credentials", 402: "quota", 403: "credentials", 404: "model"}
 _BY_STATUS |= {408: "transient", 409: "transient", 413: "too-long", 429: "busy", 529: "busy"}
@@ -38,6 +38,12 @@ class Fault(NamedTuple):
     kind: FaultKind
     message: str
     retry_after: float = 0
+    timed_out: bool = False
+    billed: bool = False  # the model may have run, so a budget has to assume that it was paid for
+
+
+class NoReply(Exception):
+    """The server answered, but the model did not."""
 
 
 class Unanswered(Exception):
@@ -57,7 +63,17 @@ def classify(error: BaseException) -> Fault:
         words += f" {cause}"
     signs = (kind for kind, codes, sign in _SIGNS if status in codes and re.search(sign, words, re.IGNORECASE))
     kind = next(signs, None) or _BY_STATUS.get(status) or ("rejected" if 400 <= status < 500 else "transient")
-    return Fault(kind, re.sub(r"^(litellm\.\w+: )+", "", message), _retry_after(error))
+    timed_out = status == 408 or isinstance(error, TimeoutError)
+    message = re.sub(r"^(litellm\.\w+: )+", "", message)
+    return Fault(kind, message, _retry_after(error), timed_out, timed_out or isinstance(error, NoReply))
+
+
+def refused_default(fault: Fault) -> str | None:
+    """Which of our own defaults, if any, the provider says that it will not take."""
+    words = fault.message.lower() * (fault.kind == "rejected")
+    if "response_format" in words or "json_schema" in words:
+        return "response_format"
+    return "temperature" if "temperature" in words else None
 
 
 def _retry_after(error: BaseException) -> float:

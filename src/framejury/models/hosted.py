@@ -1,6 +1,5 @@
 """Calls to providers: limits, tenacity's retries, and telling a bad call from a dead model."""
 
-import asyncio
 import random
 import time
 from collections.abc import Callable
@@ -11,10 +10,11 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 
 from framejury.models import provider, structured
 from framejury.models.attempts import Attempts
-from framejury.models.faults import FIXES, Fault, Unanswered, classify
+from framejury.models.cluster import Cluster
+from framejury.models.faults import FIXES, Fault, Unanswered, refused_default
 from framejury.models.limits import AdaptiveGate, Brake, Budget, Gate, Pace
 from framejury.models.roster import Seat
-from framejury.models.secrets import Secrets
+from framejury.models.wire import Outgoing, Wire
 from framejury.schemas.call import Reply
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import Settings
@@ -26,9 +26,6 @@ FRAMES_IN_FLIGHT = 512  # each is held several times over while it is sent
 _NATIVE = 64  # a video or its sound weighs as much as this many frames
 TYPICAL_OUTPUT = 150  # tokens, until a model's replies show more
 
-# What a provider says when it will not take one of our own defaults.
-_DEFAULTS = {"temperature": ("temperature",), "response_format": ("response_format", "json_schema")}
-
 
 class _Again(Exception):
     def __init__(self, fault: Fault) -> None:
@@ -39,30 +36,40 @@ class _Route:
     """What a run has learnt about one model."""
 
     def __init__(self, seat: Seat, concurrency: int) -> None:
-        self.seat, self.connection = seat, provider.connection(seat.model)
+        self.seat = seat
         self.gate = AdaptiveGate(concurrency)
         self.requests, self.tokens = Pace(seat.model.requests_per_minute), Pace(seat.model.tokens_per_minute)
         self.dropped: set[str] = set()
+        self.dropping: dict[str, set[str]] = {}  # by call: an error's wording alone proves nothing
+        self.timeouts = 0
         self.longest_output = TYPICAL_OUTPUT
         self.dearest: float | None = None
         self.failing: dict[str, int] = {}  # failures of each call since the last reply
 
 
+def check_priced(seats: list[Seat]) -> None:
+    for seat in seats:
+        if provider.price(seat.model, 1, 1) is None:
+            raise InputError(
+                f"--max-cost needs a price for {seat.model.name}, and none is known. In a TOML file, give "
+                "that model input_price and output_price, in USD for a million tokens."
+            )
+
+
 class Hosted:
-    def __init__(self, seats: list[Seat], settings: Settings, brake: Brake, answering: set[str]) -> None:
+    def __init__(
+        self, seats: list[Seat], settings: Settings, brake: Brake, answering: set[str], cluster: Cluster | None
+    ) -> None:
         self._settings, self._brake, self._answering = settings, brake, answering
         self._routes = {seat.identity.name: _Route(seat, settings.concurrency) for seat in seats}
-        self._secrets = Secrets(seat.model for seat in seats)
+        wire = Wire([seat.model for seat in seats])  # even with workers: it refuses an unknown model at once
+        self._wire = cluster or wire
         self._calls, self._frames = Gate(settings.concurrency), Gate(FRAMES_IN_FLIGHT)
         self._budget = None if settings.max_cost is None else Budget(settings.max_cost)
         self._images_checked = False
         self.sending = 0
-        for seat in seats if self._budget else ():
-            if provider.price(seat.model, 1, 1) is None:
-                raise InputError(
-                    f"--max-cost needs a price for {seat.model.name}, and none is known. In a TOML file, give "
-                    "that model input_price and output_price, in USD for a million tokens."
-                )
+        if self._budget:
+            check_priced(seats)
 
     async def answer(self, seat: Seat, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
         """Buy attempts until the vote is settled, handing each reply to `keep` as it arrives."""
@@ -105,11 +112,13 @@ class Hosted:
                 await held.enter_async_context(
                     self._frames.hold(sum(_NATIVE if frame.native else 1 for frame in question.frames))
                 )
-                first = await asyncio.to_thread(provider.message, question)
-            else:
-                first = provider.message(question)
             self._brake.check()
-            reply = await self._send(route, attempts.key, [first, *turns], response_format)
+            try:
+                reply = await self._send(route, attempts, turns, response_format)
+            except _Again as failure:
+                if self._budget and failure.fault.billed:
+                    self._budget.charge(likely)
+                raise
             route.longest_output = max(route.longest_output, reply.output_tokens or 0)
             if reply.input_tokens:
                 route.tokens.book(max(reply.input_tokens - tokens, 0))
@@ -118,33 +127,31 @@ class Hosted:
                 route.dearest = max(route.dearest or 0, cost)
             return reply
 
-    async def _send(self, route: _Route, key: str, messages: list[Any], response_format: Any) -> Reply:
-        model, dropped, timeout = route.seat.model, sorted(route.dropped), self._settings.timeout
+    async def _send(self, route: _Route, attempts: Attempts, turns: list[Any], response_format: Any) -> Reply:
+        model, dropped, timeout = (
+            route.seat.model,
+            sorted(route.dropped | route.dropping.get(attempts.key, set())),
+            self._settings.timeout,
+        )
         wanted = {**route.seat.identity.settings, "response_format": response_format, "max_tokens": model.max_tokens}
         sent = {name: value for name, value in wanted.items() if value is not None and name not in dropped}
         sent_at = time.monotonic()
         self.sending += 1
         try:
-            async with asyncio.timeout(timeout + 1):  # litellm's own time-out restarts with each byte
-                response = await provider.complete(messages=messages, timeout=timeout, **route.connection, **sent)
-            reply = provider.reply(response, model, dropped)
-        except Exception as error:  # classes vary by route, so all are sorted by status and wording
-            raise self._failure(route, key, classify(error), sent, sent_at) from None
+            outcome = await self._wire.send(Outgoing(model, attempts.question, turns, sent, dropped, timeout))
         finally:
             self.sending -= 1
+        if isinstance(outcome, Fault):
+            raise self._failure(route, attempts.key, outcome, sent, sent_at)
+        route.dropped |= route.dropping.pop(attempts.key, set())
         route.gate.widen()
         route.failing.clear()
         self._answering.add(route.seat.identity.name)
-        reply.text, reply.reasoning = (
-            self._secrets.reply(reply.text),
-            reply.reasoning and self._secrets.reply(reply.reasoning),
-        )
-        return reply
+        return outcome
 
     def _failure(self, route: _Route, key: str, fault: Fault, sent: dict[str, Any], sent_at: float) -> BaseException:
         """What an error means: try again, lose this vote, or stop the run."""
         name, words = route.seat.identity.name, fault.message.lower()
-        fault = fault._replace(message=self._secrets.message(fault.message))
 
         def stop(fix: str) -> BaseException:
             message = f"{name}: {fix}, then run the same command again.\nThe error was: {fault.message}"
@@ -156,22 +163,24 @@ class Hosted:
             return stop(f"The provider asks for a pause of {fault.retry_after / 60:.0f} minutes. Wait")
         if fault.kind == "busy":
             route.gate.narrow(sent_at)
+            if name in self._answering:
+                return _Again(fault)
+        if (default := refused_default(fault)) in sent:
+            if default == "temperature" and route.seat.model.temperature is not None:
+                return stop("The model does not take this temperature. Leave --temperature out")
+            route.dropping.setdefault(key, set()).add(default)
             return _Again(fault)
-        if fault.kind == "rejected":
-            for setting, signs in _DEFAULTS.items():
-                if setting in sent and any(sign in words for sign in signs):
-                    if setting == "temperature" and route.seat.model.temperature is not None:
-                        return stop("The model does not take this temperature. Leave --temperature out")
-                    route.dropped.add(setting)
-                    return _Again(fault)
-            if "unsupportedparams" in words or "does not support parameters" in words:
-                return stop("The model does not take one of the settings. Remove it")
+        if fault.kind == "rejected" and ("unsupportedparams" in words or "does not support parameters" in words):
+            return stop("The model does not take one of the settings. Remove it")
         failures = route.failing[key] = route.failing.get(key, 0) + 1
         # A server that has answered may only be restarting, so it gets longer.
         answered = name in self._answering
         if fault.kind in FIXES and (fault.kind != "unreachable" or failures > (7 if answered else 2)):
             return stop(FIXES[fault.kind])
-        hopeless = sum(count >= (1 if fault.kind == "rejected" else 4) for count in route.failing.values())
+        route.timeouts += fault.timed_out
+        if fault.timed_out and not answered and min(failures, route.timeouts) >= 3:
+            return stop("The endpoint does not answer. Check its server, or raise --timeout")
+        hopeless = sum(count >= {"rejected": 1, "busy": 8}.get(fault.kind, 4) for count in route.failing.values())
         if hopeless >= (200 if answered else 8):
             return stop("Every call is failing. Check the model, its settings and its server")
         return Unanswered("error", fault.message) if fault.kind == "rejected" else _Again(fault)

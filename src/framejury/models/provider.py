@@ -20,6 +20,7 @@ import litellm
 
 from framejury.data import audio
 from framejury.data import frames as pixels
+from framejury.models.faults import NoReply
 from framejury.schemas.call import Frame, Question, Reply
 from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError, RunStopped
@@ -29,10 +30,6 @@ litellm.suppress_debug_info = True
 warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier")  # pydantic, on litellm's own types
 
 _FINISH: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
-
-
-class NoReply(Exception):
-    """The server answered, but the model did not."""
 
 
 def connection(model: Model) -> dict[str, Any]:

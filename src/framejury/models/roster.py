@@ -1,5 +1,6 @@
 """From the models that a user names to the seats of a panel."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -51,8 +52,8 @@ def check_endpoints(models: list[Model], api_base: str | None) -> None:
             "Name one with -m, or give each model its own api_base in a TOML file."
         )
     for address in filter(None, [api_base, *(model.api_base for model in models)]):
-        if not address.startswith(("http://", "https://")):
-            raise InputError("An api_base starts with http:// or https://, such as http://localhost:8000/v1.")
+        if not re.match(r"https?://([^/@]*@)?(\[[\w:.]+\]|[^\s/:\[\]]+)(:\d+)?([/?]|$)", address):
+            raise InputError("An api_base is an http:// or https:// address, such as http://localhost:8000/v1.")
 
 
 def _guess(name: str) -> str:

@@ -29,6 +29,7 @@ class Header(BaseModel):
     inputs: dict[str, Literal["text", "texts", "images"]]
     optional: tuple[str, ...] = ()
     answer: Answer
+    better: Literal["higher", "lower", "neither"] = "higher"  # as a protocol, for a bool or a scale
 
     @model_validator(mode="after")
     def _names_its_inputs(self) -> Self:

@@ -53,6 +53,8 @@ def before(protocol: str, rules: Rules, items: Sequence[Item]) -> Iterator[str]:
             "Several samples at temperature 0, or from a local judge, mostly repeat one answer. "
             "Raise --temperature, or add other models."
         )
+    if 0 < (blind := sum("frames" not in item for item in items)) < len(items):
+        yield f"{blind:,} of {len(items):,} rows have no frames or video, and are judged without. The others have."
     if protocol == "likert":
         spans = [item.frames for item in items if "frames" in item and not item.get("transcript")]
         if long := sum((frames[-1].time or 0) - (frames[0].time or 0) > LONG_VIDEO for frames in spans):
@@ -85,6 +87,9 @@ def about_figures(results: Sequence[Result], scores: Iterable[RowScore], floor: 
         yield f"{len(rows):,} rows have the status '{status}': {_ROW_FAULTS[status]}. One is id '{min(rows)[0]}'."
     if names := dict.fromkeys(r["metric"] for r in results if r["value"] is None and r["scored"]):
         yield f"Undefined, as the scored rows hold only one class of label: {', '.join(names)}."
+    for result in results:
+        if result["metric"] == "fact-coverage" and result["value"] is not None and result["value"] < floor:
+            yield f"Only {result['value']:.1%} of the facts of '{result['system']}' got a verdict to score by."
     if 0 < (most := max((result["groups"] for result in results), default=0)) < FEW_GROUPS:
         yield f"The intervals rest on {most} group{'s' * (most > 1)} or fewer, too few to rely on."
     if (worst := min(results, key=coverage, default=None)) and coverage(worst) < floor:

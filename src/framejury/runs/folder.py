@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +16,10 @@ from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.manifest import Manifest
 
+BATCHES = "batches"
 _STAGE = ".partial"
 _HARMLESS = {_STAGE, ".DS_Store", ".gitkeep", "Thumbs.db"}
+_CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
@@ -77,9 +80,28 @@ class Folder:
             # A user's own protocol shows its prompts only by running.
             if name.startswith("prompts/") and hashes.get(name, sha256.hexdigest()) != sha256.hexdigest():
                 raise self._taken(f"a run with another {name}")
+        if (
+            hashes
+            and self.earlier
+            and self.earlier.manifest.status == "complete"
+            and self._replies_differ(self.earlier)
+        ):
+            raise self._taken("this run with other replies than the cache has")
         self.write("summary.json", json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
         self.manifest.status, self.manifest.finished = "complete", now()
         self._move_in()
+
+    def _replies_differ(self, earlier: StoredRun) -> bool:
+        """As when two machines each bought their own. Replacing the folder would lose one set."""
+        if "calls.jsonl" not in self._files or not earlier.has("calls.jsonl"):
+            return False
+        file, sha256 = self._files["calls.jsonl"]
+        if sha256.hexdigest() == earlier.manifest.hashes.get("calls.jsonl"):
+            return False
+        file.flush()
+        then = {found[2]: found[1][:16] for line in earlier.lines("calls.jsonl") if (found := _CALL.match(line))}
+        with (self._stage / "calls.jsonl").open(encoding="utf-8") as lines:
+            return any(then.get(m[2], m[1][:16]) != m[1][:16] for line in lines if (m := _CALL.match(line)))
 
     def _earlier(self) -> StoredRun | None:
         if self.path.exists() and not self.path.is_dir():
@@ -99,7 +121,7 @@ class Folder:
 
     def _keep_unfinished(self) -> None:
         calls = self._files.get("calls.jsonl")
-        if calls and calls[0].tell():
+        if (calls and calls[0].tell()) or (self.path / BATCHES).exists():
             self.manifest.status = "stopped"
             self._move_in()
         elif self.earlier is None and not self._overwrite:

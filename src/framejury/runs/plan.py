@@ -26,7 +26,7 @@ from framejury.schemas.version import VERSION
 
 log = logging.getLogger("framejury")
 
-_PATHS = {"references", "media_root", "cache", "prompts", "progress"}
+_PATHS = {"references", "media_root", "cache", "scheduler", "prompts", "progress"}
 
 Expand = Callable[[list[Item], int], list[Item]]  # adds rows of its own, given the seed
 
@@ -50,28 +50,10 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
     images = any(is_frames(value) for item in items for value in item.values())
     models = settings.models or [_default(resolved, images, warnings)]
     seats, rules = _seat(resolved, models, settings)
-    if settings.native and (local := [name for name, seat in seats.items() if seat.local and seat.votes]):
-        raise InputError(f"{local[0]} cannot take --native {settings.native}. Leave it out to send frames.")
+    for seat in seats.values():
+        _check_local(seat, resolved, settings, images)
     if "decompose" in resolved.prompts and rules.decomposer is None:
         warnings.append("Each sentence is taken as one fact. For single facts, give --decomposer a model that writes.")
-    for seat in seats.values():
-        if (
-            images
-            and resolved.origin in ("shipped", "prompt")
-            and seat.votes
-            and seat.local
-            and not seat.local.sees_images
-        ):
-            raise InputError(f"{seat.identity.name} cannot see the frames. Use a vision model, or leave out -m.")
-        if (
-            seat.local
-            and seat.local.only_matches
-            and resolved.origin == "shipped"
-            and "frame-match" not in protocol.steps
-        ):
-            raise InputError(
-                f"{seat.identity.name} can only match frames to captions. Use a model that answers questions."
-            )
     warnings += advice.before(protocol.name, rules, items)
     for warning in warnings:
         log.warning(warning)
@@ -118,6 +100,19 @@ def _check_options(resolved: Resolved, settings: Settings) -> None:
         raise InputError(f"--scoring weighted is for scales, and '{name}' has none.")
     if settings.decomposer and all(answer.closed for answer in answers):
         raise InputError(f"'{name}' has no step for --decomposer. Leave it out.")
+
+
+def _check_local(seat: Seat, resolved: Resolved, settings: Settings, images: bool) -> None:
+    """Refuse a local judge that could not answer, before the hosted ones beside it are paid."""
+    name, local = seat.identity.name, seat.local
+    if local is None or not seat.votes:
+        return
+    if settings.native:
+        raise InputError(f"{name} cannot take --native {settings.native}. Leave it out to send frames.")
+    if images and resolved.origin in ("shipped", "prompt") and not local.sees_images:
+        raise InputError(f"{name} cannot see the frames. Use a vision model, or leave out -m.")
+    if local.only_matches and resolved.origin == "shipped" and "frame-match" not in resolved.protocol.steps:
+        raise InputError(f"{name} can only match frames to captions. Use a model that answers questions.")
 
 
 def _default(resolved: Resolved, images: bool, warnings: list[str]) -> Model:

@@ -15,14 +15,14 @@ from framejury.judges.rows import Judged, judge_rows
 from framejury.models.client import Client
 from framejury.models.dry_run import DryClient
 from framejury.runs import advice, outputs, records, signature
-from framejury.runs.folder import Folder
+from framejury.runs.folder import BATCHES, Folder
 from framejury.runs.ledger import Ledger
 from framejury.runs.plan import Plan
 from framejury.runs.progress import Progress
 from framejury.runs.result import Run
 from framejury.runs.summary import coverage, reported, summarise
 from framejury.schemas.call import Call
-from framejury.schemas.errors import RunStopped
+from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import FolderSettings
 
@@ -67,6 +67,16 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
             folder.write(name, "")
         client = Client(plan.seats, settings, cache, record, refill)
         try:
+            if settings.batch and not settings.offline:
+                from framejury.runs.waves import BatchClient  # it imports litellm
+
+                refill()
+                client = BatchClient(plan, cache, record, folder.path / BATCHES)
+                await client.fill()
+            elif any((folder.path / BATCHES).glob("*.requests.jsonl")):
+                raise InputError(
+                    f"{out} has batch jobs that are not collected yet. Run it with --batch, or they are paid for twice."
+                )
             await _judge(plan, steps, client, done)
         except BaseException:
             # The stopped run is about to take the place of an earlier unfinished one.

@@ -16,6 +16,7 @@ from framejury.runs.folder import Folder
 from framejury.runs.plan import by_id, new_manifest
 from framejury.runs.result import Run
 from framejury.runs.runner import conclude
+from framejury.runs.spread import on_workers
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.score import Metric, RowScore, Score
@@ -57,7 +58,12 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
         for warning in loaded.warnings:
             logging.getLogger("framejury").warning(warning)
         manifest = new_manifest("score", parts, items, settings, kind="score")
-        with Folder(folder_or_temporary(out), manifest, settings.overwrite) as folder:
+        with (
+            Folder(folder_or_temporary(out), manifest, settings.overwrite) as folder,
+            on_workers(settings, items) as spread,
+        ):
+            for family, (entry, names) in zip(families, chosen.items(), strict=True):
+                spread(family, entry, names)
             scored = [family.score() for family in families]
             columns: dict[Metric, list[Score]] = {m: column for part in scored for m, column in part.scores.items()}
             scores, reported = _by_level(items, columns)

@@ -27,6 +27,7 @@ def data_parts(items: Sequence[Item], fields: Collection[str]) -> dict[str, str]
     rows = {digest([item.id, [by_content(item.get(name)) for name in truth]]) for item in items}
     shown = [item[name] for item in items for name in truth if is_frames(item.get(name))]
     counts = sorted({len(frames) - bool(frames[-1].native) for frames in shown})
+    counts = [0] * (0 < len(shown) < len(items)) + counts  # some rows show nothing
     span = "-".join(str(count) for count in dict.fromkeys(counts[:1] + counts[-1:]))
     policy = [f"{span}x{shown[0][0].max_side}px"] if counts and counts[-1] else []
     policy += sorted({f"native-{frames[-1].native}" for frames in shown if frames[-1].native})

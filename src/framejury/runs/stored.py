@@ -6,9 +6,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from pydantic import ValidationError
 
@@ -49,8 +48,12 @@ class StoredRun:
         return (self._root / name).is_file()
 
     def sha256(self, name: str) -> str:
+        """As written, even if Git on Windows has since changed the line ends."""
+        sha256 = hashlib.sha256()
         with self._open(name) as file:
-            return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+            while line := file.readline(MAX_LINE):
+                sha256.update(line.replace(b"\r\n", b"\n"))
+        return sha256.hexdigest()
 
     def text(self, name: str) -> str:
         with self._open(name) as file:

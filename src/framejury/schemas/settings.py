@@ -1,5 +1,6 @@
 """The settings of a run. The command line, a TOML file and Python all arrive here."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ from pydantic import (
 
 from framejury.schemas.errors import InputError, explain
 
+BATCH_DISCOUNT = 0.5
 DEFAULT_FRAMES = 8
 MAX_FRAMES = 256
 SENTENCES = "sentences"  # as a decomposer: take each sentence as one fact, and call no model
@@ -31,10 +33,10 @@ Format = Literal[
 ]  # fmt: skip
 
 # `params` are keyed and published, so nothing secret or managed by framejury may pass through them.
-_NOT_PARAMS = re.compile(
-    r"(^|_)(key|secret|password|token|credentials|headers|url)(_|$)"
-    r"|^(api_base|model|messages|n|stream|response_format|max_tokens|max_completion_tokens|temperature"
-    r"|timeout|max_retries|num_retries|fallbacks|drop_params|mock_response|logprobs|top_logprobs)$"
+_SECRET = re.compile(r"(^|[_-])((api)?key|secret|password|token|credentials|headers|url|authorization)$", re.IGNORECASE)
+_MANAGED = re.compile(
+    r"api_base|model|messages|n|stream|response_format|max_tokens|max_completion_tokens|temperature"
+    r"|timeout|max_retries|num_retries|fallbacks|drop_params|mock_response|logprobs|top_logprobs"
 )
 
 
@@ -75,7 +77,8 @@ class Model(_Strict):
     def _is_consistent(self) -> Self:
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("give both 'input_price' and 'output_price', in USD for a million tokens")
-        if refused := [name for name in self.params if _NOT_PARAMS.search(name.lower())]:
+        nested = re.findall(r'"([^"]*)": ', json.dumps(self.params))
+        if refused := [*filter(_MANAGED.fullmatch, self.params), *filter(_SECRET.search, nested)]:
             raise ValueError(f"'{refused[0]}' cannot go in 'params', which is for other generation settings")
         if self.is_local and self.params:
             raise ValueError("a local/ model takes no 'params'")
@@ -111,6 +114,18 @@ class FolderSettings(DataSettings):
     min_coverage: Annotated[float, Field(ge=0, le=1)] = 0.95
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     progress: bool = True
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    scheduler: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_cluster(self) -> Self:
+        if self.workers and self.scheduler:
+            raise ValueError("--workers starts a cluster and --scheduler joins one. Give one of them")
+        return self
+
+    @property
+    def on_workers(self) -> bool:
+        return bool(self.workers or self.scheduler)
 
 
 class Settings(FolderSettings):
@@ -135,6 +150,8 @@ class Settings(FolderSettings):
     dry_run: bool = False
     max_cost: NonNegativeFloat | None = None
     retry_failed: bool = False
+    batch: bool = False
+    no_wait: bool = False
 
     @field_validator("models", mode="before")
     @classmethod
@@ -145,6 +162,10 @@ class Settings(FolderSettings):
     def _is_consistent(self) -> Self:
         if self.early_stop and (self.by_judge or self.scoring == "weighted"):
             raise ValueError("--early-stop skips votes that --by-judge and --scoring weighted need")
+        if self.no_wait and not self.batch:
+            raise ValueError("--no-wait goes with --batch")
+        if self.batch and (self.retry_failed or self.on_workers):
+            raise ValueError("--batch cannot be combined with --retry-failed, --workers or --scheduler")
         if self.offline and self.retry_failed:
             raise ValueError("--retry-failed buys replies, which --offline forbids")
         return self

@@ -15,7 +15,9 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     # The threshold is off: odd captions are still text, and only a failed decode should rule an encoding out.
-    match = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False).best()
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Bytes that are valid UTF-8 are UTF-8, however odd their symbols look to the ranking.
+    match = next((m for m in matches if "utf_8" in m.could_be_from_charset and b"\0" not in raw), matches.best())
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)

@@ -61,7 +61,7 @@ class BertScore:
         method = store.key("bertscore", self._source.revision, self._layer, self._runtime, self._corpus)
         keys = [store.key(method, self._row(n)) for n in range(len(self._items))]
         with store.opened(self._cache) as kept:
-            results = [json.loads(line) for line in kept.results(keys, self._compute, self._progress)]
+            results = [json.loads(line) for line in kept.results(keys, self.compute, self._progress)]
         low = None if self._baseline else 0
         columns = {
             Metric(name=name, low=low): [self._score(result, part) for result in results]
@@ -95,7 +95,7 @@ class BertScore:
         """The candidate, then its references."""
         return [text.strip() for text in (self._items[n].candidate, *self._items[n].get("references", ()))]
 
-    def _compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+    def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         texts, jobs, settled = self.texts, {}, []
         texts.add([*(text for n in due for text in self._row(n)), *(self._corpus or ())])
         for n in due:

@@ -54,7 +54,7 @@ class FactVC:
             method = store.key("factvc", encoder.method, self._mode, self._settings.by_sentence)
             keys = [store.key(method, *self._content(item)) for item in self._items]
             with store.opened(self._cache) as kept:
-                lines[name] = kept.results(keys, partial(self._compute, encoder, kept), self._settings.progress)
+                lines[name] = kept.results(keys, partial(self.compute, name=name), self._settings.progress)
             column, cuts = [], []
             for result in map(json.loads, lines[name]):
                 column.append(self._score(name, result))
@@ -70,6 +70,10 @@ class FactVC:
     def _content(self, item: Item) -> tuple[Any, ...]:
         frames = [frame.spec() for frame in item.get("frames", ())] if "V" in self._mode else None
         return item.candidate, item.get("references") if "T" in self._mode else None, frames
+
+    def compute(self, due: list[int], name: str) -> Iterator[list[tuple[int, Any]]]:
+        with store.opened(self._cache) as kept:
+            yield from self._compute(self._encoders[name], kept, due)
 
     def _compute(self, encoder: DualEncoder, kept: Store, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         jobs, settled = {}, []

@@ -6,7 +6,7 @@ from typing import Any
 
 from framejury.cache.store import Cache
 from framejury.metrics.embedding import rows, store
-from framejury.metrics.embedding.frames import ahead
+from framejury.metrics.embedding.engine import ahead
 from framejury.metrics.embedding.source import Runtime, has_gpu, locate
 from framejury.metrics.family import Scored
 from framejury.schemas.call import Frame
@@ -51,14 +51,14 @@ class VideoScore:
         method = store.key("videoscore", self._source.revision, self._runtime, self._prompt)
         keys = [store.key(method, item.candidate.strip(), [one.spec() for one in _shown(item)]) for item in self._items]
         with store.opened(self._cache) as kept:
-            results = map(json.loads, kept.results(keys, self._compute, self._progress))
+            results = map(json.loads, kept.results(keys, self.compute, self._progress))
         column = [rows.unscored(result["state"]) if "state" in result else Score(result["value"]) for result in results]
         warnings = list(rows.advice("videoscore", column, self._runtime))
         if thinned := sum(len(item.get("frames", ())) > MAX_FRAMES for item in self._items):
             warnings.append(f"videoscore: {thinned:,} rows have over {MAX_FRAMES} frames, and were thinned evenly.")
         return Scored({Metric(name="videoscore", low=None, high=None): column}, warnings=warnings)
 
-    def _compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+    def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         videos: dict[tuple[Frame, ...], list[int]] = {}
         settled = []
         for n in due:
@@ -74,7 +74,7 @@ class VideoScore:
         from framejury.metrics.embedding.regressor import Regressor
 
         model = Regressor(self._source, self._runtime)
-        for numbers, images in zip(videos.values(), ahead(model.prepare, videos, depth=1), strict=True):
+        for numbers, images in zip(videos.values(), ahead(model.prepare, videos, threads=1), strict=True):
             seen = model.watch(images)
             for n in numbers:
                 prompt = self._prompt.replace(_SLOT, model.inert(self._items[n].candidate.strip()))

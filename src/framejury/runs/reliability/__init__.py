@@ -160,4 +160,5 @@ def _same_scale(own: pd.DataFrame, human: pd.DataFrame, metric: Metric | None, d
         return False
     if metric and metric.low is not None and metric.high is not None:
         return bool(metric.low <= min(theirs) and max(theirs) <= metric.high)
-    return bool((max(ours) <= 1) == (max(theirs) <= 1) or min(ours) >= 1)  # a share is not on a scale from 1 upward
+    tops = sorted([max(ours), max(theirs)])  # a file declares no scale, so the highest ratings stand for it
+    return bool(tops[1] <= 1 or tops[1] < 2 * tops[0])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from framejury.runs.reliability.findings import Findings, sheet, shown
+from framejury.schemas.errors import InputError
 from framejury.stats.correlation import correlations
 from framejury.stats.paired import credit
 from framejury.stats.pooling import Floats
@@ -70,6 +71,8 @@ def preferences(found: Findings, ratings: pd.DataFrame, metric: str) -> None:
     """A `rank` (1 is best) gives best and worst rates. A `pick` (best, second or other) gives top-1 and top-2 rates."""
     ratings = ratings.dropna(subset="value")
     if metric == "rank":
+        if words := [value for value in ratings["value"] if isinstance(value, str)]:
+            raise InputError(f"A 'rank' is a number, with 1 for the best, and one is '{words[0]}'. Correct it.")
         table = ratings.pivot(index=["group", "id", "rater"], columns="system", values="value").dropna().astype(float)
         ranks = table.to_numpy()
         rates = {"best-rate": credit(-ranks), "worst-rate": credit(ranks)} if len(ranks) else {}

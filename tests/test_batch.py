@@ -1,0 +1,206 @@
+"""--batch against a loopback server that follows OpenAI's batch protocol."""
+
+import json
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from pytest import approx
+
+import framejury
+from conftest import COMMAND, candidates, command, figures, read_rows, write_prompt, write_rows
+from framejury import InputError, RunStopped
+from loopback import Fail, Raw, Server, read_request, write_reply
+from test_protocols import REFERENCE, episode, fact_judge
+
+EXPIRE = object()
+
+
+class BatchServer(Server):
+    """A job ends when it is first asked about, unless `holding`. Its results come back in reverse order."""
+
+    def __init__(self):
+        self.files, self.jobs, self.batched = {}, {}, []
+        self.holding, self.refusing, self.on_create = False, False, lambda: None
+        super().__init__()
+
+    def add_routes(self, router):
+        router.add_post("/v1/files", self.upload)
+        router.add_get("/v1/files/{id}/content", self.content)
+        router.add_post("/v1/batches", self.create)
+        router.add_get("/v1/batches", self.listing)
+        router.add_get("/v1/batches/{id}", self.retrieve)
+
+    def store(self, lines):
+        self.files[name := f"file-{len(self.files)}"] = lines
+        return name
+
+    async def upload(self, request):
+        self.key = request.headers["Authorization"]
+        name = self.store([json.loads(line) for line in (await request.post())["file"].file])
+        about = {"bytes": 1, "created_at": 1, "filename": "x.jsonl", "purpose": "batch", "status": "uploaded"}
+        return web.json_response({"id": name, "object": "file", **about})
+
+    async def content(self, request):
+        return web.Response(text="".join(json.dumps(line) + "\n" for line in self.files[request.match_info["id"]]))
+
+    async def create(self, request):
+        job = await request.json() | {"id": f"batch_{len(self.jobs)}", "object": "batch", "created_at": 1}
+        self.jobs[job["id"]] = job | {"status": "validating"}
+        self.batched += self.files[job["input_file_id"]]
+        return self.on_create() or web.json_response(self.jobs[job["id"]])
+
+    async def listing(self, request):
+        return web.json_response({"object": "list", "data": list(self.jobs.values()), "has_more": False})
+
+    async def retrieve(self, request):
+        job = self.jobs[request.match_info["id"]]
+        if self.refusing:
+            job |= {"status": "failed", "errors": {"data": [{"message": "Enqueued token limit reached"}]}}
+        elif job["status"] == "validating" and not self.holding:
+            results = [self.result(line) for line in reversed(self.files[job["input_file_id"]])]
+            good = [result for result in results if (result["response"] or {}).get("status_code") == 200]
+            bad = [result for result in results if result not in good]
+            job["status"] = "expired" if any(result["error"] for result in bad) else "completed"
+            job |= {
+                "output_file_id": self.store(good) if good else None,
+                "error_file_id": self.store(bad) if bad else None,
+            }
+        return web.json_response(job)
+
+    def result(self, line):
+        answer = self.judge(seen := read_request("openai", line["body"]))
+        result = {"custom_id": line["custom_id"], "response": None, "error": None}
+        if answer is EXPIRE:
+            return result | {"error": {"code": "batch_expired", "message": "The completion window expired."}}
+        if isinstance(answer, Fail):
+            return result | {"response": {"status_code": answer.status, "body": {"error": {"message": answer.message}}}}
+        return result | {"response": {"status_code": 200, "body": write_reply("openai", seen, answer)}}
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only-1234")
+    server = BatchServer()
+    yield server
+    server.close()
+
+
+GPT = ["openai/gpt-4o-2024-11-20"]
+EPISODES = [episode(f"seen{n} heard1 told{n}", REFERENCE, id=n) for n in (1, 2)]
+
+
+def test_batches_give_a_live_runs_scores_keys_and_requests_at_half_the_price(server, judge):
+    server.judge = fact_judge
+    live = judge("mfactsum", EPISODES, GPT, cache="live", out="live-run")
+    batched = judge("mfactsum", EPISODES, GPT, batch=True, out="run")
+    assert batched.to_dict()["results"] == live.to_dict()["results"] and batched.signature == live.signature
+    assert batched.calls == live.calls and batched.cost_usd == approx(live.cost_usd / 2)
+    bodies = [
+        sorted(json.dumps(body, sort_keys=True) for body in side)
+        for side in ([r.body for r in server.requests], [line["body"] for line in server.batched])
+    ]
+    assert bodies[0] == bodies[1] and len(server.jobs) == 4  # a wave for each step
+    assert judge("mfactsum", EPISODES, GPT, offline=True).ok and framejury.replay("run").ok
+    estimates = [judge("support", EPISODES, GPT, dry_run=True, batch=b).to_dict()["estimate"] for b in (True, False)]
+    assert estimates[0]["cost_usd"] == approx(estimates[1]["cost_usd"] / 2)
+
+
+def test_a_process_killed_between_waves_submits_nothing_twice(server, judge):
+    server.judge = fact_judge
+    words = [
+        "run",
+        "mfactsum",
+        write_rows("rows.jsonl", EPISODES),
+        "-m",
+        *GPT,
+        "--api-base",
+        server.url,
+        "--batch",
+        "-o",
+        "run",
+    ]
+    for wave in (1, 3):
+        with subprocess.Popen([COMMAND, *words], stderr=subprocess.DEVNULL) as process:
+            while len(server.jobs) < wave:
+                assert process.poll() is None
+                time.sleep(0.001)
+            process.kill()
+    assert command(*words).returncode == 0
+    assert set(Counter(line["custom_id"] for line in server.batched).values()) == {1} and not server.requests
+    assert [row["value"] for row in read_rows("run/scores.jsonl")] == list(
+        judge("mfactsum", EPISODES, GPT, cache="live").scores.value
+    )
+
+
+def test_the_same_command_collects_later_and_a_live_run_is_refused_meanwhile(server, judge):
+    server.holding, prompt = True, write_prompt("type: bool")
+    for _ in range(2):
+        with pytest.raises(RunStopped, match="3 requests are with the provider"):
+            judge(prompt, candidates(3), batch=True, no_wait=True, out="run")
+    [saved] = Path("run/batches").glob("*.job.json")
+    assert json.loads(saved.read_text())["batch_id"] == "batch_0" and "sk-for-openai" not in server.key
+    with pytest.raises(InputError, match="not collected yet"):
+        judge(prompt, candidates(3), out="run")
+    server.holding = False
+    assert (
+        judge(prompt, candidates(3), batch=True, no_wait=True, out="run").calls["sent"] == 3 and len(server.jobs) == 1
+    )
+
+
+def test_a_job_whose_id_never_arrived_is_found_and_not_created_again(server, judge):
+    server.on_create, prompt = lambda: web.Response(status=502), write_prompt("type: bool")
+    with pytest.raises(RunStopped, match="same command resumes"):
+        judge(prompt, candidates(2), batch=True, out="run")
+    assert judge(prompt, candidates(2), batch=True, out="run").ok and len(server.jobs) == 1
+
+
+def test_failed_expired_and_unreadable_requests_are_asked_again(server, judge):
+    scripts = [[EXPIRE, True], [Fail(500), True], [Raw("Hmm."), True], [Fail(400)], [Fail(500)] * 3, [True]]
+    server.judge = lambda seen: scripts[int(seen.tagged("text")[-1])].pop(0)
+    run = judge(write_prompt("type: bool"), candidates(6), batch=True)
+    assert list(run.scores.status) == ["ok", "ok", "ok", "error", "error", "ok"] and not any(scripts)
+    assert [len(line["body"]["messages"]) for line in server.batched if "text 2" in str(line)] == [1, 3]
+
+
+@pytest.mark.parametrize("limit", [{"MAX_REQUESTS": 2}, {"MAX_BYTES": 1500}])
+def test_jobs_are_split_by_model_count_and_bytes(server, judge, monkeypatch, limit):
+    for name, value in limit.items():
+        monkeypatch.setattr(f"framejury.models.batch.{name}", value)
+    judge(write_prompt("type: bool"), candidates(5), "ab", batch=True)
+    uploads = [server.files[job["input_file_id"]] for job in server.jobs.values()]
+    assert sorted(map(len, uploads)) == [1, 1, 2, 2, 2, 2] and all(
+        len({x["body"]["model"] for x in u}) == 1 for u in uploads
+    )
+
+
+def test_a_refused_job_stops_the_run_and_is_submitted_anew(server, judge):
+    server.refusing, prompt = True, write_prompt("type: bool")
+    with pytest.raises(RunStopped, match="Enqueued token limit"):
+        judge(prompt, candidates(2), batch=True, out="run")
+    server.refusing = False
+    assert figures(judge(prompt, candidates(2), batch=True, out="run")) == {"q": 1}
+
+
+def test_the_budget_limits_what_is_submitted(server, judge):
+    priced = [{"name": "hosted_vllm/a", "input_price": 180, "output_price": 200}]  # a batched call costs $0.01
+    with pytest.raises(RunStopped, match="--max-cost"):
+        judge(write_prompt("type: bool"), candidates(30), priced, batch=True, max_cost=0.1)
+    assert 5 <= len(server.batched) <= 10
+
+
+@pytest.mark.parametrize("name", ["openai/o1", "hosted_vllm/a"])
+def test_a_default_temperature_that_is_refused_is_dropped(server, judge, name):
+    server.judge = lambda seen: Fail(400, "Unsupported value: 'temperature'") if "temperature" in seen.body else True
+    run = judge(write_prompt("type: bool"), candidates(2), [name], batch=True)
+    assert run.ok and "(temperature)" in run.signature
+
+
+def test_a_provider_without_batches_is_refused_before_anything_is_sent(server):
+    models = [{"name": name, "api_base": server.url} for name in (*GPT, "anthropic/claude-sonnet-4-5")]
+    with pytest.raises(InputError, match="--batch cannot be used with anthropic"):
+        framejury.run("support", EPISODES, models=models, batch=True)
+    assert not server.files and not server.requests
