@@ -130,6 +130,7 @@ def test_methods_and_prompts_come_from_the_released_format(cli):
     ):
         assert said in text
     assert "127.0.0.1" not in text
+    assert "| System | cap ↑ | frame-accuracy ↑ | none-rate ↓ |\n" in text  # the other run's metrics do not all fit
     assert "bold" not in text  # one system
 
 

@@ -344,6 +344,7 @@ def test_bad_usage_names_the_fix(cli):
             (["-o", rows], "Choose another -o"),
             (["--form", "pick"], "needs two systems"),
             (["--form", "decompose"], "which is no rating"),
+            (["--form", write_prompt("type: bool", name="rank.v1")], "Use another name"),
             (["--port", taken.getsockname()[1]], "Change --host or --port"),
         ):
             result = cli("rate", rows, "-o", "r.jsonl", *words)

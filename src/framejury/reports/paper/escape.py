@@ -64,7 +64,7 @@ def _joins(letters: str, at: int) -> bool:
 
 @cache
 def _beyond(letter: str) -> str:
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if len(marks) == 1 and marks[0] in _ACCENTS and base.isascii() and base.isalpha():
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     if letter in _LETTERS:

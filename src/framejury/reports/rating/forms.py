@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from framejury.prompts import registry
@@ -125,6 +126,8 @@ class Asked(Form):
         if "system" in prompt.inputs:
             raise InputError(f"{prompt.place} has the input 'system', which would unblind the raters. Remove it.")
         self.prompt, self.name, self.identity = prompt, metric or prompt.name, prompt.sha256
+        if taken := {"rank", "pick"} & set(prompt.answer.dimensions or [self.name]):
+            raise InputError(f"{prompt.place}: 'reliability' reads '{min(taken)}' as a preference. Use another name.")
         self.title = prompt.header.description or "Answer the question"
 
     def questions(self, items: Items) -> list[Question]:
@@ -155,6 +158,7 @@ def letter(at: int) -> str:
     return (letter(at // 26 - 1) if at >= 26 else "") + chr(ord("A") + at % 26)
 
 
+@cache
 def _scale(low: int, high: int) -> list[Option]:
     keys = {n: str(n) for n in range(10)} | ({10: "0"} if low == 1 and high == 10 else {})
     return [Option(str(n), keys.get(n, ""), n) for n in range(low, high + 1)]

@@ -6,6 +6,7 @@ import json
 import os
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -101,6 +102,7 @@ class Ledger:
 
     def _resume(self) -> None:
         pages = {page.shown: page for page in self._study.pages}
+        due = cache(lambda shown: self._study.form.cells(pages[shown].items))
         for row in read_table(self.path, COLUMNS).rows:
             if set(row.values) != set(COLUMNS):
                 raise InputError(
@@ -109,7 +111,7 @@ class Ledger:
                 )
             cells = {name: _text(value) for name, value in row.values.items()}
             page, cell = pages.get(cells["shown"]), (cells["system"], cells["metric"])
-            allowed = self._study.form.cells(page.items).get(cell) if page else None
+            allowed = due(page.shown).get(cell) if page else None
             if not page or not allowed or cells["id"] != page.items[0].id:
                 raise InputError(
                     f"{row.place}: this rating of id '{cells['id']}' belongs to another study: the form, the texts, "

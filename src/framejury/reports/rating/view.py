@@ -26,7 +26,7 @@ class View:
             for q in form.questions(items)
         ]
         if isinstance(form, Asked):
-            frames = [frame for name in form.prompt.inputs if is_frames(value := items[0].get(name)) for frame in value]
+            frames = [frame for name in form.prompt.inputs if is_frames(items[0].get(name)) for frame in items[0][name]]
             source = self._visual(items[0], frames) | {"blocks": list(form.blocks(items[0]))}
             return {"source": source, "cards": [], "questions": questions}
         sources = [self._visual(item, item.get("frames", ())) | {"blocks": _context(item)} for item in items]
