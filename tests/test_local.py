@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import framejury
-from framejury.models.local import LocalJudge
+from framejury.models.local import LocalJudge, listing
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame, Question
 from framejury.schemas.errors import InputError, RunStopped
@@ -21,7 +21,7 @@ transformers = pytest.importorskip("transformers")
 T5 = "google/flan-t5-small"
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
-BOOL, TEXT = Answer(type="bool"), Answer(type="text")
+BOOL, TEXT, LIST = Answer(type="bool"), Answer(type="text"), Answer(type="list")
 DEMO = Path(framejury.__file__).parent / "demo"
 
 
@@ -154,6 +154,39 @@ def test_batched_greedy_text_is_what_transformers_writes_alone(decoder):
         ids = chat(tokenizer, text)
         assert reply.text == tokenizer.decode(model.generate(ids, max_new_tokens=6)[0, ids.shape[1] :]).strip()
         assert (reply.finish, reply.max_tokens, reply.output_tokens) == ("length", 6, 6)
+
+
+@torch.no_grad()
+def test_a_counted_list_is_the_models_own_first_entries(decoder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DECODER)
+    model = transformers.AutoModelForCausalLM.from_pretrained(DECODER, dtype=torch.float32)
+    ids = chat(tokenizer, "Name ten fruits.")
+    begun = torch.cat([ids, tokenizer("1.", return_tensors="pt")["input_ids"]], dim=1)
+    lines = tokenizer.decode(model.generate(begun, max_new_tokens=20)[0, ids.shape[1] :]).split("\n")
+    questions = [Question("Name ten fruits.", (), LIST.model_copy(update={"count": n})) for n in (1, 2)]
+    replies = ask(decoder, *questions, max_tokens=20)
+    assert [(reply.text, reply.finish) for reply in replies] == [("\n".join(lines[:n]), "stop") for n in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "whole"),
+    [
+        ("1. a\n2. b", 2, None),  # the line may go on
+        ("1. a\n2.\n", 2, None),
+        ("1. a\n\n2. a\n3", 2, "1. a\n\n2. a\n"),  # two frames may share a caption
+        ("1. a\n2. b\n", 3, None),
+        ("1. a\n2. b\n", None, None),
+        ("1. a\n2. b\n3. a\n", None, "1. a\n2. b\n"),
+    ],
+)
+def test_a_list_ends_at_its_count_or_where_it_loops(text, count, whole):
+    assert listing.complete(text, count) == whole
+
+
+def test_a_list_that_may_be_empty_is_not_begun():
+    assert listing.opening(Question("Ask.\nAnswer with a numbered list.\n", (), LIST)) == "1."
+    assert listing.opening(Question("He wrote a numbered list.\nAnswer with a JSON list.", (), LIST)) == ""
+    assert listing.opening(Question("Describe the numbered list.", (), TEXT)) == ""
 
 
 def test_a_finished_text_is_not_called_cut_off(t5):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from framejury.data import frames
-from framejury.models.local import readout
+from framejury.models.local import listing, readout
 from framejury.models.local.encoding import Encoded, Tokens, Unreadable
 from framejury.models.local.job import Job
 from framejury.models.local.network import Network, batches
@@ -66,7 +66,7 @@ def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:
     probes = readout.probes(question) if question.answer.closed else []
     try:
         texts = [probe.text for probe in probes] or [question.text]
-        prompts = [encoder.encode(text, images, question.answer.closed) for text in texts]
+        prompts = [encoder.encode(text, images, question.answer.closed, listing.opening(question)) for text in texts]
         options = [
             {option: {encoder.option(form) for form in forms} for option, forms in probe.spellings.items()}
             for probe in probes
@@ -107,7 +107,8 @@ def _write(network: Network, batch: list[_Ready]) -> None:
     if not batch:
         return
     first = batch[0]
-    made = network.generate([one.prompts[0] for one in batch], first.cap, first.job.temperature, first.job.seed)
+    counts = [one.job.question.answer.count for one in batch]
+    made = network.generate([one.prompts[0] for one in batch], counts, first.cap, first.job.temperature, first.job.seed)
     for one, (text, length, ended) in zip(batch, made, strict=True):
         cap = one.job.max_tokens or DEFAULT_MAX_TOKENS
         # Where the context ran out before the cap did, a higher cap would not help.

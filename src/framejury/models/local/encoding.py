@@ -19,6 +19,7 @@ class Unreadable(Exception):
 class Encoded:
     tokens: Tokens
     visual: dict[str, Any] = field(default_factory=dict)  # pixels, and whatever else the processor made
+    opening: str = ""  # the start of the reply, which the tokens already hold
 
 
 class Encoder:
@@ -30,9 +31,9 @@ class Encoder:
         self._control = re.compile("|".join(f"(?={re.escape(one)})." for one in control if one[1:]) or "(?!)")
         self._word = cache(self._tokens)
 
-    def encode(self, text: str, images: list[Any], closed: bool = False) -> Encoded:
-        """For a `closed` answer a decoder's reply is begun for it, so that the option comes next."""
-        text = self.legible(text)
+    def encode(self, text: str, images: list[Any], closed: bool = False, opening: str = "") -> Encoded:
+        """A decoder's reply is begun for it: with `opening`, or for a `closed` answer so that the option comes next."""
+        text, opening = self.legible(text), "" if self._encoder_decoder else opening
         templated = bool(self._processor.chat_template)
         if templated:
             parts = [*({"type": "image"} for _ in images), {"type": "text", "text": text}]
@@ -45,8 +46,10 @@ class Encoder:
                 text += " Answer:" if text.endswith(":") else "Answer:"
         elif not self._encoder_decoder:
             text += "\nAnswer:"
+        if opening:
+            text += " " * text.endswith(":") + opening
         if not images:
-            return Encoded(tuple(self.tokenizer(text, add_special_tokens=not templated)["input_ids"]))
+            return Encoded(tuple(self.tokenizer(text, add_special_tokens=not templated)["input_ids"]), {}, opening)
         # Tiling a frame multiplies its cost by up to 17.
         tiles = hasattr(self._processor.image_processor, "do_image_splitting")
         options = {"do_image_splitting": False} if tiles else {}
@@ -56,7 +59,7 @@ class Encoder:
             )
         )
         del made["attention_mask"]
-        return Encoded(tuple(made.pop("input_ids")[0].tolist()), made)
+        return Encoded(tuple(made.pop("input_ids")[0].tolist()), made, opening)
 
     def option(self, spelling: str) -> Tokens:
         """The tokens of a reply that gives this option."""

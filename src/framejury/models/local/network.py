@@ -16,6 +16,7 @@ from PIL import Image
 
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
+from framejury.models.local.listing import complete
 from framejury.schemas.errors import InputError
 
 T = TypeVar("T")
@@ -82,18 +83,30 @@ class Network:
         return self.score([(self.encoder.encode(text, blanks, closed=True), endings)])[0]
 
     def generate(
-        self, prompts: Sequence[Encoded], cap: int, temperature: float, seed: int
+        self, prompts: Sequence[Encoded], counts: Sequence[int | None], cap: int, temperature: float, seed: int
     ) -> list[tuple[str, int, bool]]:
-        """For each prompt: the text, its length in tokens, and whether the model ended it."""
+        """For each prompt: the text, its length in tokens, and whether it ended. A list ends at its count."""
         inputs = self._inputs(prompts, [()] * len(prompts), left=not self._seq2seq)
+        start = 1 if self._seq2seq else inputs["input_ids"].shape[1]
+        ended: dict[int, tuple[str, int, bool]] = {}
+
+        def written(n: int, row: list[int]) -> str:
+            return prompts[n].opening + str(self.encoder.tokenizer.decode(row, skip_special_tokens=True))
+
+        def stop(made: Any, _: Any, **__: Any) -> Any:
+            for n, row in enumerate(made[:, start:].tolist()):
+                if n in ended:
+                    continue
+                if row[-1] in self._ends:
+                    ended[n] = written(n, row[:-1]).strip(), len(row) - 1, True
+                elif prompts[n].opening and (text := complete(written(n, row), counts[n])):
+                    ended[n] = text.strip(), len(row), True
+            return self._tensor([n in ended for n in range(len(prompts))])
+
         sampling = {"logits_processor": [_sampler(temperature, seed)]} if temperature else {}
-        made = self._model.generate(**inputs, max_new_tokens=cap, do_sample=False, **sampling)
-        results = []
-        for row in made[:, 1 if self._seq2seq else inputs["input_ids"].shape[1] :].tolist():
-            end = next((n for n, token in enumerate(row) if token in self._ends), len(row))
-            text = self.encoder.tokenizer.decode(row[:end], skip_special_tokens=True)
-            results.append((text.strip(), end, end < len(row)))
-        return results
+        made = self._model.generate(**inputs, max_new_tokens=cap, do_sample=False, stopping_criteria=[stop], **sampling)
+        rows = enumerate(made[:, start:].tolist())
+        return [ended.get(n) or (written(n, row).strip(), len(row), False) for n, row in rows]
 
     def _batches(self, rows: Sequence[T], prompt: Callable[[T], Encoded]) -> Iterator[list[T]]:
         """A prompt with images goes alone, since each model has its own layout for a batch of pixels."""
