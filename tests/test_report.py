@@ -151,6 +151,15 @@ def test_two_judges_show_the_rows_that_flipped_and_how_they_follow_people(server
     assert texts(page, ".chip") == ["q 1"]
 
 
+def test_runs_of_different_systems_are_tested_against_each_other(server, judge, show):
+    server.judge = lambda seen: "new" in seen.text
+    prompt = write_prompt("type: bool")
+    rows = {name: [{"id": n, "system": name, "candidate": f"{name} {n}"} for n in range(3)] for name in ("old", "new")}
+    page = show([judge(prompt, own, "ab", out=name, by_judge=True) for name, own in rows.items()], baseline="new")
+    assert texts(page, "section:has(h2:text('new against old')) tbody tr")[0].startswith("q new old −1.000")
+    assert texts(page, "section:has(h2:text('Each judge alone')) h3") == ["hosted_vllm/a", "hosted_vllm/b"]
+
+
 def test_frames_stand_beside_the_chosen_and_the_right_caption(server, judge, frames, show):
     server.judge = match_by_colour
     rows = [{"id": 1, "frames": frames, "captions": ["red or green", "grey", "pink"]}]

@@ -50,8 +50,8 @@ function captionMatching(row) {
     return h(`.match.${tone}`, picture(row.frames[n], `Frame ${n + 1}`), h("div",
       h(".line", badge(pick === n ? "✓ right" : status === "ok" ? "✗ wrong" : status === "tie" ? "✗ tie" : status, tone),
         asked.map((question, turn) => votesButton(row, question, asked.length > 1 ? `order ${turn + 1}` : ""))),
-      pick === n ? facts([["Chosen, and right", captions[n]]])
-        : facts([[pick >= 0 && pick != null ? `Chosen (frame ${pick + 1}'s)` : "Chosen", chosen], ["Right", captions[n]]]),
+      pick === n ? facts([["Written for this frame, and chosen", captions[n]]])
+        : facts([[pick >= 0 && pick != null ? `Chosen: the caption of frame ${pick + 1}` : "Chosen", chosen], ["Written for this frame", captions[n]]]),
       asked.length === 1 && reasonOf(asked[0])));
   };
   return block("Each frame, and the caption it was given", row.matches.map(match));
