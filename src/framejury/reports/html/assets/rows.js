@@ -35,7 +35,7 @@ function filters(run, changed) {
   return h(".filters",
     h("input", {type: "search", placeholder: "Search ids and texts", "aria-label": "Search", value: run.filter.search, oninput: set("search")}),
     select("system", "System", [["", "All systems"], ...run.systems.map((name, n) => [n, name])]),
-    select("order", "Order", [["", "In the run's order"],
+    select("order", "Order", [["", "Run order"],
       ...run.manifest.metrics.flatMap(({name}, n) => [[`${n}:1`, `Lowest ${name}`], [`${n}:-1`, `Highest ${name}`]])]),
     toggle("failed", "Failure"),
     toggle("split", "Disagreement"));
