@@ -77,7 +77,7 @@ def ours(rows, args):
     # Two operations for each multiply-add of the linear layers and of attention. Padding earns nothing.
     operations = 2 * args.layer * (lengths * (4 * width**2 + 2 * width * inner + 2 * width * lengths)).sum()
     if rates:
-        cost |= {"rate": operations / cost["wall"], "matrix_rate": max(*rates, matrix_rate())}
+        cost |= {"operations": operations, "matrix_rate": max(*rates, matrix_rate())}
     return cost | {
         "scores": list(zip(*(columns[name] for name in PARTS), strict=True)),
         "signature": family.signature(),
@@ -85,11 +85,14 @@ def ours(rows, args):
 
 
 def matrix_rate():
-    """Operations a second in a large fp32 product on the CPU: the median of a second's worth of tries."""
+    """Operations a second in a large fp32 product on one core, at its best in nine tries."""
+    from threadpoolctl import threadpool_limits
+
     left, right = np.ones((2048, 1024), np.float32), np.ones((1024, 4096), np.float32)
     out = left @ right
-    tries = [timed(lambda: np.matmul(left, right, out=out))[1]["wall"] for _ in range(9)]
-    return 2 * left.size * right.shape[1] / np.median(tries)
+    with threadpool_limits(1):
+        tries = [timed(lambda: np.matmul(left, right, out=out))[1]["wall"] for _ in range(9)]
+    return 2 * left.size * right.shape[1] / min(tries)
 
 
 def memory(args):
@@ -121,8 +124,11 @@ def report(found):
             line += f"  off by {gap:.1e}, r {correlation:.4f}"
             if len(mine) == len(theirs["scores"]) and "peaks" not in result:
                 line += f"  {theirs['wall'] / result['wall']:.2f} times as fast"
-        if "rate" in result:
-            line += f"  {result['rate'] / 1e9:.0f} of {result['matrix_rate'] / 1e9:.0f} GFLOP/s"
+                line += f" ({theirs['cpu'] / result['cpu']:.2f} by CPU time)"
+        if "operations" in result:
+            floor = result["operations"] / result["matrix_rate"]  # CPU seconds
+            line += f"  matrix rate {result['matrix_rate'] / 1e9:.0f} GFLOP/s a core, of which it reaches"
+            line += f" {floor / os.cpu_count() / result['wall']:.0%} by wall time, {floor / result['cpu']:.0%} by CPU"
         if "peaks" in result:
             line += f"  (whole command) peak MB by rows: {result['peaks']}"
         print(line)

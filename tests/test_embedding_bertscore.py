@@ -159,15 +159,15 @@ def test_running_out_of_memory_shrinks_the_batch_and_goes_on(score, encoder, mon
         score(ROWS, precision="fp16", cache="another")
 
 
-@given(st.lists(st.integers(1, 50), max_size=60), st.integers(1, 400), st.integers(50, 400))
-def test_batches_cover_each_input_once_and_keep_to_the_budget(sizes, budget, memory):
+@given(st.lists(st.integers(1, 50), max_size=60), st.integers(1, 400), st.integers(50, 400), st.integers(1, 3))
+def test_batches_cover_each_input_once_and_keep_to_the_budget(sizes, budget, memory, workers):
     def work(batch):
         padded = len(batch) * max(sizes[n] for n in batch)
         assert padded <= budget or len(batch) == 1
         if padded > memory:
             raise OutOfMemory
 
-    engine = type("Engine", (), {"budget": budget})
+    engine = type("Engine", (), {"budget": budget, "workers": workers})
     assert sorted(n for batch, _ in batched(engine, sizes, work) for n in batch) == list(range(len(sizes)))
 
 

@@ -1,6 +1,8 @@
 """What a back end offers, and the batches that it is fed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from framejury.metrics.embedding.source import Runtime
 from framejury.schemas.errors import InputError, RunStopped
 
 T = TypeVar("T")
+R = TypeVar("R")
 Floats = NDArray[np.floating[Any]]
 Vectors = Any  # an array of unit vectors, wherever the engine keeps it. It can be sliced.
 
@@ -28,6 +31,7 @@ class OutOfMemory(Exception):
 
 class Engine(Protocol):
     budget: int  # tokens in a batch, padding included
+    workers: int  # batches to run at once
     room: int  # token vectors to hold at once
 
     def run(self, **inputs: NDArray[Any]) -> Vectors: ...
@@ -53,6 +57,7 @@ def start(network: Network, runtime: Runtime) -> Engine:
 
 class Budgeted(Protocol):
     budget: int
+    workers: int
 
 
 def batched(engine: Budgeted, sizes: Sequence[int], work: Callable[[list[int]], T]) -> Iterator[tuple[list[int], T]]:
@@ -60,25 +65,45 @@ def batched(engine: Budgeted, sizes: Sequence[int], work: Callable[[list[int]], 
 
     When a batch does not fit in memory the budget is halved, for good, and the work goes on.
     """
-    order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
-    first = 0
-    while first < len(order):
-        longest, end, padding = sizes[order[first]], first + 1, 0
-        while end < len(order) and (end - first + 1) * longest <= engine.budget:
-            padding += longest - sizes[order[end]]
-            if padding > engine.budget // 32:
-                break
-            end += 1
-        batch = order[first:end]
+    left = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+    while left:
+        batches, done = list(_filled(left, sizes, engine.budget)), 0
+        results = ahead(work, batches, engine.workers) if engine.workers > 1 else map(work, batches)
         try:
-            done = work(batch)
+            for result in results:
+                yield batches[done], result
+                done += 1
         except OutOfMemory:
-            if len(batch) == 1:
+            if len(failed := batches[done]) == 1:
                 raise out_of_memory() from None
-            engine.budget = len(batch) * longest // 2
-            continue
-        yield batch, done
-        first = end
+            engine.budget = len(failed) * sizes[failed[0]] // 2
+        left = [n for batch in batches[done:] for n in batch]
+
+
+def _filled(order: list[int], sizes: Sequence[int], budget: int) -> Iterator[list[int]]:
+    batch, padding = order[:1], 0
+    for n in order[1:]:
+        padding += sizes[batch[0]] - sizes[n]
+        if (len(batch) + 1) * sizes[batch[0]] > budget or padding > budget // 32:
+            yield batch
+            batch, padding = [], 0
+        batch.append(n)
+    yield batch
+
+
+def ahead(work: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterator[R]:
+    """`map` on other threads, each of which is at most two jobs ahead of the reader."""
+    pool = ThreadPoolExecutor(threads)
+    waiting: deque[Future[R]] = deque()
+    try:
+        for job in jobs:
+            waiting.append(pool.submit(work, job))
+            if len(waiting) >= 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def out_of_memory() -> RunStopped:

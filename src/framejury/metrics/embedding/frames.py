@@ -1,37 +1,17 @@
 """Frames to vectors: each distinct frame once, decoded a few at a time while the model works."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from framejury.data import frames as pixels
-from framejury.metrics.embedding.engine import Engine, Floats, batched
+from framejury.metrics.embedding.engine import Engine, Floats, ahead, batched
 from framejury.schemas.call import Frame
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _PIECE = 16  # frames decoded in one go
-_AHEAD = 4  # pieces being decoded, or waiting for the model
-
-
-def ahead(prepare: Callable[[T], R], jobs: Iterable[T], depth: int = _AHEAD) -> Iterator[R]:
-    """`map`, worked out on other threads and never more than `depth` jobs ahead of the reader."""
-    pool = ThreadPoolExecutor(depth)
-    waiting: deque[Future[R]] = deque()
-    try:
-        for job in jobs:
-            waiting.append(pool.submit(prepare, job))
-            if len(waiting) > depth:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+_DECODERS = 3
 
 
 def embedded(
@@ -42,7 +22,7 @@ def embedded(
     def prepare(piece: list[Frame]) -> tuple[list[Frame], Floats]:
         return piece, np.asarray(processor(pixels.load(piece))["pixel_values"], np.float32)
 
-    for piece, images in ahead(prepare, _pieces(frames)):
+    for piece, images in ahead(prepare, _pieces(frames), _DECODERS):
 
         def work(batch: list[int], images: Floats = images) -> Floats:
             return engine.host(engine.run(pixels=images[batch]))

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +21,11 @@ from framejury.metrics.embedding.store import key
 from framejury.schemas.errors import InputError, RunStopped
 
 _EXPORT_TOLERANCE = 1e-4
+_MOST_WORKERS = 8
 
 
 class OnnxEngine:
-    budget = 1024
+    budget = 512
     room = 32768
 
     def __init__(self, network: Network, precision: str) -> None:
@@ -32,8 +34,11 @@ class OnnxEngine:
         if precision == "int8":
             exact = graph
             graph = _made(home / "int8", lambda path: _quantise(exact, path))
+        # Whole batches side by side lose less than threads that wait for each other after every operator.
+        cores = _cores()
+        self.workers = min(cores, _MOST_WORKERS)
         try:
-            self._session = _session(graph)
+            self._session = _session(graph, cores - self.workers + 1)
         except Exception as error:  # ONNX Runtime's errors share no base
             raise RunStopped(f"{graph} cannot be loaded ({type(error).__name__}). Delete {home} and rerun.") from None
 
@@ -52,10 +57,17 @@ class OnnxEngine:
         return vectors.copy()
 
 
-def _session(graph: Path) -> Any:
+def _cores() -> int:
+    """Those that this process may use, which under a scheduler are fewer than the machine has."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _session(graph: Path, threads: int = 1) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 3, threads
     options.enable_mem_pattern = False  # it plans a block for each shape, and every batch has its own
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # leave the cores to the decoder
     return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])

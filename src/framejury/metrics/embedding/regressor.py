@@ -29,6 +29,8 @@ class _WithHead(transformers.Idefics2PreTrainedModel):  # type: ignore[misc]
 
 
 class Regressor:
+    workers = 1
+
     def __init__(self, source: Source, runtime: Runtime) -> None:
         self._device = runtime.backend.removeprefix("torch-")
         self.budget = 16 if self._device == "cuda" else 2  # frames in a batch

@@ -15,6 +15,8 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class TorchEngine:
+    workers = 1
+
     def __init__(self, module: Any, runtime: Runtime) -> None:
         self._device, self._dtype = runtime.backend.removeprefix("torch-"), DTYPES[runtime.precision]
         self.budget, self.room = (32768, 262144) if self._device == "cuda" else (1024, 32768)
