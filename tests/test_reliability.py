@@ -98,6 +98,12 @@ def test_labels_get_balanced_accuracy_and_a_confusion_table(server, judge, cli):
     assert "people say" in cli("reliability", "run", "--human", "human.csv").stdout
 
 
+def test_a_choice_of_yes_and_no_meets_peoples_yes_and_no(server, judge):
+    by_row(server, a=["yes", "no"])
+    run = judge(write_prompt("type: choice, options: ['yes', 'no']"), candidates(2))
+    assert one(framejury.reliability(run, human=ratings(p=["Yes", "Yes"])), "accuracy")["value"] == 0.5
+
+
 def test_a_share_is_not_tested_as_an_annotator_of_another_scale():
     judged, human = ratings(j=[n / 40 for n in range(40)]), ratings(p=[1, 2, 3, 4] * 10, q=[1, 2, 3, 5] * 10)
     assert one(framejury.reliability(judged, human=human), "alt-test-advantage")["reason"] == "the scales differ"

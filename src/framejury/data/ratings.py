@@ -16,7 +16,7 @@ COLUMNS = [*KEYS, "rater", "value"]
 _ALIASES = {"judge": "rater", "annotator": "rater", "rating": "value", "score": "value"}
 _BOTH_ORDERS = ["winner_in_order", "winner_swapped"]
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
-_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -103,7 +103,7 @@ def _values(name: str, cells: "pd.Series[Any]") -> "pd.Series[Any]":
     def refuse(cell: str, cause: str) -> InputError:
         return InputError(f"{name}, {_place(cells.index[cells == cell][0])}: the rating '{cell:.40}' {cause}.")
 
-    values: dict[str, Any] = numbers | {cell: _TRUTHS.get(cell.casefold()) for cell in words}
+    values: dict[str, Any] = numbers | {cell: TRUTHS.get(cell.casefold()) for cell in words}
     if None in values.values() or (words and set(numbers.values()) - {0, 1}):
         # Numbers beside words are labels only as the sides of a comparison: 1, 2 or tie.
         if numbers and not (set(numbers.values()) <= {0, 1, 2} and len(words) <= 2):

@@ -64,10 +64,22 @@ def vote_records(asked: Asked) -> Iterator[Record]:
 
 
 def score_record(row: RowScore) -> Record:
-    score = row.score
-    record: Record = {"id": row.id, "system": row.system, "metric": row.metric, "value": score.value}
-    record |= {"status": score.status, "flags": list(score.flags), "group": row.group, "rater": row.rater}
-    return record | {name: list(part) for name in ("counts", "missing") if (part := getattr(score, name))}
+    value, status, flags, counts, missing = row.score
+    record: Record = {
+        "id": row.id,
+        "system": row.system,
+        "metric": row.metric,
+        "value": value,
+        "status": status,
+        "flags": list(flags),
+        "group": row.group,
+        "rater": row.rater,
+    }
+    if counts:
+        record["counts"] = list(counts)
+    if missing:
+        record["missing"] = list(missing)
+    return record
 
 
 def read_score(record: Record) -> RowScore:

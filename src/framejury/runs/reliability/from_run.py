@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from framejury.data.ratings import TRUTHS
 from framejury.runs.stored import StoredRun
 
 _COLUMNS = ["id", "system", "group", "metric", "rater", "value"]
@@ -66,6 +67,8 @@ def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
     if manifest.origin == "prompt" and next(iter(run.prompts().values())).answer.type == "choice":
         chosen = table[table["value"] == 1]
         labels = chosen["metric"].str.removeprefix(f"{manifest.protocol}-").str.casefold()
+        if labels.isin(TRUTHS).all():  # as a ratings file reads them
+            labels = labels.map(TRUTHS)
         return chosen.assign(metric=manifest.protocol, value=labels.astype(object))
     rules = manifest.rules
     if rules and len(rules.judges) > 1 and not rules.by_judge and manifest.origin != "function":
