@@ -28,6 +28,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/.setup: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[all,dev]'
+	$(INSTALL) '.[all,bench,dev]'
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/.demo

@@ -78,7 +78,7 @@ class BatchClient(Client):
         if seat.local:
             return await super().buy(attempts, place)
         if (fault := self._faults.get(attempts.key)) and self._tries[attempts.key] >= TRIES:
-            raise Unanswered(fault.kind if fault.kind in ("too-long", "refused") else "error", fault.message)  # type: ignore[arg-type]
+            raise Unanswered(fault.kind if fault.kind in ("too-long", "refused") else "error", fault.message)
 
         async def spool(turns: list[Any], response_format: Any) -> None:
             if attempts.key not in self._spooled and self._affords(attempts):
