@@ -37,7 +37,7 @@ class Checkpoint:
     dual_encoder: bool
 
     def check_unchanged(self) -> None:
-        if self.is_folder and _folder_hash(Path(self.source)) != self.revision:
+        if self.is_folder and folder_hash(Path(self.source)) != self.revision:
             raise InputError(f"{self.name}: its files changed during the run. Run it again.")
 
 
@@ -54,9 +54,9 @@ def locate(model: Model, offline: bool) -> Checkpoint:
                 f"{model.name}: {folder} needs config.json and .safetensors weights. "
                 "Write them with save_pretrained(), after merging any adapter."
             )
-        source, revision, path = str(folder.resolve()), _folder_hash(folder), folder / "config.json"
+        source, revision, path = str(folder.resolve()), folder_hash(folder), folder / "config.json"
     else:
-        path = _hub_config(model, source, offline)
+        path = hub_config(model, source, offline)
         revision = path.parent.name  # the cache keeps each commit in a folder of that name
     try:
         config = dict(json.loads(path.read_bytes()))
@@ -70,7 +70,7 @@ def locate(model: Model, offline: bool) -> Checkpoint:
     return Checkpoint(model.name, source, is_folder, revision, vision, seq2seq, dual)
 
 
-def _hub_config(model: Model, repo: str, offline: bool) -> Path:
+def hub_config(model: Model, repo: str, offline: bool) -> Path:
     if find_spec("huggingface_hub") is None:
         raise missing_extra(model.name, "local")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -91,12 +91,12 @@ def _hub_config(model: Model, repo: str, offline: bool) -> Path:
         raise InputError(f"{model.name}: '{repo}' is not a folder, and {cause}.") from None
 
 
-def _folder_hash(folder: Path) -> str:
+def folder_hash(folder: Path) -> str:
     files = {path for pattern in _MODEL_FILES for path in folder.glob(pattern) if path.is_file()}
-    return digest({path.name: _file_hash(path) for path in files})
+    return digest({path.name: file_hash(path) for path in files})
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     """A large file is read once, and again only after it is written to."""
     stat = path.stat()
     stamp = digest([str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
