@@ -64,7 +64,7 @@ class Folder:
             if name not in self._files:
                 self._files[name] = (self._stage / name).open("wb"), hashlib.sha256()
             file, sha256 = self._files[name]
-            file.write(data := text.encode(errors="backslashreplace"))
+            file.write(data := text.encode(errors="replace"))
             sha256.update(data)
         except OSError as error:
             raise self._unwritable(error) from None

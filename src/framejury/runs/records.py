@@ -27,7 +27,12 @@ def read_item(record: Record, folder: Path) -> Item:
         if isinstance(value, list) and value and isinstance(value[0], dict) and "max_side" in value[0]:
             return [
                 Frame(
-                    one["sha256"], one["time"], one["max_side"], folder / one["path"], one.get("type"), one.get("end")
+                    one["sha256"],
+                    one["time"],
+                    one["max_side"],
+                    _joined(folder, one["path"]),
+                    one.get("type"),
+                    one.get("end"),
                 )
                 for one in value
             ]
@@ -86,6 +91,11 @@ def read_score(record: Record) -> RowScore:
     counts, missing = (tuple(record[name]) if name in record else None for name in ("counts", "missing"))
     score = Score(record["value"], record["status"], tuple(record["flags"]), counts, missing)
     return RowScore(record["id"], record["system"], record["group"], record["rater"], record["metric"], score)
+
+
+@lru_cache(maxsize=4096)
+def _joined(folder: Path, path: str) -> Path:
+    return folder / path
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,6 @@
 """Reading a run, from a folder or a zip of one. An archive is read in place and never unpacked."""
 
 import hashlib
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from framejury.prompts.prompt import Prompt
 from framejury.runs import records
@@ -84,8 +84,8 @@ class StoredRun:
 
     def _object(self, text: str, place: str) -> dict[str, Any]:
         try:
-            record = json.loads(text)
-        except (ValueError, RecursionError):
+            record = from_json(text)  # three times as fast as the standard library, which a report feels
+        except ValueError:
             record = None
         if not isinstance(record, dict):
             raise Damaged(f"{self.path}, {place}: not a JSON object. Get the run again from its source.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +12,7 @@ from framejury.stats.pooling import Floats, Pool
 RESAMPLES = 1000
 METHOD = f"group-bootstrap-{RESAMPLES}"
 _CELLS = 1 << 20  # weights held at once
+_KEPT = 20_000  # groups; their draws take a byte each in each resample
 
 Estimate = tuple[float | None, float | None, float | None]  # a figure, and the ends of its interval
 
@@ -24,11 +26,22 @@ def group_sums(counts: Floats, groups: Sequence[str]) -> Floats:
 
 def weights(groups: int, seed: int) -> Iterator[Floats]:
     """How often each group is drawn in each resample, some resamples at a time."""
+    return (chunk.astype(np.float64) for chunk in (_kept if groups <= _KEPT else _drawn)(groups, seed))
+
+
+def _drawn(groups: int, seed: int) -> Iterator[np.ndarray]:
     random = np.random.RandomState(seed)  # numpy promises that this generator's stream is frozen
     step = max(_CELLS // groups, 1)
     for start in range(0, RESAMPLES, step):
         draws = random.randint(groups, size=(min(step, RESAMPLES - start), groups), dtype=np.int32)
-        yield np.array([np.bincount(draw, minlength=groups) for draw in draws], dtype=np.float64)
+        # A group is drawn once on average; 256 times in one resample will never happen.
+        yield np.array([np.bincount(draw, minlength=groups) for draw in draws], dtype=np.uint8)
+
+
+@lru_cache(maxsize=8)
+def _kept(groups: int, seed: int) -> list[np.ndarray]:
+    """A comparison or a report asks for the same draws dozens of times."""
+    return list(_drawn(groups, seed))
 
 
 def interval(resampled: Floats, groups: int) -> tuple[float | None, float | None]:
