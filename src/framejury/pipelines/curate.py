@@ -47,6 +47,8 @@ async def curate(panels: Sequence[Panel], items: Sequence[Item]) -> list[Scores]
 
 
 async def _changes(panel: Panel, item: Item) -> list[Verdict]:
+    if reader := panel._rules.decomposer:  # the default judge matches frames, and cannot compare texts
+        panel = panel._alone(reader)
     pairs = enumerate(pairwise(item.captions), 1)
     return await gather(*(panel.ask("change", f"frames {n}-{n + 1}", earlier=a, later=b) for n, (a, b) in pairs))
 

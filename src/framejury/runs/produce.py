@@ -1,5 +1,6 @@
 """`curate` and `generate`: pipelines, run on the same panel, cache and folder as a judge."""
 
+import logging
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.generate_settings import GenerateSettings
 from framejury.schemas.item import Item
 from framejury.schemas.settings import Model, Settings
+
+log = logging.getLogger("framejury")
 
 _OF_JUDGES = ("early_stop", "by_judge")
 
@@ -34,7 +37,17 @@ def curate(data: Any, *, out: str | Path | None = None, **given: Any) -> Run:
                 )
         return items
 
-    return _produce(CURATE, data, out, Settings.parse(given), same_frames)
+    settings, notice = Settings.parse(given), None
+    if not settings.models:
+        from framejury.models import local
+
+        reader = settings.decomposer or Model(name=local.TEXT_DEFAULT)
+        settings = settings.model_copy(update={"models": [Model(name=local.MATCHING_DEFAULT)], "decomposer": reader})
+        notice = (
+            f"The judges are the defaults: {local.MATCHING_DEFAULT} matches frames, and {reader.name} compares "
+            "captions. A small model finds a change even where there is none: name larger judges with -m."
+        )
+    return _produce(CURATE, data, out, settings, same_frames, notice)
 
 
 def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer: Any = None, **given: Any) -> Run:
@@ -47,8 +60,12 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
         raise InputError("generate writes once with each model. For more candidates, add models.")
     if settings.inputs and "audio" in settings.inputs and not settings.native:
         settings = settings.model_copy(update={"native": "audio"})
+    notice = None
     if not settings.models:
         settings = _with_default_models(pipeline, settings)
+        notice = (
+            f"The model is the default, {settings.models[0].name}. It is small: for a paper, name a larger one with -m."
+        )
     names = ["@".join(filter(None, [model.name, model.label])) for model in settings.models]
 
     def system(name: str) -> str:
@@ -58,7 +75,7 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
         videos = {item.id: item for item in items}.values()  # the systems of a file of predictions share one
         return [Item({**item, "system": system(name), "model": name}) for item in videos for name in names]
 
-    return _produce(catalog.build(pipeline, settings), data, out, settings, for_each_model)
+    return _produce(catalog.build(pipeline, settings), data, out, settings, for_each_model, notice)
 
 
 def _with_default_models(pipeline: str, settings: GenerateSettings) -> GenerateSettings:
@@ -73,10 +90,15 @@ def _with_default_models(pipeline: str, settings: GenerateSettings) -> GenerateS
     return settings.model_copy(update=update)
 
 
-def _produce(protocol: Protocol, data: Any, out: str | Path | None, settings: Settings, expand: Expand) -> Run:
+def _produce(
+    protocol: Protocol, data: Any, out: str | Path | None, settings: Settings, expand: Expand, notice: str | None
+) -> Run:
     if used := [name for name in _OF_JUDGES if getattr(settings, name)]:
         raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
     with Cache(settings.cache) as cache:
         planned = plan(with_prompts(protocol, "pipeline", settings.prompts), data, settings, cache, expand)
+    if notice:
+        log.warning(notice)
+        planned.warnings.append(notice)
     planned.manifest.kind = "curate" if protocol is CURATE else "generate"
     return blocking(carry_out(planned, cache, out))
