@@ -25,7 +25,7 @@ CASES = {
     "plan-summary": f"generate plan-summary flower.jsonl {SHORT}",
     "silver-plan": f"generate silver-plan friday.jsonl --inputs transcript {SHORT}",
     "screenplay": f"generate screenplay friday.jsonl --gap 1 {SHORT}",
-    "recursive": f"generate recursive flower.jsonl --clip-seconds 2.5 --frames 1 --max-tokens 200",
+    "recursive": "generate recursive flower.jsonl --clip-seconds 2.5 --frames 1 --max-tokens 200",
     "train": "silver-plan/sft.jsonl recursive/sft-1-clip.jsonl curate/sft.jsonl -o model --steps 2 --batch 1",
     "tuned": "generate frame-captions pairs.jsonl --limit 1 -m local/model --by pair --max-tokens 200",
 }
