@@ -40,9 +40,7 @@ def juice(pen: Pen, t: float) -> None:
 
 def sunset(pen: Pen, t: float) -> None:
     """The sun sets behind a house, and the moon and stars come out."""
-    sky = (
-        blend("#7ec8f5", "#ff8a3c", (t - 0.2) * 4) if t < 0.6 else blend("#ff8a3c", "#0a1033", (t - 0.6) * 5)
-    )
+    sky = blend("#7ec8f5", "#ff8a3c", (t - 0.2) * 4) if t < 0.6 else blend("#ff8a3c", "#0a1033", (t - 0.6) * 5)
     pen.rectangle((0, 0, *SIZE), sky)
     height = 70 + 520 * t
     pen.circle((470, height), 55, blend("#ffe733", "#e8321e", t * 2))

@@ -342,9 +342,7 @@ def test_real_replies_are_read_and_never_wrongly(shared_data):
             continue
         clear[answer] += 1
         if reading.status != "unreadable":
-            assert reading.value == {"Yes": True, "No": False}.get(
-                row["authors_value"], row["authors_value"]
-            ), number
+            assert reading.value == {"Yes": True, "No": False}.get(row["authors_value"], row["authors_value"]), number
             read[answer] += 1
     assert clear == {BOOL: 98, FIVE: 95}
     assert all(read[answer] >= 0.95 * clear[answer] for answer in clear), read

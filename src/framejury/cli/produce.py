@@ -43,7 +43,8 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
     """Write captions or summaries, as rows for run, score or curate.
 
     PIPELINE is frame-captions, keyframes, plan-summary, direct-summary, silver-plan, screenplay or recursive.
-    Each -m is a system of its own. The rows go to RUN/generated.jsonl.
+    Each -m is a system of its own. The rows go to RUN/generated.jsonl. Without -m, small local models are used:
+    one captions frame by frame, and another writes.
     """
     from framejury.runs.produce import generate
 

@@ -6,6 +6,7 @@ from framejury.judges.panel import Panel
 from framejury.judges.protocol import Protocol, Scores, failed, pooled
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Needs
+from framejury.schemas.manifest import Rules
 from framejury.schemas.score import Metric, Score
 from framejury.schemas.verdict import Verdict
 
@@ -32,10 +33,8 @@ async def caption_matching(panel: Panel, item: Item) -> Scores:
 
 async def match(panel: Panel, item: Item, frame: int) -> Verdict:
     """Which caption the panel gives this frame: its index, or NONE. Rotations are settled by majority."""
-    rules, order = panel._rules, list(range(len(item.captions)))
-    if rules.shuffle:  # by hash, which no release of Python or numpy can change
-        order.sort(key=lambda n: digest([rules.seed, item.id, frame, n]))
-    orders = [order[turn:] + order[:turn] for turn in range(len(order) if rules.rotations else 1)]
+    rules = panel._rules
+    orders = option_orders(rules, item, frame)
     subjects = [f"frame {frame + 1}" + f", rotation {turn}" * rules.rotations for turn in range(len(orders))]
     verdicts = await gather(
         *(
@@ -51,6 +50,14 @@ async def match(panel: Panel, item: Item, frame: int) -> Verdict:
             return Verdict(pick, "ok", votes)
     lost = [verdict for verdict in verdicts if verdict.status not in ("ok", "tie")]
     return Verdict(None, failed(lost).status if lost else "tie", votes)
+
+
+def option_orders(rules: Rules, item: Item, frame: int) -> list[list[int]]:
+    """The order of the captions in each question about a frame."""
+    order = list(range(len(item.captions)))
+    if rules.shuffle:  # by hash, which no release of Python or numpy can change
+        order.sort(key=lambda n: digest([rules.seed, item.id, frame, n]))
+    return [order[turn:] + order[:turn] for turn in range(len(order) if rules.rotations else 1)]
 
 
 def _problem(item: Item) -> str | None:

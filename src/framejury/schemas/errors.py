@@ -45,6 +45,4 @@ def explain(error: ValidationError, known: Iterable[str] = ()) -> str:
 
 
 def missing_extra(what: str, extra: str) -> InputError:
-    return InputError(
-        f"{what} needs the '{extra}' extra. In a clone of framejury, run: pip install '.[{extra}]'"
-    )
+    return InputError(f"{what} needs the '{extra}' extra. In a clone of framejury, run: pip install '.[{extra}]'")

@@ -141,9 +141,7 @@ def _items(text: str) -> list[str]:
     """One run of bulleted or numbered lines. A line that wraps or splits the run leaves it in doubt."""
     lines = text.splitlines()
     items = [_ITEM.fullmatch(line) for line in lines]
-    shape = "".join(
-        "i" if item else "p" if line.strip() else " " for item, line in zip(items, lines, strict=True)
-    )
+    shape = "".join("i" if item else "p" if line.strip() else " " for item, line in zip(items, lines, strict=True))
     if not re.fullmatch(r"[p ]*+i[i ]*+(?:(?<= )[p ]++)?", shape):
         raise Unreadable("the reply is not one list")
     return [item[1].strip() for item in items if item]

@@ -62,18 +62,12 @@ _GRADES = _re(
 )
 _NAMES_A_VALUE = _re(rf"\b{_LABEL}(?:{_IS}| of )\(?\Z")
 _SAYS = r"says?|said|asks?|asked|tells?|told|instruct\w*+|demands?|requests?|wants?|writes?|wrote|quot\w++"
-_REPORTS = _re(
-    rf"\b(?:{_SAYS}|state[sd]|reads|contains?|includes?|holds|embeds|ends|claims|example|format)\b"
-)
-_NOT_OWN = _re(
-    rf"\b(?:{_SAYS}|claims|if|unless|whether|otherwise)\b|(?:\b(?:not|never|cannot|than)|n['’]t)\b[^,;]*+\Z"
-)
+_REPORTS = _re(rf"\b(?:{_SAYS}|state[sd]|reads|contains?|includes?|holds|embeds|ends|claims|example|format)\b")
+_NOT_OWN = _re(rf"\b(?:{_SAYS}|claims|if|unless|whether|otherwise)\b|(?:\b(?:not|never|cannot|than)|n['’]t)\b[^,;]*+\Z")
 _TURNS = _re(r"\b(?:but|however|wait|actually|edit|correction|instead|so|therefore)\b")
 _OWN = _re(rf"\b(?:here|my|json|output|response|result|facts|list|evaluation|assessment|scores|{_LABEL})\b")
 _DENIED = _re(r"(?:\bnot|n['’]t|\bthan|\bof|\bno)(?: an?| be)? \(?\Z")
-_ENDS = _re(
-    r"[)\]]{0,2}(?:[.!]*+\Z|[.,;:!] | ?[–—]| - | \(| ?\|| (?:because|since|as|overall|in terms of)\b)|[)\]] "
-)
+_ENDS = _re(r"[)\]]{0,2}(?:[.!]*+\Z|[.,;:!] | ?[–—]| - | \(| ?\|| (?:because|since|as|overall|in terms of)\b)|[)\]] ")
 _ENDS_A_SCORE = _re(r" (?:for|on|due to)\b")
 _IS_BEST = _re(
     r"\)? (?:is (?:correct|right|(?:the )?(?:best|correct|answer|better))|(?:fits|matches) (?:best|better))\b"
@@ -110,9 +104,7 @@ def exactly(text: str, answer: Answer) -> Value | None:
         return str(text)
     key = _key(text)
     for names in (answer.options, answer.texts):
-        if named := [
-            option for option, name in zip(answer.options, names, strict=False) if _key(name) == key
-        ]:
+        if named := [option for option, name in zip(answer.options, names, strict=False) if _key(name) == key]:
             return named[0] if len(named) == 1 and key else None
     return None
 
@@ -175,9 +167,9 @@ def introduces_answer(before: str) -> bool:
 
 
 def _key(text: str) -> str:
-    return " ".join(
-        text.casefold().replace("-", " - " if text[:1] == "-" else " ").replace("_", " ").split()
-    ).rstrip(".")
+    return " ".join(text.casefold().replace("-", " - " if text[:1] == "-" else " ").replace("_", " ").split()).rstrip(
+        "."
+    )
 
 
 def _sentences(text: str, answer: Answer) -> Iterator[tuple[str, bool]]:
@@ -286,9 +278,7 @@ def _belies(after: str, letter: Value | None, answer: Answer) -> bool:
     said = _key(after.lstrip(".,:)]-–—( "))
     if answer.texts and said.startswith(("does not", "doesn't", "is wrong", "is not", "however")):
         return True
-    keys = {
-        option: _key(text)[: _NEAR // 2] for option, text in zip(answer.options, answer.texts, strict=False)
-    }
+    keys = {option: _key(text)[: _NEAR // 2] for option, text in zip(answer.options, answer.texts, strict=False)}
     quoted = {option: len(key) for option, key in keys.items() if key and said.startswith(key)}
     return bool(quoted) and quoted.get(str(letter)) != max(quoted.values())
 

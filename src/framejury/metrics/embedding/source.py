@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from framejury.models.local.checkpoint import file_hash, folder_hash, hub_config
+from framejury.models.local import checkpoint
 from framejury.schemas.errors import InputError, missing_extra
 from framejury.schemas.settings import Model
 
@@ -43,9 +43,9 @@ def locate(name: str, metric: str) -> Source:
     if is_folder := folder.is_dir():
         if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
             raise InputError(f"{name} needs config.json and .safetensors weights. Write them with save_pretrained().")
-        file, revision = folder / "config.json", folder_hash(folder)
+        file, revision = folder / "config.json", checkpoint.folder_hash(folder)
     else:
-        file = hub_config(Model(name="--encoder"), name, offline=False)
+        file = checkpoint.hub_config(Model(name="--encoder"), name, offline=False)
         revision = file.parent.name
     try:
         config = dict(json.loads(file.read_bytes()))
@@ -58,7 +58,7 @@ def locate(name: str, metric: str) -> Source:
 
 def file_hash(path: Path, option: str) -> str:
     try:
-        return file_hash(path)
+        return checkpoint.file_hash(path)
     except OSError as error:
         raise InputError(f"{option} {path}: {error.strerror}. Give the path of a file.") from None
 
