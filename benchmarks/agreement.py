@@ -32,6 +32,5 @@ for _ in range(TIMED):
     krippendorff.alpha(ratings[dice.integers(ITEMS, size=ITEMS)].T, level_of_measurement="ordinal")
 theirs = (time.perf_counter() - started) * 1000 / TIMED
 print(f"alpha: {alpha['value']:.6f} here, {krippendorff.alpha(ratings.T, level_of_measurement='ordinal'):.6f} there")
-print(
-    f"framejury reliability: {ours:.1f} s, {peak:.0f} MB. The loop: {theirs:.0f} s, {theirs / ours:.0f} times as long."
-)
+print(f"framejury reliability: {done.wall:.1f} s, {done.peak_mb:.0f} MB")
+print(f"The loop: {theirs:.0f} s, {theirs / done.wall:.0f} times as long")

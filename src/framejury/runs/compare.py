@@ -135,7 +135,7 @@ def _verdicts(metric: Metric, tests: list[Result]) -> Iterator[str]:
         listed = "; ".join(f"{high} is above {low}" for high, low in ordered)
         yield f"On {metric.name}{note}, {listed} (Holm p < {SIGNIFICANT})."
     elif metric.better != "neither":
-        yield f"On {metric.name}, these rows show no difference, which is not to say that there is none."
+        yield f"On {metric.name}, no difference is significant on these rows, which does not show that there is none."
 
 
 def _shared_metrics(a: StoredRun, b: StoredRun) -> tuple[list[Metric], dict[str, str]]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from framejury.judges.caption_matching import NONE, option_orders
 from framejury.judges.vote import tally
 from framejury.runs.records import Record
 from framejury.schemas.answers import Answer
-from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
 from framejury.schemas.verdict import Vote
@@ -42,12 +42,9 @@ def matches(item: Item, asked: Sequence[Record], rules: Rules) -> list[Record]:
             by_frame.setdefault(question["subject"].partition(",")[0], []).append(number)
     found = []
     for frame, numbers in enumerate(by_frame.values()):
-        order = list(range(len(item.captions)))
-        if rules.shuffle:
-            order.sort(key=lambda n: digest([rules.seed, item.id, frame, n]))
         picks = [
-            [*order[turn:], *order[:turn], -1][ord(asked[number]["value"]) - ord("A")]
-            for turn, number in enumerate(numbers)
+            [*shown, NONE][ord(asked[number]["value"]) - ord("A")]
+            for shown, number in zip(option_orders(rules, item, frame), numbers, strict=False)
             if asked[number]["status"] == "ok"
         ]
         pick = next((pick for pick in picks if picks.count(pick) > len(numbers) / 2), None)
