@@ -81,7 +81,7 @@ def test_local_judges_and_encoders_run_on_workers_with_corpus_wide_idf(dask, mon
     pytest.importorskip("onnxruntime")
     monkeypatch.setattr("framejury.runs.spread.SHARE", 2)
     words = ["a", "man", "dog", "runs", "cooks", "sleeps", "outside"]
-    rows = [{"id": n, "candidate": " ".join(words[n:]), "reference": " ".join(words[: n + 2])} for n in range(6)]
+    rows = [{"id": n, "candidate": " ".join(words[n:]), "reference": " ".join(words[n : n + 2])} for n in range(6)]
     places = [{"cache": "alone"}, {"scheduler": dask[0]}]
     judged = [framejury.run("support", rows, models="local/google/flan-t5-small", **place) for place in places]
     encoder = {"encoder": "distilbert/distilbert-base-uncased", "layer": 1, "idf": True}
