@@ -1,7 +1,7 @@
 """Krippendorff's alpha with a 1,000-resample interval, on 100,000 items by 5 raters.
 
-Times the whole `framejury reliability` command, which computes every other figure too, beside a bootstrap loop over
-the krippendorff package. The loop is timed on 50 resamples and scaled to 1,000, without its start-up or file reading.
+Times it on an array, beside a bootstrap loop over the krippendorff package, which is timed on 50 resamples and scaled
+to 1,000. Also times the whole `framejury reliability` command, which reads a file and computes every other figure too.
 """
 
 import json
@@ -13,6 +13,9 @@ from pathlib import Path
 import krippendorff
 import numpy as np
 from measure import measure
+
+from framejury.stats.agreement import krippendorff_alpha
+from framejury.stats.resample import resample
 
 ITEMS, RATERS, TIMED = 100_000, 5, 50
 
@@ -28,9 +31,12 @@ with tempfile.TemporaryDirectory() as folder:
 
 alpha = json.loads(done.output)["results"][0]
 started = time.perf_counter()
+resample(ratings, list(map(str, range(ITEMS))), lambda table, w: {0: krippendorff_alpha(table, w, "ordinal")}, seed=0)
+ours = time.perf_counter() - started
+started = time.perf_counter()
 for _ in range(TIMED):
     krippendorff.alpha(ratings[dice.integers(ITEMS, size=ITEMS)].T, level_of_measurement="ordinal")
 theirs = (time.perf_counter() - started) * 1000 / TIMED
 print(f"alpha: {alpha['value']:.6f} here, {krippendorff.alpha(ratings.T, level_of_measurement='ordinal'):.6f} there")
 print(f"framejury reliability: {done.wall:.1f} s, {done.peak_mb:.0f} MB")
-print(f"The loop: {theirs:.0f} s, {theirs / done.wall:.0f} times as long")
+print(f"Alpha and its interval: {ours:.1f} s. The loop: {theirs:.0f} s, {theirs / ours:.0f} times as long")

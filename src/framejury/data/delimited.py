@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,30 +52,32 @@ def read_delimited(path: Path, expected: Collection[str]) -> Grid:
     return grid(str(path), _numbered(path, text, max(",;\t|", key=fit)), expected)
 
 
-def grid(name: str, numbered: Iterable[tuple[int, Sequence[Any]]], expected: Collection[str]) -> Grid:
+def grid(name: str, numbered: Iterable[tuple[int, list[Any]]], expected: Collection[str]) -> Grid:
     """Find the header under any title, drop blank rows, and refuse a row that does not line up with it."""
-    filled = ((number, row) for number, row in numbered if row and (row[0] != "" or any(cell != "" for cell in row)))
-    top = list(islice(filled, _TOP))
+    rest = iter(numbered)
+    top = list(islice(((number, row) for number, row in rest if any(cell != "" for cell in row)), _TOP))
     if not top:
         raise InputError(f"{name} has no rows.")
     at = max(range(len(top)), key=lambda n: _likeness(top[n][1], expected)[0])
     header = [str(cell).strip() for cell in top[at][1]]
     while header and not header[-1]:
         header.pop()
+    if not header:
+        raise InputError(f"{name} has no header. Name the columns in its first row.")
     if twice := [column for column, count in Counter(map(column_key, header)).items() if column and count > 1]:
         raise InputError(f"{name}, line {top[at][0]}: two columns are named '{twice[0]}'. Rename one.")
     found, width = Grid(header, [], []), len(header)
-    for part in (top[at + 1 :], filled):
-        for number, row in part:
-            if len(row) > width and any(str(cell).strip() for cell in row[width:]):
+    for number, row in chain(top[at + 1 :], rest):
+        if len(row) != width:
+            if any(str(cell).strip() for cell in row[width:]):
                 raise InputError(
                     f"{name}, line {number}: {len(row)} fields under a header of {width}. "
                     "Put quotes around text or numbers that hold the separator."
                 )
-            cells = [*row[:width], *[""] * (width - len(row))]
-            if cells != header and (str(cells[0]).strip() or any(str(cell).strip() for cell in cells)):
-                found.rows.append(cells)
-                found.numbers.append(number)
+            row = [*row[:width], *[""] * (width - len(row))]
+        if row != header and (str(row[0]).strip() or any(str(cell).strip() for cell in row)):
+            found.rows.append(row)
+            found.numbers.append(number)
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from framejury.data import fields
+from framejury.data.bulk import uncollected
 from framejury.data.columns import Columns
 from framejury.data.media import Media, Memo
 from framejury.data.tables import Row, Table, default_system, read_table, sources
@@ -37,6 +38,7 @@ class Loaded:
         raise InputError("\n".join(self.problems[:_SHOWN] + rest))
 
 
+@uncollected()
 def load_items(data: Any, needs: Needs, settings: DataSettings, memo: Memo, only: str | None = None) -> Loaded:
     """Read DATA, or `only` one id of it. Problems in rows are collected, so that all can be shown at once."""
     return _Loader(needs, settings, memo).load(data, only)

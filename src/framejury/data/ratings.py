@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from framejury.data.bulk import uncollected
 from framejury.data.delimited import column_key, unguarded
 from framejury.data.fields import label
 from framejury.data.tables import read_grid, read_table
@@ -21,6 +22,7 @@ _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
+@uncollected()
 def read_ratings(source: Any) -> pd.DataFrame:
     """The long form, with "" for a key that is not given. A metric's values are all floats or all labels.
 
