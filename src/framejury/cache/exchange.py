@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from framejury.cache.store import Cache
-from framejury.schemas.call import Call
+from framejury.schemas.call import Call, judge_name
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import canonical
 
@@ -73,7 +73,7 @@ def statistics(cache: Cache) -> list[dict[str, Any]]:
     for line in cache.lines():
         record = json.loads(line)
         request, reply = record["request"], record["reply"]
-        name = "@".join(filter(None, [request["model"], request["label"]]))
+        name = judge_name(request["model"], request["label"])
         totals[name].update({part: reply.get(part, 0) for part in parts}, calls=1, unpriced="cost_usd" not in reply)
     columns = ("calls", *parts, "unpriced")
     return [{"model": name, **{c: total[c] + 0 for c in columns}} for name, total in sorted(totals.items())]

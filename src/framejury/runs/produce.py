@@ -13,6 +13,7 @@ from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.runs.api import blocking, carry_out
 from framejury.runs.plan import Expand, by_id, plan
 from framejury.runs.result import Run
+from framejury.schemas.call import judge_name
 from framejury.schemas.errors import InputError
 from framejury.schemas.generate_settings import GenerateSettings
 from framejury.schemas.item import Item
@@ -66,7 +67,7 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
         notice = (
             f"The model is the default, {settings.models[0].name}. It is small: for a paper, name a larger one with -m."
         )
-    names = ["@".join(filter(None, [model.name, model.label])) for model in settings.models]
+    names = [judge_name(model.name, model.label) for model in settings.models]
 
     def system(name: str) -> str:
         return name if pipeline == "frame-captions" else pipeline + f":{name}" * (len(names) > 1)

@@ -27,7 +27,7 @@ from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.runs.summary import reported, summarise
 from framejury.schemas.answers import Answer
-from framejury.schemas.call import Call, Identity, Question, request
+from framejury.schemas.call import Call, Identity, Question, judge_name, request
 from framejury.schemas.errors import InputError
 from framejury.schemas.generate_settings import OWN, GenerateSettings
 from framejury.schemas.hashing import digest
@@ -105,7 +105,7 @@ class _Replay:
                 self.problems.append(f"calls.jsonl, line {number}: {str(error).splitlines()[0]}.")
                 continue
             asked = json.loads(line)["request"]
-            self.ledger.add("@".join(filter(None, [asked["model"], asked["label"]])), call, False)
+            self.ledger.add(judge_name(asked["model"], asked["label"]), call, False)
             readings[call.key] = read(call.reply, Answer.from_spec(asked["answer"]), rules.scoring == "weighted")
             if asked["attempt"]:
                 earlier[digest(asked | {"attempt": asked["attempt"] - 1})] = number

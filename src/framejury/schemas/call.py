@@ -50,6 +50,11 @@ class Question:
         return [{"role": "user", "content": [*images, {"type": "text", "text": self.text}]}]
 
 
+def judge_name(model: str, label: str | None) -> str:
+    """How votes, signatures and tables name a judge."""
+    return f"{model}@{label}" if label else model
+
+
 class Identity(BaseModel):
     """All that the cache key holds about a judge."""
 
@@ -62,7 +67,7 @@ class Identity(BaseModel):
 
     @property
     def name(self) -> str:
-        return f"{self.model}@{self.label}" if self.label else self.model
+        return judge_name(self.model, self.label)
 
 
 def request(judge: Identity, question: Question, sample: int, attempt: int) -> dict[str, Any]:
