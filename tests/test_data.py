@@ -4,8 +4,11 @@ import csv
 import io
 import json
 import pickle
+import re
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -61,6 +64,7 @@ ROWS = [("007", "Café, “naïve”", ["a", "b"]), ("8", "None", ["NA"])]
         (CLEAN.replace("\n", ",,\n"), "utf-8"),
         ('id,candidate,references\n007,"Café, “naïve”","[""a"", ""b""]"\n8,None,NA\n', "utf-8"),
         (",id,candidate,references\n0,007,\"Café, “naïve”\",\"['a', 'b']\"\n1,8,None,['NA']\n", "utf-8"),
+        ("id,candidate,references\n007,\"Café, “naïve”\",\"('a', 'b')\"\n8,None,\"('NA',)\"\n", "utf-8"),
     ],
 )
 def test_an_ordinary_variation_reads_like_the_clean_file(text, encoding):
@@ -109,6 +113,53 @@ def test_a_spreadsheet_with_a_title_notes_and_numbers_for_ids():
     assert read(write_xlsx("rows.xlsx", [["Notes"]], table)) == ROWS
     with pytest.raises(InputError, match="several sheets"):
         read(write_xlsx("rows.xlsx", table, table))
+
+
+def test_a_spreadsheets_formulas_and_failed_look_ups_and_line_ends():
+    book = openpyxl.Workbook()
+    for row in (
+        ["id", "candidate", "reference_1", "reference_2"],
+        [1, "=) a cat", "a_x000D_\nb", "#N/A"],
+        [2, "=A1", "=B1", "c"],
+    ):
+        book.active.append(row)
+    book.save("typed.xlsx")
+    # The second row's formulas get results, as Excel saves them.
+    with zipfile.ZipFile("typed.xlsx") as typed, zipfile.ZipFile("rows.xlsx", "w") as saved:
+        for name in typed.namelist():
+            part = typed.read(name)
+            for formula, result in ((b"A1", b"a dog"), (b"B1", b"")):
+                part = re.sub(rb"><f>%b</f>.*?</c>" % formula, b' t="str"><f>X1</f><v>%b</v></c>' % result, part)
+            saved.writestr(name, part)
+    assert read("rows.xlsx") == [("1", "=) a cat", ["a\nb"]), ("2", "a dog", ["c"])]
+
+
+def test_a_label_that_only_some_rows_have_is_pointed_out():
+    rows = pd.DataFrame(
+        {"system": "ours", "group": ["v", "v", "w"], "id": [1, 2, 3], "candidate": "a", "reference": "b"}
+    )
+    rows.to_excel("whole.xlsx", index=False)
+    assert load("whole.xlsx").warnings == load(rows.drop(columns=["system", "group"])).warnings == []
+    rows.set_index(["system", "group", "id"]).to_excel("merged.xlsx")
+    warnings = " ".join(load("merged.xlsx").warnings)
+    assert "line 3: 'system' is blank in 2 of 3 rows. They count as system 'merged'" in warnings
+    assert "line 3: 'group' is blank in 1 of 3 rows" in warnings
+
+
+def test_nan_in_a_list_is_padding_and_never_a_word():
+    wide = pd.DataFrame({"first": ["a", "c"], "second": ["b", np.nan]})
+    rows = pd.DataFrame({"id": [1, 2], "candidate": "x", "references": wide.to_numpy().tolist()})
+    assert read(rows) == [("1", "x", ["a", "b"]), ("2", "x", ["c"])]
+    with pytest.raises(InputError, match="row 2: 'captions' holds nan"):
+        load(rows.rename(columns={"references": "captions"}), Needs("test", {"captions": "texts"}))
+
+
+def test_parquet_keeps_ids_that_pandas_saved_as_a_range():
+    pytest.importorskip("pyarrow")
+    pd.DataFrame({"candidate": ["a", "b"], "reference": "c"}, pd.RangeIndex(5, 9, 2, name="id")).to_parquet("a.parquet")
+    assert read("a.parquet") == [("5", "a", ["c"]), ("7", "b", ["c"])]
+    with pytest.raises(InputError, match=r"holds no \.txt files"):
+        read(".")
 
 
 def test_dataframes_and_datasets():
@@ -171,6 +222,7 @@ def test_a_table_round_trips_through_each_format(form, table, encoding):
         ("a.json", "[" * 101 + "]" * 101, "nested over 100"),
         ("a.json", "[" * 100_000, "nested over 100"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY b "c">]><papers><paper>&b;</paper></papers>', "never expanded"),
+        ("a.xml", "<rows><row/></rows>", "no plain <paper> elements"),
         ("a.xlsx", "id,candidate", "not a readable xlsx"),
         ("a.pkl", str(pickle.dumps([1])), "never opened"),
         ("a.dat", "x", "use --format"),
@@ -217,11 +269,10 @@ def test_activitynet_gives_paragraphs_and_segments():
 
 
 def test_vista_and_ego4d():
-    save(
-        "papers.xml",
-        "<papers><paper><title>T</title><abstract>A &amp; B</abstract><video>v/23.acl.1.mp4</video></paper></papers>",
-    )
-    assert read([{"id": "23.acl.1", "candidate": "c"}], references="papers.xml") == [("23.acl.1", "c", ["A & B"])]
+    for video in ("v/23.acl.1.mp4", "v\\23.acl.1.mp4"):
+        paper = f"<paper><title>T</title><abstract>A &amp; B</abstract><video>{video}</video></paper>"
+        save("papers.xml", f"<papers>{paper}</papers>")
+        assert read([{"id": "23.acl.1", "candidate": "c"}], references="papers.xml") == [("23.acl.1", "c", ["A & B"])]
     spans = [
         {"vid": "v", "start_sec": n, "end_sec": n + 180, "segment_description": "r", "generated_text": "c"}
         for n in (0, 180, 180)
@@ -274,6 +325,8 @@ def test_a_transcript_is_inline_or_a_file():
         "id,rater,value\n007,Ann,3.5\n007,Bo,4\n8,Ann,1\n",
         "Round 2\nID;Rater;Value\n007;Ann;3,5\n007;Bo;4\n\n8;Ann;1\n8;Bo;NA\n",
         "id,Ann,Bo\n007,3.5,4\n8,1,\n",
+        "Unnamed: 0,id,Ann,Bo\n0,007,3.5,4\n1,8,1,\n",
+        "id,rater,value,shown\n007,Ann,3.5,s1\n007,Bo,4,s1\n8,Ann,1,s2\n8,Bo,n/a,s2\n",
     ],
 )
 def test_ratings_long_or_wide(text):
@@ -283,6 +336,13 @@ def test_ratings_long_or_wide(text):
         ("007", "Bo", 4),
         ("8", "Ann", 1),
     ]
+
+
+def test_a_side_of_a_comparison_is_one_label_however_its_number_is_spelt(monkeypatch):
+    """pandas writes 1.0 in a column with a gap, and 1 in a column with a word."""
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    save("sides.csv", "id,Ann,Bo\n1,1,1.0\n2,Tie,\n3,2,2.0\n")
+    assert read_ratings("~/sides.csv").value.tolist() == ["1", "tie", "2", "1", None, "2"]
 
 
 @pytest.mark.parametrize(

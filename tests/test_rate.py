@@ -174,6 +174,7 @@ def test_picks_on_a_phone_give_top_rates(browser, start):  # noqa: F811
     [
         ("type: bool", [True, False], "accuracy"),
         ("type: choice, options: [Fine, =bad]", ["Fine", "=bad"], "accuracy"),
+        ("type: choice, options: [n/a, Fine]", ["n/a", "Fine"], "balanced-accuracy"),
         ("type: choice, options_from: claims", ["A", "B"], "accuracy"),
         ("type: scale, min: -1, max: 1", [-1, 0], "pearson"),
         ("type: scale, min: 1, max: 3, dimensions: [x, y]", [{"x": 1, "y": 1}, {"x": 2, "y": 2}], "pearson"),

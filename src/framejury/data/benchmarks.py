@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from framejury.data.documents import json_document, read_xml
@@ -101,12 +101,12 @@ JSON_FORMATS: dict[str, Callable[[Any, bool], Records]] = {
 
 
 def vista(path: Path) -> Records:
-    for number, paper in enumerate(read_xml(path).iter("paper"), 1):
+    if not (papers := list(read_xml(path).iter("paper"))):
+        raise ValueError("it has no plain <paper> elements")
+    for number, paper in enumerate(papers, 1):
         row = {part.tag: "".join(part.itertext()).strip() for part in paper}
-        yield (
-            f"paper {number}",
-            {"id": PurePosixPath(row.get("video", "")).stem, "references": row.get("abstract"), **row},
-        )
+        name = PureWindowsPath(row.get("video", "")).stem  # this kind of path takes either slash
+        yield f"paper {number}", {"id": name, "references": row.get("abstract"), **row}
 
 
 def is_summscreen3d(folder: Path) -> bool:

@@ -6,7 +6,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from framejury.data.delimited import Grid, column_key, grid
 from framejury.schemas.errors import InputError, missing_extra
@@ -64,19 +64,13 @@ def _too_deep(value: Any) -> bool:
 
 def read_xlsx(path: Path, expected: Collection[str]) -> Grid:
     """The one sheet that has an expected column, or else the first."""
-    import openpyxl
     from openpyxl.utils.exceptions import InvalidFileException
 
     try:
         with path.open("rb") as file:
             if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED:
                 raise InputError(f"{path} unpacks to over {MAX_UNPACKED >> 30} GB. Save it as CSV or Parquet.")
-            sheets = {}
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # some writers record a wrong size, which would drop rows
-                rows = [[_cell(path, cell) for cell in row] for row in sheet.iter_rows()]
-                if any(cell != "" for row in rows for cell in row):
-                    sheets[sheet.title] = rows
+            sheets = _sheets(path, file)
     except (OSError, ValueError, KeyError, SyntaxError, zipfile.BadZipFile, InvalidFileException) as error:
         raise InputError(f"{path} is not a readable xlsx file ({error}). Save it again, or as CSV.") from None
     tables = [
@@ -87,25 +81,59 @@ def read_xlsx(path: Path, expected: Collection[str]) -> Grid:
     return grid(str(path), enumerate(sheets.get(next(iter(tables or sheets), ""), []), 1), expected)
 
 
+def _sheets(path: Path, file: IO[bytes]) -> dict[str, list[list[Any]]]:
+    """The rows of each sheet that has any. A formula gives its saved result, or else its own text.
+
+    pandas writes any text that starts with "=" as a formula, with no result.
+    """
+    import openpyxl
+
+    def read(results: bool) -> Iterator[tuple[str, list[Any]]]:
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=results).worksheets:
+            sheet.reset_dimensions()  # some writers record a wrong size, which would drop rows
+            yield sheet.title, list(sheet.iter_rows())
+
+    sheets = dict(read(results=False))
+    if any(cell.data_type == "f" for rows in sheets.values() for row in rows for cell in row):
+        for title, rows in read(results=True):
+            sheets[title] = [
+                [typed if saved.value is None and saved.data_type == "n" else saved for typed, saved in pairs]
+                for pairs in map(zip, sheets[title], rows)
+            ]
+    values = {title: [[_cell(path, cell) for cell in row] for row in rows] for title, rows in sheets.items()}
+    return {title: rows for title, rows in values.items() if any(cell != "" for row in rows for cell in row)}
+
+
 def _cell(path: Path, cell: Any) -> Any:
     value = cell.value
-    if cell.data_type == "e" and value != "#N/A":
+    if cell.data_type == "e":
+        if value == "#N/A":  # a look-up that found nothing
+            return ""
         raise InputError(f"{path}, cell {cell.coordinate}: the spreadsheet shows {value}. Enter the text again.")
+    if isinstance(value, str):
+        return value.replace("_x000D_", "\r")  # as Excel stores a carriage return
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # shown as 007
-    return "" if value is None else value if isinstance(value, str | int | float) else str(value)
+    return "" if value is None else value if isinstance(value, int | float) else str(value)
 
 
-def read_parquet(path: Path) -> list[dict[str, Any]]:
+def read_parquet(path: Path, expected: Collection[str]) -> list[dict[str, Any]]:
     try:
         import pyarrow.parquet
     except ImportError:
         raise missing_extra("Parquet", "parquet") from None
     try:
         with path.open("rb") as file:  # given a name, pyarrow would also take a URL
-            rows: list[dict[str, Any]] = pyarrow.parquet.ParquetFile(file).read().to_pylist()
+            table = pyarrow.parquet.ParquetFile(file).read()
     except (OSError, pyarrow.ArrowException) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}).") from None
+        raise InputError(f"{path} is not a readable Parquet file ({error}). Save it again, or as CSV.") from None
+    rows: list[dict[str, Any]] = table.to_pylist()
+    # pandas saves an index of evenly spaced numbers, such as the ids 1, 2, 3, as a note and not as a column.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and column_key(str(index["name"])) in expected:
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == len(rows):  # the note outlives a filter by another tool
+                rows = [{index["name"]: number} | row for number, row in zip(numbers, rows, strict=True)]
     return rows
 
 

@@ -27,7 +27,7 @@ KNOWN: dict[str, Kind] = {
 }
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*+\s*\]")
+_PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*+\s*\]|\((?:\s*{_QUOTED}\s*,)++\s*{_QUOTED}?\)")
 
 
 def read(kind: Kind, name: str, value: Any, folder: Path) -> Any:
@@ -56,7 +56,7 @@ def label(name: str, value: Any) -> str:
 
 def text(name: str, value: Any) -> str:
     if not isinstance(value, str):
-        if type(value) not in (int, float):
+        if type(value) not in (int, float) or value != value:
             raise InputError(f"'{name}' holds {value!r:.40}. Give one piece of text.")
         return str(value)
     if len(value) > MAX_FIELD:
@@ -70,9 +70,10 @@ def text(name: str, value: Any) -> str:
 
 
 def texts(name: str, value: Any) -> list[str]:
-    # A blank caption keeps its place beside its frame. Elsewhere a blank is only padding.
+    # A blank caption keeps its place beside its frame. Elsewhere a blank is only padding, as is pandas' NaN.
     if name in ("references", "claims", "facts"):
-        return [found for one in listed(name, value) if one is not None and (found := text(name, one)).strip()]
+        given = (one for one in listed(name, value) if one is not None and one == one)
+        return [found for one in given if (found := text(name, one)).strip()]
     return [text(name, one) for one in listed(name, value)]
 
 
@@ -120,7 +121,7 @@ def listed(name: str, value: Any) -> list[Any]:
     """A list, a cell that spells one (in JSON, or as pandas writes it), or else a single value."""
     if isinstance(value, list | tuple):
         return list(value)
-    if not isinstance(value, str) or not (cell := value.strip()).startswith("["):
+    if not isinstance(value, str) or not (cell := value.strip()).startswith(("[", "(")):
         return [value]
     with suppress(ValueError, RecursionError):
         return list(json.loads(cell, strict=False))

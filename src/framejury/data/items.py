@@ -63,6 +63,7 @@ class _Loader:
         self.columns = Columns(self.known, [*lists, "times"], settings.columns)
         self.places: dict[tuple[str, str], str] = {}
         self.causes: dict[str, list[str]] = {}  # the places of each problem
+        self.ungrouped: list[str] = []  # the places of rows that name no group
 
     def load(self, data: Any, only: str | None) -> Loaded:
         settings, loaded = self.settings, self.loaded
@@ -72,12 +73,14 @@ class _Loader:
         ids: set[str] = set()
         for system, source in sources(data):
             loaded.tables.append(table := read_table(source, self.columns.id_names, settings.format))
-            fallback = default_system(source)
-            for row in map(self.columns.named, truth.aligned(table) if truth else table.rows):
+            fallback, unnamed = default_system(source), []
+            rows = truth.aligned(table) if truth else table.rows
+            for row in map(self.columns.named, rows):
+                if (own := row.values.get("system")) is None and not system:
+                    unnamed.append(row.place)
                 try:
                     if row.values.get("id") is None:
                         raise _lacking(self.needs.name, ["id"], row.values)
-                    own = row.values.get("system")
                     key = (
                         fields.label("id", row.values["id"]),
                         fields.label("system", system or (fallback if own is None else own)),
@@ -87,10 +90,12 @@ class _Loader:
                         self._add(key, row, truth)
                 except InputError as error:
                     self.causes.setdefault(str(error), []).append(row.place)
+            loaded.warnings += _gaps("system", unnamed, len(rows), f"They count as system '{fallback}'")
         if self.columns.unused:
             raise InputError(f"--column names '{min(self.columns.unused)}', and the data has no such column.")
         everything = ids if settings.limit or only or not truth else truth.cells
         loaded.warnings += self._absent(everything, truth)
+        loaded.warnings += _gaps("group", self.ungrouped, len(self.places), "Each of their ids is a group of its own")
         loaded.tables += truth.tables if truth else []
         for cause, places in self.causes.items():
             loaded.problems.append(
@@ -112,6 +117,8 @@ class _Loader:
         found: dict[str, Any] = {"id": key[0], "system": key[1], "group": key[0]}
         if "group" in cells:
             found["group"] = fields.label("group", cells["group"].values["group"])
+        else:
+            self.ungrouped.append(row.place)
         if self.needs.open:
             plain = json.dumps({name: cell.values[name] for name, cell in cells.items()}, default=str)
             found = json.loads(plain, parse_constant=lambda _: None) | found
@@ -159,6 +166,15 @@ class _Loader:
                         if name in CANDIDATE_FIELDS
                     }
                     self._add((one, system), Row(f"id {one}", empty, self.loaded.tables[0].rows[0].folder), truth)
+
+
+def _gaps(name: str, places: list[str], total: int, outcome: str) -> Iterator[str]:
+    """A label that only some rows have is seldom meant: merged cells keep theirs in the first row alone."""
+    if 0 < len(places) < total:
+        yield (
+            f"{places[0]}: '{name}' is blank in {len(places):,} of {total:,} rows. {outcome}. "
+            "If that is not meant, fill it in on every row."
+        )
 
 
 def _present(name: str, found: dict[str, Any]) -> bool:

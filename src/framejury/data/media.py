@@ -150,9 +150,15 @@ def _sampled(start: float, end: float, count: int | None, fps: float | None) -> 
     return [start + (end - start) * (n + 0.5) / count for n in range(count)]
 
 
+def thinned(listed: Sequence[Any], most: int) -> list[Any]:
+    """The middles of `most` equal parts, or all of a list that is no longer."""
+    count = min(len(listed), most)
+    return [listed[int((n + 0.5) * len(listed) / count)] for n in range(count)]
+
+
 def _spaced(listed: Sequence[Any], count: int | None, limit: float) -> Sequence[Any]:
     if count and count < len(listed):
-        return [listed[int((n + 0.5) * len(listed) / count)] for n in range(count)]
+        return thinned(listed, count)
     if not 1 <= len(listed) <= limit:
         raise InputError(f"{len(listed)} frames are listed; a call takes 1 to {MAX_FRAMES}. See --frames.")
     return listed

@@ -16,8 +16,9 @@ KEYS = ["id", "system", "metric", "group", "order"]
 COLUMNS = [*KEYS, "rater", "value"]
 _ALIASES = {"judge": "rater", "annotator": "rater", "rating": "value", "score": "value"}
 _BOTH_ORDERS = ["winner_in_order", "winner_swapped"]
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "-"}
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")  # as pandas renames a blank header, such as its own index's
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -47,6 +48,7 @@ def read_ratings(source: Any) -> pd.DataFrame:
         )
     if frame.empty:
         raise InputError(f"{name} has no ratings.")
+    from_page = "shown" in frame  # a column that `rate` writes
     frame = frame.reindex(columns=COLUMNS, fill_value="")
     for column in COLUMNS:
         codes, distinct = pd.factorize(frame[column], use_na_sentinel=False)
@@ -63,22 +65,22 @@ def read_ratings(source: Any) -> pd.DataFrame:
             "Remove one rating, or tell them apart with a 'system' or 'metric' column."
         )
     frame["group"] = frame["group"].where(frame["group"] != "", frame["id"])
-    parts = [part.assign(value=_values(name, part["value"])) for _, part in frame.groupby("metric", sort=False)]
-    return pd.concat(parts, ignore_index=True)
+    parts = (part for _, part in frame.groupby("metric", sort=False))
+    return pd.concat([part.assign(value=_values(name, part["value"], from_page)) for part in parts], ignore_index=True)
 
 
 def _frame(source: Any) -> tuple[str, pd.DataFrame]:
     """The cells, indexed by their line in the file or by their place."""
     name = str(source) if isinstance(source, str | Path) else "ratings"
     expected = [*COLUMNS, *_ALIASES]
-    if isinstance(source, str | Path) and (grid := read_grid(Path(source), expected)):
+    if isinstance(source, str | Path) and (grid := read_grid(Path(source).expanduser(), expected)):
         frame = pd.DataFrame(grid.rows, index=grid.numbers, columns=grid.header, dtype=object)
     else:
         rows = read_table(source, expected).rows
         places = [row.place.rpartition(", ")[2] for row in rows]
         frame = pd.DataFrame([row.values for row in rows], index=places, dtype=object)
     known = {*COLUMNS, *_ALIASES, *_BOTH_ORDERS}
-    frame = frame.loc[:, [bool(column) for column in frame]]
+    frame = frame.loc[:, [not _UNNAMED.fullmatch(str(column)) for column in frame]]
     return name, frame.rename(columns=lambda column: key if (key := column_key(column)) in known else column)
 
 
@@ -97,8 +99,11 @@ def _text(cell: Any) -> str:
     return "" if cell is None else unguarded(str(cell).strip())
 
 
-def _values(name: str, cells: "pd.Series[Any]") -> "pd.Series[Any]":
-    given = [cell for cell in cells.unique() if cell.casefold() not in _MISSING]
+def _values(name: str, cells: "pd.Series[Any]", from_page: bool) -> "pd.Series[Any]":
+    distinct = cells.unique()
+    # The rating page saves no gaps: among a choice's labels, "n/a" is an option that someone picked.
+    picked = from_page and not any(_NUMBER.fullmatch(cell) or cell.casefold() in ("true", "false") for cell in distinct)
+    given = [cell for cell in distinct if cell and (picked or cell.casefold() not in _MISSING)]
     numbers = {cell: float(cell.replace(",", ".")) for cell in given if _NUMBER.fullmatch(cell)}
     words = [cell for cell in given if cell not in numbers]
 
@@ -110,7 +115,7 @@ def _values(name: str, cells: "pd.Series[Any]") -> "pd.Series[Any]":
         # Numbers beside words are labels only as the sides of a comparison: 1, 2 or tie.
         if numbers and not (set(numbers.values()) <= {0, 1, 2} and len(words) <= 2):
             raise refuse(words[0], "is not a number, and others are. Correct it, blank it, or remove its column")
-        values = {cell: cell.casefold() for cell in given}
+        values = {cell: f"{numbers[cell]:g}" if cell in numbers else cell.casefold() for cell in given}
     elif (commas := [cell for cell in numbers if "," in cell]) and all(map(_THOUSANDS.fullmatch, commas)):
         raise refuse(commas[0], "could have a decimal comma or a thousands comma. Write it with a point, or neither")
     return cells.map(values).astype(object).where(cells.isin(given), None)

@@ -117,9 +117,10 @@ def _read(path: Path, form: str, forced: bool, expected: Collection[str], truth:
         header_, rows, numbers = (read_delimited if form == "csv" else documents.read_xlsx)(path, expected)
         return form, ((f"line {n}", dict(zip(header_, row, strict=True))) for n, row in zip(numbers, rows, strict=True))
     if form == "parquet":
-        return form, _numbered("row", documents.read_parquet(path))
+        return form, _numbered("row", documents.read_parquet(path, expected))
     if form == "text-folder":
-        files = sorted(path.glob("[!.]*.txt"))
+        if not (files := sorted(path.glob("[!.]*.txt"))):
+            raise InputError(f"{path} holds no .txt files. Give a data file, or a folder with an ID.txt for each row.")
         return form, ((file.name, {"id": file.stem, field: benchmarks.text_of(file)}) for file in files)
     if form in ("vista", "summscreen3d"):
         return form, benchmarks.vista(path) if form == "vista" else benchmarks.summscreen3d(path)
@@ -131,9 +132,9 @@ def _read(path: Path, form: str, forced: bool, expected: Collection[str], truth:
         return benchmark, benchmarks.JSON_FORMATS[benchmark](document, truth)
     if not lone:
         return "jsonl", ((f"line {line}", value) for line, value in values)
-    return "json", _numbered("entry", document) if isinstance(document, list) else _from_object(
-        document, expected, truth
-    )
+    if isinstance(document, list):
+        return "json", _numbered("entry", document)
+    return "json", _from_object(document, expected, truth)
 
 
 def _from_object(document: dict[str, Any], expected: Collection[str], truth: bool) -> Records:
