@@ -47,10 +47,18 @@ def encoder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def graphs(encoder, tmp_path_factory):
+    """A cache that holds the encoder's graph."""
+    folder = tmp_path_factory.mktemp("graphs")
+    framejury.score(ROWS[:1], "bertscore", encoder=encoder, layer=2, cache=folder)
+    return folder
+
+
 @pytest.fixture
-def score(encoder, monkeypatch, tmp_path):
+def score(encoder, graphs, monkeypatch, tmp_path):
     """The graph is exported once for all the tests. Row results are cached for one test."""
-    monkeypatch.setenv("FRAMEJURY_CACHE", str(encoder.parent / "graphs"))
+    monkeypatch.setenv("FRAMEJURY_CACHE", str(graphs))
     usual = {"encoder": encoder, "layer": 2, "cache": tmp_path / "rows"}
     return lambda rows, **given: framejury.score(rows, "bertscore", **usual | given)
 
@@ -89,6 +97,15 @@ def test_int8_is_close_and_has_its_own_cache_entries(score, encoder):
     exact, rough = values(score(ROWS)), values(score(ROWS, precision="int8"))
     assert np.corrcoef(rough.ravel(), expected(encoder).ravel())[0, 1] > 0.99
     assert np.abs(exact - rough).max() > 1e-5
+
+
+def test_a_graph_goes_to_the_cache_that_is_given_unless_the_default_one_has_it(score, graphs):
+    before = set(graphs.glob("onnx/*/*"))
+    score(ROWS[:1], cache="given")
+    assert not Path("given/onnx").exists()
+    score(ROWS[:1], cache="given", layer=1)
+    assert len(list(Path("given").glob("onnx/*/fp32/model.onnx"))) == 1
+    assert set(graphs.glob("onnx/*/*")) == before
 
 
 def test_rescaling_agrees_with_bert_score(score, encoder):

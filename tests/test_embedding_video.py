@@ -67,9 +67,17 @@ def clip(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def graphs(clip, stills, tmp_path_factory):
+    """A cache that holds the graphs of both towers."""
+    folder = tmp_path_factory.mktemp("graphs")
+    framejury.score([{"id": 1, "candidate": "a", "frames": stills}], "emscore", encoder=clip, cache=folder)
+    return folder
+
+
 @pytest.fixture
-def score(clip, monkeypatch, tmp_path):
-    monkeypatch.setenv("FRAMEJURY_CACHE", str(clip.parent / "graphs"))
+def score(clip, graphs, monkeypatch, tmp_path):
+    monkeypatch.setenv("FRAMEJURY_CACHE", str(graphs))
     usual = {"encoder": clip, "cache": tmp_path / "rows"}
     return lambda rows, metrics="factvc,emscore", **given: framejury.score(rows, metrics, **usual | given)
 

@@ -48,7 +48,7 @@ class BertScore:
         name = rows.encoder_name(settings, DEFAULT)
         self._source = locate(name if Path(name).is_dir() else _SHORT_NAMES.get(name, name), "bertscore")
         self._layer = _layer(self._source, settings.layer)
-        self._runtime = choose_runtime(settings.precision)
+        self._runtime, self._graphs = choose_runtime(settings.precision), rows.graph_cache(settings)
         self._corpus = idf_corpus(items) if settings.idf else None
         self._baseline = _baseline(settings.rescale, self._layer) if settings.rescale else None
 
@@ -79,7 +79,8 @@ class BertScore:
 
             return Tokens(self._source, self._layer)
 
-        return start(Network(self._source.name, ("tokens", self._source.revision, self._layer), load), self._runtime)
+        network = Network(self._source.name, ("tokens", self._source.revision, self._layer), load)
+        return start(network, self._runtime, self._graphs)
 
     @cached_property
     def texts(self) -> Texts:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,14 @@ import numpy as np
 from framejury.metrics.embedding import frames, store
 from framejury.metrics.embedding.engine import Engine, Floats, Network, start
 from framejury.metrics.embedding.parts import Side
-from framejury.metrics.embedding.source import Runtime, Source, file_hash
+from framejury.metrics.embedding.rows import graph_cache
+from framejury.metrics.embedding.source import Runtime, Source
 from framejury.metrics.embedding.store import Store
 from framejury.metrics.embedding.texts import Idf, Texts, inert
+from framejury.models.local.checkpoint import file_hash
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
+from framejury.schemas.score_settings import ScoreSettings
 
 _CONTEXTS = {"clip": 77, "siglip": 64}  # where the config leaves them out
 _WORD = re.compile(r"[^\W_](?:.*[^\W_])?")  # without the punctuation around it
@@ -23,19 +25,21 @@ _END = ""  # stands for the end token among words
 
 
 class DualEncoder:
-    """With `word_alone`, each word is embedded as a text of its own, in place of its tokens in context."""
+    """With --word-alone, each word is embedded as a text of its own, in place of its tokens in context."""
 
-    def __init__(
-        self, source: Source, checkpoint: Path | None, runtime: Runtime, corpus: list[str] | None, word_alone: bool
-    ) -> None:
+    def __init__(self, source: Source, runtime: Runtime, corpus: list[str] | None, settings: ScoreSettings) -> None:
         if (kind := source.config.get("model_type")) not in _CONTEXTS:
             raise InputError(f"--encoder {source.name} is a '{kind}' model. factvc and emscore need CLIP or SigLIP.")
-        self._source, self._checkpoint, self._runtime = source, checkpoint, runtime
-        self._corpus, self._word_alone, self._siglip = corpus, word_alone, kind == "siglip"
+        self._source, self._runtime, self._graphs = source, runtime, graph_cache(settings)
+        self._corpus, self._word_alone, self._siglip = corpus, settings.word_alone, kind == "siglip"
         self.context = source.config.get("text_config", {}).get("max_position_embeddings", _CONTEXTS[kind])
-        self._tuning = file_hash(checkpoint, "--checkpoint") if checkpoint else None
+        self._checkpoint = settings.checkpoint and settings.checkpoint.expanduser()
+        try:
+            self._tuning = file_hash(self._checkpoint) if self._checkpoint else None
+        except OSError as error:
+            raise InputError(f"--checkpoint {self._checkpoint}: {error.strerror}. Give the path of a file.") from None
         self._model = store.key(source.revision, self._tuning, runtime)
-        self.method = store.key(self._model, corpus, word_alone)
+        self.method = store.key(self._model, corpus, self._word_alone)
         self._token_count = cache(self._count_tokens)
 
     def __str__(self) -> str:
@@ -125,7 +129,8 @@ class DualEncoder:
 
             return getattr(networks, tower)(self._source, self._checkpoint)
 
-        return start(Network(self._source.name, (tower, self._source.revision, self._tuning), load), self._runtime)
+        network = Network(self._source.name, (tower, self._source.revision, self._tuning), load)
+        return start(network, self._runtime, self._graphs)
 
 
 def _words(text: str) -> list[str]:

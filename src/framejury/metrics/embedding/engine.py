@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -45,11 +46,12 @@ class Engine(Protocol):
         """A slice that no longer keeps its batch alive."""
 
 
-def start(network: Network, runtime: Runtime) -> Engine:
+def start(network: Network, runtime: Runtime, graphs: Path | None) -> Engine:
+    """`graphs` is the cache that keeps compiled models, or None for the default one."""
     if runtime.backend == "onnx-cpu":
         from framejury.metrics.embedding.onnx_engine import OnnxEngine
 
-        return OnnxEngine(network, runtime.precision)
+        return OnnxEngine(network, runtime.precision, graphs)
     from framejury.metrics.embedding.torch_engine import TorchEngine
 
     return TorchEngine(network.load(), runtime)

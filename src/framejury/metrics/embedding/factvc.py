@@ -31,11 +31,10 @@ class FactVC:
         self._mode = settings.mode or ("V" if any("frames" in item for item in items) else "T")
         self._runtime = choose_runtime(settings.precision)
         corpus = idf_corpus(items) if settings.idf else None
-        checkpoint = settings.checkpoint and settings.checkpoint.expanduser()
         self._encoders = {}
         for name in sorted(names):
             source = locate(rows.encoder_name(settings, DEFAULTS[name]), name)
-            self._encoders[name] = DualEncoder(source, checkpoint, self._runtime, corpus, settings.word_alone)
+            self._encoders[name] = DualEncoder(source, self._runtime, corpus, settings)
 
     def signature(self) -> dict[str, str]:
         settings = self._settings

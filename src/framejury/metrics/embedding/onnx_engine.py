@@ -1,4 +1,4 @@
-"""The CPU back end: a network is exported once, kept in the user's cache, and run by ONNX Runtime."""
+"""The CPU back end: a network is exported once, kept in the cache, and run by ONNX Runtime."""
 
 import gc
 import logging
@@ -28,19 +28,20 @@ class OnnxEngine:
     budget = 512
     room = 32768
 
-    def __init__(self, network: Network, precision: str) -> None:
-        home = default_folder().expanduser() / "onnx" / key(*network.identity)[:24]
-        graph = _made(home / "fp32", lambda path: _export(network, path))
+    def __init__(self, network: Network, precision: str, cache: Path | None) -> None:
+        graph = _made(_folder(network, "fp32", cache), lambda path: _export(network, path))
         if precision == "int8":
             exact = graph
-            graph = _made(home / "int8", lambda path: _quantise(exact, path))
+            graph = _made(_folder(network, "int8", cache), lambda path: _quantise(exact, path))
         # Whole batches side by side lose less than threads that wait for each other after every operator.
         cores = _cores()
         self.workers = min(cores, _MOST_WORKERS)
         try:
             self._session = _session(graph, cores - self.workers + 1)
         except Exception as error:  # ONNX Runtime's errors share no base
-            raise RunStopped(f"{graph} cannot be loaded ({type(error).__name__}). Delete {home} and rerun.") from None
+            raise RunStopped(
+                f"{graph} cannot be loaded ({type(error).__name__}). Delete {graph.parents[1]} and rerun."
+            ) from None
 
     def run(self, **inputs: NDArray[Any]) -> Floats:
         return finite(_run(self._session, inputs))
@@ -79,6 +80,13 @@ def _run(session: Any, inputs: dict[str, NDArray[Any]]) -> Floats:
     return vectors
 
 
+def _folder(network: Network, precision: str, cache: Path | None) -> Path:
+    """Where a graph belongs. One that the default cache holds already is used there, as it can take gigabytes."""
+    name = Path("onnx", key(*network.identity)[:24], precision)
+    usual = default_folder().expanduser() / name
+    return usual if cache is None or os.path.isdir(usual) else cache.expanduser() / name  # noqa: PTH112 (never raises)
+
+
 def _made(folder: Path, make: Callable[[Path], None]) -> Path:
     """The graph in `folder`. One process makes it, aside, so that a half-written one is never used."""
     if not folder.is_dir():
@@ -97,7 +105,7 @@ def _made(folder: Path, make: Callable[[Path], None]) -> Path:
         except OSError as error:
             raise RunStopped(
                 f"Cannot write the compiled model to {folder} ({error.strerror}). "
-                "Free some space, or set FRAMEJURY_CACHE to another folder."
+                "Free some space, or give another --cache."
             ) from None
         gc.collect()
     return folder / "model.onnx"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from framejury.metrics.embedding.source import Runtime
 from framejury.schemas.errors import InputError
@@ -22,6 +23,11 @@ def encoder_name(settings: ScoreSettings, default: str) -> str:
     if settings.encoder and len({_KINDS[name] for name in asked}) > 1:
         raise InputError(f"One --encoder cannot serve {' and '.join(asked)}. Score them in separate runs.")
     return settings.encoder or default
+
+
+def graph_cache(settings: ScoreSettings) -> Path | None:
+    """A scheduler's workers may be on machines where --cache names nothing, so each uses its own default."""
+    return None if settings.scheduler else settings.cache
 
 
 def unscored(state: str) -> Score:

@@ -56,13 +56,6 @@ def locate(name: str, metric: str) -> Source:
     return Source(name, name, revision, False, config)
 
 
-def file_hash(path: Path, option: str) -> str:
-    try:
-        return checkpoint.file_hash(path)
-    except OSError as error:
-        raise InputError(f"{option} {path}: {error.strerror}. Give the path of a file.") from None
-
-
 def choose_runtime(precision: str | None) -> Runtime:
     if precision != "int8" and has_gpu():
         return Runtime("torch-cuda", precision or "fp16")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from framejury.cache.store import Cache
+from framejury.data import media
 from framejury.metrics.embedding import rows, store
 from framejury.metrics.embedding.engine import ahead
 from framejury.metrics.embedding.source import Runtime, has_gpu, locate
@@ -83,6 +84,4 @@ class VideoScore:
 
 
 def _shown(item: Item) -> tuple[Frame, ...]:
-    frames = item.get("frames", ())
-    count = min(len(frames), MAX_FRAMES)
-    return tuple(frames[int((n + 0.5) * len(frames) / count)] for n in range(count))
+    return tuple(media.thinned(item.get("frames", ()), MAX_FRAMES))

@@ -97,7 +97,7 @@ def _save(cells: NDArray[np.int32], path: Path) -> None:
     except OSError as error:
         raise InputError(
             f"{path.parent}: cannot write METEOR's index of 88 MB ({error.strerror}). "
-            "Set FRAMEJURY_CACHE to a folder that can hold it."
+            "Give --cache a folder that can hold it."
         ) from error
 
 
