@@ -58,6 +58,12 @@ def test_only_the_first_100_predictions_count():
     assert flags(run) == {"v": ["too-many-predictions"]}
 
 
+def test_a_segment_with_no_times_is_refused():
+    row = {"id": "v", "segments": ["a"], "reference_segments": [{"start": 0, "end": 5, "text": "a"}]}
+    with pytest.raises(framejury.InputError, match=r"id 'v' .* has a segment with no times"):
+        framejury.score([row], "bleu-1", dense=True)
+
+
 def test_non_ascii_becomes_spaces_unless_the_tokenizer_is_for_it():
     sides = {"v": [(0, 5, "naïve")]}, {"v": [(0, 5, "na ve")]}
     assert figures(dense(*sides)) == pytest.approx({"bleu-1": 1})

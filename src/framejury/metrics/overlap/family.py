@@ -78,6 +78,11 @@ class Overlap:
             if not truth:
                 pairs = []
             elif self._settings.dense:
+                if any(segment["start"] is None for segment in [*item["segments"], *truth]):
+                    raise InputError(
+                        f"id '{item.id}' of system '{item.system}' has a segment with no times, and --dense pairs by "
+                        "time. Give each segment a 'start', an 'end' and a 'text'."
+                    )
                 found, flags = dense.paired(item["segments"], truth, self._settings.tokenizer != "unicode")
                 pairs = [(candidate, [reference]) for candidate, reference in found]
             else:
