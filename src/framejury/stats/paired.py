@@ -8,7 +8,8 @@ from scipy.special import stdtr
 from framejury.stats.pooling import Floats, Pool
 
 PERMUTATIONS = 9999
-_CELLS = 1 << 22
+_CELLS = 1 << 22  # swaps drawn at once; the draws depend on it
+_UNPACKED = 1 << 17  # swaps held as floats at once, few enough to stay in the processor's cache
 
 
 def difference(pool: Pool) -> Pool:
@@ -60,4 +61,5 @@ def _swaps(groups: int, seed: int) -> Iterator[Floats]:
     random, step = np.random.RandomState(seed), max(_CELLS // groups, 1)
     for start in range(0, PERMUTATIONS, step):
         octets = random.randint(256, size=(min(step, PERMUTATIONS - start), groups // 8 + 1), dtype=np.uint8)
-        yield np.unpackbits(octets, axis=1, count=groups).astype(float)
+        for first in range(0, len(octets), rows := max(_UNPACKED // groups, 32)):
+            yield np.unpackbits(octets[first : first + rows], axis=1, count=groups).astype(float)

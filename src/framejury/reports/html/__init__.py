@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from framejury.data.bulk import uncollected
 from framejury.reports.html import figures, page
 from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
@@ -18,6 +19,7 @@ from framejury.schemas.version import VERSION
 MAX_EVIDENCE = 100_000_000  # bytes of the page, for all its runs; rows past it go without prompts and raw replies
 
 
+@uncollected()
 def write(runs: Sequence[StoredRun], out: Path, human: Any, baseline: str | None, cache: Path | None) -> None:
     tables, documents = [], []
     for run, name in zip(runs, figures.names(runs), strict=True):
