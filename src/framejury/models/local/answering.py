@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -49,7 +50,7 @@ def answer(network: Network, jobs: Sequence[Job]) -> None:
 
 def _answer(network: Network, jobs: Sequence[Job], images: list[Any]) -> None:
     ready = [one for job in jobs if job.wanted and (one := _prepare(network, job, images))]
-    for batch in batches([one for one in ready if one.probes], lambda one: one.tokens, network.budget):
+    for batch in _closed_batches(network, [one for one in ready if one.probes]):
         _read(network, [one for one in batch if one.job.wanted], tuple(image.size for image in images))
     writing = defaultdict(list)
     for n, one in enumerate(one for one in ready if not one.probes):
@@ -58,6 +59,16 @@ def _answer(network: Network, jobs: Sequence[Job], images: list[Any]) -> None:
         # A step of generation costs about the same for one row as for many, so these batches are larger.
         for batch in batches(alike, lambda one: one.tokens + one.cap, 4 * network.budget):
             _write(network, [one for one in batch if one.job.wanted])
+
+
+def _closed_batches(network: Network, ready: list[_Ready]) -> Iterator[list[_Ready]]:
+    """A shared prefix is read once for a batch, so only what follows it counts towards the batch's size."""
+    for prefix, group in network.alike(ready, lambda one: one.prompts[0]):
+        yield from batches(group, partial(_own_tokens, len(prefix)), network.budget)
+
+
+def _own_tokens(shared: int, one: _Ready) -> int:
+    return one.tokens - shared
 
 
 def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:

@@ -12,7 +12,7 @@ from framejury.models.local import readout
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoder, Tokens, Unreadable
 from framejury.models.local.job import Job
-from framejury.models.local.network import load
+from framejury.models.local.loading import load
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 

@@ -6,20 +6,21 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, wraps
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
 import transformers
-from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 from PIL import Image
 
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
 from framejury.models.local.listing import complete
+from framejury.models.local.loading import load
+from framejury.models.local.shortcuts import Prefix, by_prefix, can_resume, unprojected
 from framejury.schemas.errors import InputError
 
 T = TypeVar("T")
+_Row = tuple[int, Tokens]  # which prompt, and the stem that follows it
 
 # For models with relative positions, which have no hard limit. Flan-T5 was tuned on inputs this long.
 DEFAULT_CONTEXT = 2048
@@ -45,6 +46,7 @@ class Network:
         model.generation_config = transformers.GenerationConfig(
             eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
         )
+        self._resumes = not (self._seq2seq or found.sees_images) and can_resume(model)
         self.score_blind = lru_cache(4096)(self._score_blind)  # the frames of a sequence share their options
         if hasattr(model.base_model, "get_image_features"):
             model.base_model.get_image_features = _remembering(model.base_model.get_image_features)
@@ -54,23 +56,20 @@ class Network:
         left = self.context - len(prompt.tokens)
         return int(self.context if self._seq2seq and left >= 0 else left)
 
+    def alike(self, items: Sequence[T], prompt: Callable[[T], Encoded]) -> list[tuple[Tokens, list[T]]]:
+        """Groups, each with the prefix that can be read once for all of it."""
+        return by_prefix(items, lambda one: prompt(one).tokens) if self._resumes else [((), list(items))]
+
     def score(self, asked: Sequence[tuple[Encoded, Sequence[Tokens]]]) -> list[dict[Tokens, float]]:
         """For each prompt, the log-probability that the reply begins with each of its continuations."""
         # One row serves every continuation that, but for its last token, is a prefix of the row's stem.
         rows = [(n, stem) for n, (_, endings) in enumerate(asked) for stem in _stems(endings)]
         scores: list[dict[Tokens, float]] = [{} for _ in asked]
-        encoded = self._encoder_states([prompt for prompt, _ in asked]) if self._seq2seq else []
-        for batch in self._batches(rows, lambda row: asked[row[0]][0]):
-            prompts, stems = [asked[n][0] for n, _ in batch], [stem for _, stem in batch]
-            if self._seq2seq:
-                logits = self._decode([encoded[n] for n, _ in batch], stems)
-            else:
-                logits = self._continue(prompts, stems)
-            for (n, stem), row in zip(batch, logits, strict=True):
-                logs = row.float().log_softmax(-1)
-                for ending in asked[n][1]:
-                    if stem[: len(ending) - 1] == ending[:-1]:
-                        scores[n][ending] = float(logs[range(len(ending)), list(ending)].sum())
+        for (n, stem), logits in self._logits([prompt for prompt, _ in asked], rows):
+            logs = logits.float().log_softmax(-1)
+            for ending in asked[n][1]:
+                if stem[: len(ending) - 1] == ending[:-1]:
+                    scores[n][ending] = float(logs[range(len(ending)), list(ending)].sum())
         if not all(math.isfinite(value) for score in scores for value in score.values()):
             raise InputError(f"{self._name} gave scores that are not numbers. Set its precision to float32.")
         return scores
@@ -112,11 +111,26 @@ class Network:
         """A prompt with images goes alone, since each model has its own layout for a batch of pixels."""
         return batches(rows, lambda row: self.budget if prompt(row).visual else len(prompt(row).tokens), self.budget)
 
-    def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens]) -> list[Any]:
-        spans = [range(len(p.tokens) - 1, len(p.tokens) + len(s)) for p, s in zip(prompts, stems, strict=True)]
+    def _logits(self, prompts: Sequence[Encoded], rows: Sequence[_Row]) -> Iterator[tuple[_Row, Any]]:
+        """Each row, with the logits of each token of its stem and of the one after."""
+        encoded = self._encoder_states(prompts) if self._seq2seq else []
+        for prefix, group in self.alike(rows, lambda row: prompts[row[0]]):
+            past = Prefix(self._model, prefix) if prefix else None
+            for batch in self._batches(group, lambda row: prompts[row[0]]):
+                stems = [stem for _, stem in batch]
+                if self._seq2seq:
+                    logits = self._decode([encoded[n] for n, _ in batch], stems)
+                else:
+                    logits = self._continue([prompts[n] for n, _ in batch], stems, past)
+                yield from zip(batch, logits, strict=True)
+
+    def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], past: Prefix | None) -> list[Any]:
+        inputs = self._inputs(prompts, stems) | {"use_cache": False}
+        inputs |= past.resumed(inputs["input_ids"]) if past else {}
+        ends = [len(prompt.tokens) - (past.length if past else 0) for prompt in prompts]
+        spans = [range(end - 1, end + len(stem)) for end, stem in zip(ends, stems, strict=True)]
         kept = sorted({position for span in spans for position in span})
-        inputs = self._inputs(prompts, stems)
-        logits = self._model(**inputs, use_cache=False, logits_to_keep=self._tensor(kept)).logits
+        logits = self._model(**inputs, logits_to_keep=self._tensor(kept)).logits
         if logits.shape[1] != len(kept):  # a model that ignores `logits_to_keep`
             logits = logits[:, kept]
         return [row[[kept.index(at) for at in span]] for row, span in zip(logits, spans, strict=True)]
@@ -131,12 +145,14 @@ class Network:
 
     def _decode(self, states: list[Any], stems: Sequence[Tokens]) -> Any:
         padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
-        return self._model(
-            encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=padded),
-            attention_mask=self._padded([(1,) * len(state) for state in states], 0),
-            decoder_input_ids=self._padded([(self._start, *stem) for stem in stems], self._pad),
-            use_cache=False,
-        ).logits
+        mask = self._padded([(1,) * len(state) for state in states], 0)
+        with unprojected(self._model, padded, mask):
+            return self._model(
+                encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=padded),
+                attention_mask=mask,
+                decoder_input_ids=self._padded([(self._start, *stem) for stem in stems], self._pad),
+                use_cache=False,
+            ).logits
 
     def _inputs(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], left: bool = False) -> dict[str, Any]:
         rows = [prompt.tokens + stem for prompt, stem in zip(prompts, stems, strict=True)]
@@ -205,54 +221,3 @@ def _remembering(features: Callable[..., Any]) -> Callable[..., Any]:
         return copy.copy(seen[key])
 
     return remembered
-
-
-def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> tuple[Any, Any]:
-    """The processor or tokenizer, and the model on its device, which calls `pulse` before each layer."""
-    transformers.logging.set_verbosity_error()
-    downloads_shown = not are_progress_bars_disabled()
-    transformers.logging.disable_progress_bar()
-    if downloads_shown:  # the line above also hides the hub's bars, and a gigabyte deserves one
-        enable_progress_bars()
-    reader: Any
-    kind: Any
-    if found.dual_encoder:
-        # From tokenizer.json, since SigLIP's own tokenizer class needs sentencepiece and protobuf.
-        reader, kind = transformers.PreTrainedTokenizerFast, transformers.SiglipModel
-    elif found.sees_images:
-        reader, kind = transformers.AutoProcessor, transformers.AutoModelForImageTextToText
-    elif found.encoder_decoder:
-        reader, kind = transformers.AutoTokenizer, transformers.AutoModelForSeq2SeqLM
-    else:
-        reader, kind = transformers.AutoTokenizer, transformers.AutoModelForCausalLM
-    where: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
-    if not found.is_folder:
-        where["revision"] = found.revision
-    try:
-        processor = reader.from_pretrained(found.source, **where)
-        if found.dual_encoder:
-            pixels = transformers.AutoImageProcessor.from_pretrained(found.source, **where)
-            processor = SimpleNamespace(tokenizer=processor, image_processor=pixels)
-        model, report = kind.from_pretrained(
-            found.source,
-            dtype=getattr(torch, precision),
-            use_safetensors=True,
-            output_loading_info=True,
-            **where,
-        )
-    except Exception as error:  # transformers, the hub and safetensors each raise their own
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(
-            f"{found.name} could not be loaded ({cause}). "
-            "It needs safetensors weights, downloaded or reachable, and no code of its own."
-        ) from None
-    found.check_unchanged()
-    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
-        raise InputError(f"{found.name} has no weights for '{min(missing)}'. Save or download it again, whole.")
-    chats = not found.encoder_decoder and getattr(processor, "chat_template", None)
-    if found.sees_images and not (chats or found.dual_encoder):
-        raise InputError(f"{found.name} is not a chat model. Use a vision model that has a chat template.")
-    for layers in model.modules():
-        for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
-            layer.register_forward_pre_hook(lambda *_: pulse())
-    return processor, model.to("cuda" if torch.cuda.is_available() else "cpu").eval()

@@ -1,0 +1,98 @@
+"""Work that scoring can skip. Each shortcut changes a probability only by rounding error."""
+
+import copy
+import inspect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+
+from framejury.models.local.encoding import Tokens
+
+T = TypeVar("T")
+
+_WORTH_A_PASS = 128  # tokens saved; below this, a pass of its own for the prefix costs more than it saves
+
+
+def by_prefix(items: Sequence[T], tokens: Callable[[T], Tokens]) -> list[tuple[Tokens, list[T]]]:
+    """Groups that begin alike, each with what it shares. The rest come first, sharing nothing.
+
+    A prompt's last token is never shared, as the answer is read there.
+    """
+    groups: list[tuple[Tokens, list[T]]] = []
+    for item in sorted(items, key=tokens):
+        own = tokens(item)[:-1]
+        prefix, members = groups[-1] if groups else ((), [])
+        shared = tuple(os.path.commonprefix([prefix, own]))  # noqa: RUF071
+        # Sharing less with one more must not cost the members more than starting afresh costs the newcomer.
+        if members and 2 * len(shared) > len(prefix) and len(members) * (len(prefix) - len(shared)) <= len(shared):
+            members.append(item)
+            groups[-1] = shared, members
+        else:
+            groups.append((own, [item]))
+    rest: list[T] = []
+    kept = [((), rest)]
+    for prefix, members in groups:
+        if len(prefix) * (len(members) - 1) >= _WORTH_A_PASS:
+            kept.append((prefix, members))
+        else:
+            rest += members
+    return kept
+
+
+class Prefix:
+    """A decoder's keys and values for the start of several prompts."""
+
+    def __init__(self, model: Any, tokens: Tokens) -> None:
+        self.length = len(tokens)
+        # transformers renamed it within version 5, and a model passes over an argument that it does not know.
+        self._name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+        made = model(input_ids=torch.tensor([tokens], device=model.device), use_cache=True, logits_to_keep=1)
+        self.past = made.get(self._name)
+
+    def resumed(self, whole: Any) -> dict[str, Any]:
+        """The inputs that stand in for a batch of whole prompts."""
+        past = copy.deepcopy(self.past)  # a pass adds to it
+        past.batch_repeat_interleave(len(whole))
+        return {"input_ids": whole[:, self.length :], self._name: past, "use_cache": True}
+
+
+def can_resume(model: Any) -> bool:
+    """Whether a decoder goes on from a stored prefix as if it had read the whole prompt at once."""
+    if "longrope" in str(getattr(model.config, "rope_parameters", "")):  # its positions depend on the whole length
+        return False
+    with torch.inference_mode():
+        kinds = {type(layer).__name__ for layer in getattr(Prefix(model, (0,)).past, "layers", ())}
+    return bool(kinds) and kinds <= {"DynamicLayer", "DynamicSlidingWindowLayer"}  # a recurrent state is neither
+
+
+@contextmanager
+def unprojected(model: Any, states: Any, mask: Any) -> Iterator[None]:
+    """Have T5's decoder attend to the encoder's states as they are.
+
+    It would project every token of the prompt in every layer, to read an answer of a token or two. The same products in
+    another order project only the answer. Other models, and half precision, which could overflow, are left alone.
+    """
+    layers = [one for one in model.modules() if type(one).__name__ == "T5LayerCrossAttention"]
+    layers = layers if model.dtype == torch.float32 else []
+    for layer in layers:
+        layer.forward = partial(_attend, layer, states, mask.bool())
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward
+
+
+def _attend(layer: Any, states: Any, mask: Any, hidden: Any, *_: Any, **__: Any) -> tuple[Any, None, None]:
+    """Letters: b row, t token of the answer, s token of the prompt, h head, k its width, d the model's."""
+    attention = layer.EncDecAttention
+    heads = attention.n_heads, -1
+    keys, values = attention.k.weight.unflatten(0, heads), attention.v.weight.unflatten(0, heads)
+    queries = torch.einsum("bthk,hkd->bthd", attention.q(layer.layer_norm(hidden)).unflatten(-1, heads), keys)
+    weights = torch.einsum("bthd,bsd->bths", queries, states).masked_fill(~mask[:, None, None], -torch.inf).softmax(-1)
+    read = torch.einsum("bthd,hkd->bthk", torch.einsum("bths,bsd->bthd", weights, states), values)
+    return hidden + attention.o(read.flatten(2)), None, None
