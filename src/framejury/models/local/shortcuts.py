@@ -34,7 +34,7 @@ def by_prefix(items: Sequence[T], tokens: Callable[[T], Tokens]) -> list[tuple[T
         else:
             groups.append((own, [item]))
     rest: list[T] = []
-    kept = [((), rest)]
+    kept: list[tuple[Tokens, list[T]]] = [((), rest)]
     for prefix, members in groups:
         if len(prefix) * (len(members) - 1) >= _WORTH_A_PASS:
             kept.append((prefix, members))
