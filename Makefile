@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/.demo
 	$(BIN)/framejury demo
 
+# A file stays with one worker, so that its fixtures are built once. conftest.py gives the order.
 test: .venv/.setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 setup: .venv/.setup
 

@@ -12,12 +12,25 @@ import framejury
 from loopback import Server
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # torch and ONNX Runtime would each take every core
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(cores // int(workers), 1)))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 COMMAND = str(Path(sys.executable).with_name("framejury"))
 DATA = os.environ.get("FRAMEJURY_TEST_DATA") and Path(os.environ["FRAMEJURY_TEST_DATA"]).resolve()
+
+# The slowest files start first, so that no worker is left with one at the end.
+SLOW = ("docs", "resilience", "local", "embedding", "dask", "demo", "examples", "client", "rate", "meteor", "cli")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        return next((n for n, name in enumerate(SLOW) if item.path.name.startswith(f"test_{name}")), len(SLOW))
+
+    items.sort(key=place)
 
 
 @pytest.fixture(scope="session")

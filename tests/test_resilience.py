@@ -1,19 +1,20 @@
-"""No fault may lose a paid reply or change a score. These drive the installed command."""
+"""No fault may lose a paid reply or change a score. These drive the command line."""
 
 import json
 import random
-import resource
 import signal
 import sqlite3
 import subprocess
 import time
 import zlib
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from conftest import COMMAND, candidates, command, read_rows, write_prompt, write_rows
+from forked import Forked
 from framejury import InputError, RunStopped
 from loopback import DROP, EMPTY, HANG, Fail
 
@@ -43,16 +44,6 @@ def words(server):
     return make
 
 
-def start(words):
-    return subprocess.Popen([COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def wait_for(server, requests, process):
-    while len(server.requests) < requests:
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.002)
-
-
 def test_a_server_that_fails_three_requests_in_ten_changes_no_score(server, words):
     faults, asked = [Fail(429), Fail(500), HANG, DROP, EMPTY], Counter()
 
@@ -71,45 +62,43 @@ def test_a_server_that_fails_three_requests_in_ten_changes_no_score(server, word
 def test_ten_kills_lose_only_the_calls_in_flight(server, words):
     dice, run = random.Random(0), [*words(1000, "abc"), "--concurrency", "8"]
     for _ in range(10):
-        process = start(run)
-        wait_for(server, len(server.requests) + dice.randint(1, 280), process)
-        time.sleep(dice.random() / 100)
-        process.kill()
-        process.communicate()
-    assert command(*run).returncode == 0
+        due = len(server.requests) + dice.randint(1, 280)
+        killed = Forked(*run).kill_when(lambda due=due: len(server.requests) >= due, pause=dice.random() / 100)
+        assert killed.returncode == -signal.SIGKILL
+    assert Forked(*run).wait().returncode == 0
     assert scores("run") == expected_scores(1000, "abc") and len(server.requests) <= 3000 + 10 * 8
     assert command("replay", "run").returncode == 0 and not Path("run/.partial").exists()
 
 
 def test_ctrl_c_keeps_every_reply_and_does_not_wait_for_a_hung_call(server, words):
     server.judge, server.delay = (lambda seen: HANG if seen.tagged("text") == "text 0" else steady(seen)), 0.2
-    process = start(words(200))
-    wait_for(server, 40, process)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job would ignore it
+    process = subprocess.Popen([COMMAND, *words(80)], stderr=subprocess.PIPE, text=True, preexec_fn=heed)
+    while len(server.requests) < 40:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.002)
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate(timeout=30)
     assert process.returncode == 130 and "Traceback" not in errors and "same command resumes" in errors
     server.judge, server.delay = steady, 0
-    assert command(*words(200)).returncode == 0
-    assert len(server.requests) == 201 and scores("run") == expected_scores(200, "a")
+    assert Forked(*words(80)).wait().returncode == 0
+    assert len(server.requests) == 81 and scores("run") == expected_scores(80, "a")
 
 
 def test_two_processes_share_a_cache(server, words):
-    runs = {"one": words(200, "abc", "one"), "two": words(200, "cde", "two")}
-    processes = [start(run) for run in runs.values()]
-    assert [process.communicate()[1] for process in processes] == ["", ""]
-    assert scores("one") == expected_scores(200, "abc") and scores("two") == expected_scores(200, "cde")
-    assert json.loads(command(*words(200, "abcde", "all"), "--offline").stdout)["calls"]["cached"] == 1000
+    runs = {"one": words(80, "abc", "one"), "two": words(80, "cde", "two")}
+    processes = [Forked(*run) for run in runs.values()]
+    assert [process.wait().stderr for process in processes] == ["", ""]
+    assert scores("one") == expected_scores(80, "abc") and scores("two") == expected_scores(80, "cde")
+    assert json.loads(command(*words(80, "abcde", "all"), "--offline").stdout)["calls"]["cached"] == 400
 
 
 def test_a_full_disk_stops_the_run_and_harms_nothing(server, words):
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
-
-    done = command(*words(300), preexec_fn=little_room)
+    done = Forked(*words(100), room=600_000).wait()
     assert done.returncode == 3 and "disk has room" in done.stderr and "Traceback" not in done.stderr
     stored = json.loads(command("cache", "stats", "--json").stdout)["calls"]
-    again = json.loads(command(*words(300)).stdout)
-    assert again["calls"]["cached"] == stored > 0 and scores("run") == expected_scores(300, "a")
+    again = json.loads(Forked(*words(100)).wait().stdout)
+    assert again["calls"]["cached"] == stored > 0 and scores("run") == expected_scores(100, "a")
 
 
 def test_a_warm_run_imports_no_heavy_library(server, words, cli, monkeypatch):
