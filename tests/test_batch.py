@@ -1,8 +1,8 @@
 """--batch against a loopback server that follows OpenAI's batch protocol."""
 
 import json
-import subprocess
-import time
+import re
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from aiohttp import web
 from pytest import approx
 
 import framejury
-from conftest import COMMAND, candidates, command, figures, read_rows, write_prompt, write_rows
+from conftest import candidates, figures, read_rows, write_prompt, write_rows
+from forked import Forked
 from framejury import InputError, RunStopped
 from loopback import Fail, Raw, Server, read_request, write_reply
 from test_protocols import REFERENCE, episode, fact_judge
@@ -29,6 +30,7 @@ class BatchServer(Server):
 
     def add_routes(self, router):
         router.add_post("/v1/files", self.upload)
+        router.add_post("/elsewhere/v1/files", self.missing)
         router.add_get("/v1/files/{id}/content", self.content)
         router.add_post("/v1/batches", self.create)
         router.add_get("/v1/batches", self.listing)
@@ -44,6 +46,9 @@ class BatchServer(Server):
         about = {"bytes": 1, "created_at": 1, "filename": "x.jsonl", "purpose": "batch", "status": "uploaded"}
         return web.json_response({"id": name, "object": "file", **about})
 
+    async def missing(self, request):
+        return web.json_response({"error": {"message": "Not found"}}, status=404)
+
     async def content(self, request):
         return web.Response(text="".join(json.dumps(line) + "\n" for line in self.files[request.match_info["id"]]))
 
@@ -57,7 +62,8 @@ class BatchServer(Server):
         return web.json_response({"object": "list", "data": list(self.jobs.values()), "has_more": False})
 
     async def retrieve(self, request):
-        job = self.jobs[request.match_info["id"]]
+        if (job := self.jobs.get(request.match_info["id"])) is None:
+            return await self.missing(request)
         if self.refusing:
             job |= {"status": "failed", "errors": {"data": [{"message": "Enqueued token limit reached"}]}}
         elif job["status"] == "validating" and not self.holding:
@@ -111,25 +117,11 @@ def test_batches_give_a_live_runs_scores_keys_and_requests_at_half_the_price(ser
 
 def test_a_process_killed_between_waves_submits_nothing_twice(server, judge):
     server.judge = fact_judge
-    words = [
-        "run",
-        "mfactsum",
-        write_rows("rows.jsonl", EPISODES),
-        "-m",
-        *GPT,
-        "--api-base",
-        server.url,
-        "--batch",
-        "-o",
-        "run",
-    ]
+    rows = write_rows("rows.jsonl", EPISODES)
+    words = ["run", "mfactsum", rows, "-m", *GPT, "--api-base", server.url, "--batch", "-o", "run"]
     for wave in (1, 3):
-        with subprocess.Popen([COMMAND, *words], stderr=subprocess.DEVNULL) as process:
-            while len(server.jobs) < wave:
-                assert process.poll() is None
-                time.sleep(0.001)
-            process.kill()
-    assert command(*words).returncode == 0
+        assert Forked(*words).kill_when(lambda wave=wave: len(server.jobs) >= wave).returncode == -signal.SIGKILL
+    assert Forked(*words).wait().returncode == 0
     assert set(Counter(line["custom_id"] for line in server.batched).values()) == {1} and not server.requests
     assert [row["value"] for row in read_rows("run/scores.jsonl")] == list(
         judge("mfactsum", EPISODES, GPT, cache="live").scores.value
@@ -204,3 +196,68 @@ def test_a_provider_without_batches_is_refused_before_anything_is_sent(server):
     with pytest.raises(InputError, match="--batch cannot be used with anthropic"):
         framejury.run("support", EPISODES, models=models, batch=True)
     assert not server.files and not server.requests
+
+
+def test_one_requests_error_drops_no_default_for_the_others(server, judge):
+    scripts = [[Fail(400, "bad input: the oven temperature")] * 2, [Fail(500), True]]
+    server.judge = lambda seen: scripts[int(seen.tagged("text")[-1])].pop(0)
+    run = judge(write_prompt("type: bool"), candidates(2), batch=True)
+    assert list(run.scores.status) == ["error", "ok"] and "dropped" not in run.signature
+    assert [line["body"].get("temperature") for line in server.batched if "text 1" in str(line)] == [0, 0]
+
+
+def test_commands_that_never_wait_come_to_an_end_when_a_request_keeps_failing(server, judge):
+    server.judge, prompt = lambda seen: Fail(500) if "text 0" in seen.text else True, write_prompt("type: bool")
+    server.on_create = lambda: setattr(server, "holding", True)
+
+    def collect():
+        server.holding = False
+        return judge(prompt, candidates(2), batch=True, no_wait=True, out="run")
+
+    for _ in range(3):
+        with pytest.raises(RunStopped, match="with the provider"):
+            collect()
+    assert list(collect().scores.status) == ["error", "ok"] and len(server.jobs) == 3
+    with pytest.raises(RunStopped, match="1 requests are with the provider"):  # as a live rerun asks for it again
+        collect()
+
+
+def test_jobs_of_a_run_with_no_folder_are_collected_by_the_same_call(server, judge):
+    server.holding, prompt = True, write_prompt("type: bool")
+    with pytest.raises(RunStopped, match="with the provider"):
+        judge(prompt, candidates(2), batch=True, no_wait=True)
+    server.holding = False
+    assert judge(prompt, candidates(2), batch=True, no_wait=True).ok and len(server.jobs) == 1
+
+
+def test_a_reply_keeps_the_cap_that_it_was_submitted_with(server, judge):
+    server.judge = lambda seen: Raw("Let me", "length") if seen.body["max_tokens"] < 99 else True
+    server.holding, prompt = True, write_prompt("type: bool")
+    with pytest.raises(RunStopped, match="with the provider"):
+        judge(prompt, candidates(1), batch=True, no_wait=True, max_tokens=10, out="run")
+    server.holding = False
+    assert judge(prompt, candidates(1), batch=True, max_tokens=100, out="run").ok
+
+
+def test_a_live_run_can_follow_when_nothing_was_uploaded(server, judge):
+    prompt, chat_only = write_prompt("type: bool"), f"{server.origin}/elsewhere/v1"
+    with pytest.raises(RunStopped, match="no batch API"):
+        judge(prompt, candidates(2), batch=True, out="run", api_base=chat_only)
+    assert judge(prompt, candidates(2), out="run").ok and not Path("run/batches").exists()
+
+
+def test_a_job_that_the_provider_has_lost_can_be_given_up(server, judge):
+    server.holding, prompt = True, write_prompt("type: bool")
+    with pytest.raises(RunStopped, match="with the provider"):
+        judge(prompt, candidates(2), batch=True, no_wait=True, out="run")
+    server.holding, _ = False, server.jobs.clear()
+    with pytest.raises(RunStopped, match="does not know batch_0") as stop:
+        judge(prompt, candidates(2), batch=True, out="run")
+    Path(re.search(r"delete (\S+\.job\.json)", str(stop.value))[1]).unlink()
+    assert judge(prompt, candidates(2), batch=True, out="run").ok
+
+
+def test_a_budget_with_no_cap_on_replies_is_said_to_be_an_estimate(judge):
+    prompt = write_prompt("type: bool")
+    runs = [judge(prompt, candidates(1), GPT, batch=True, max_cost=1, max_tokens=cap) for cap in (None, 50)]
+    assert [any("--max-tokens" in warning for warning in run.warnings) for run in runs] == [True, False]

@@ -7,6 +7,7 @@ state. The state is saved before and after every step that the provider could ch
 import json
 import os
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -19,7 +20,7 @@ from framejury.models.attempts import Attempts
 from framejury.models.faults import FIXES, Fault
 from framejury.models.roster import Seat
 from framejury.models.wire import Wire
-from framejury.schemas.call import Call
+from framejury.schemas.call import Call, Reply
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import BATCH_DISCOUNT, Model
 
@@ -33,12 +34,14 @@ class Job(BaseModel):
     name: str
     judge: str
     dropped: list[str]
+    max_tokens: int | None = None  # the command that collects it may give another
     requests: int = 0
     size: int = 0
     file_id: str | None = None
     batch_id: str | None = None
     status: str = "spooled"
     collected: bool = False
+    faults: dict[str, Fault] = {}  # why a request has no reply; kept until the run ends, which may take many commands
 
 
 class Rejected(Exception):
@@ -70,25 +73,43 @@ class Batches:
         self._folder, self._seats = folder, {seat.identity.name: seat for seat in seats}
         self._routes = {name: route(seat.model) for name, seat in self._seats.items()}
         self._wire = Wire([seat.model for seat in seats])
-        self.dropped: dict[str, set[str]] = {name: set() for name in self._seats}
-        saved = (Job.model_validate_json(path.read_bytes()) for path in sorted(folder.glob("*.job.json")))
+        self._dropped: dict[str, set[str]] = {name: set() for name in self._seats}
+        saved = [Job.model_validate_json(path.read_bytes()) for path in sorted(folder.glob("*.job.json"))]
         self.open = [job for job in saved if not job.collected]
+        self.faulty = [job for job in saved if job.faults and job.judge in self._seats]
         if strangers := {job.judge for job in self.open} - set(self._seats):
             raise InputError(
                 f"{folder} holds batch jobs of {min(strangers)}. Collect them first, with their own command."
             )
-        for path in folder.glob("*.jsonl"):  # spooled by a process that ended before it could upload them
+        self.discard_spooled()  # by a process that was killed
+
+    def discard_spooled(self) -> None:
+        """Delete the requests that were never uploaded, and the folder if that is all it held."""
+        self.open = [job for job in self.open if job.file_id]
+        for path in self._folder.glob("*.jsonl"):
             if path.name.partition(".")[0] not in {job.name for job in self.open}:
                 path.unlink()
+        with suppress(OSError):
+            self._folder.rmdir()
 
-    def spool(self, attempts: Attempts, turns: list[Any], response_format: Any) -> None:
+    def forget_faults(self) -> None:
+        """So that the next command asks for those requests again, as it would after a live run."""
+        while self.faulty:
+            self._save(self.faulty.pop().model_copy(update={"faults": {}}))
+
+    def spool(self, attempts: Attempts, turns: list[Any], response_format: Any, without: set[str]) -> None:
+        """`without` are defaults of ours to leave out of this request. Once one is answered so, all leave them out."""
         judge = attempts.judge.name
-        body = self._body(judge, response_format) | {"messages": [provider.message(attempts.question), *turns]}
+        body = self._body(judge, response_format, without) | {"messages": [provider.message(attempts.question), *turns]}
+        dropped = sorted(self._dropped[judge] | without)
         line = json.dumps({"custom_id": attempts.key, "method": "POST", "url": _ENDPOINT, "body": body}) + "\n"
-        room = (j for j in self.open if j.status == "spooled" and j.judge == judge and j.requests < MAX_REQUESTS)
-        if (job := next((j for j in room if j.size + len(line) <= MAX_BYTES), None)) is None:
-            self._folder.mkdir(exist_ok=True)
-            self.open.append(job := Job(name=uuid4().hex[:12], judge=judge, dropped=sorted(self.dropped[judge])))
+        alike = (j for j in self.open if (j.status, j.judge, j.dropped) == ("spooled", judge, dropped))
+        if (
+            job := next((j for j in alike if j.requests < MAX_REQUESTS and j.size + len(line) <= MAX_BYTES), None)
+        ) is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            job = Job(name=uuid4().hex[:12], judge=judge, dropped=dropped, max_tokens=self._seats[judge].cap)
+            self.open.append(job)
         job.requests, job.size = job.requests + 1, job.size + len(line)
         for kind, text in (("upload", line), ("requests", json.dumps([attempts.key, attempts.next_request()]) + "\n")):
             with self._path(job, kind).open("a", encoding="utf-8", newline="\n") as file:
@@ -108,12 +129,12 @@ class Batches:
             job.batch_id = (await self._ask(job, litellm.acreate_batch, **create)).id
         self._save(job)
 
-    async def collect(self, job: Job, keep: Callable[[str, Call], None]) -> dict[str, Fault] | None:
-        """None while the job runs. Then hand over its replies, and return why each other request has none."""
+    async def collect(self, job: Job, keep: Callable[[str, Call], None]) -> None:
+        """If the job has ended, hand over its replies and note its `faults`."""
         batch = await self._ask(job, litellm.aretrieve_batch, batch_id=job.batch_id)
         job.status = batch.status
         if job.status not in _ENDED:
-            return None
+            return
         with self._path(job, "requests").open(encoding="utf-8") as file:
             requests = dict(map(json.loads, file))
         faults = dict.fromkeys(requests, Fault("transient", f"its batch ended as '{job.status}' without it"))
@@ -127,8 +148,10 @@ class Batches:
                         faults[key] = self._wire.fault(error)
                     else:
                         keep(job.judge, Call.make(requests[key], reply))
+                        self._dropped[job.judge].update(job.dropped)
                         del faults[key]
-        job.collected = True
+        job.collected, job.faults = True, {} if job.status == "failed" else faults
+        self.faulty += [job] * bool(job.faults)
         self._save(job)
         self._path(job, "requests").unlink()
         self.open.remove(job)
@@ -137,24 +160,24 @@ class Batches:
             raise RunStopped(
                 f"{job.judge}: the provider refused batch {job.batch_id} ({cause}). The same command submits it anew."
             )
-        return faults
 
-    def _body(self, judge: str, response_format: Any) -> dict[str, Any]:
+    def _body(self, judge: str, response_format: Any, without: set[str]) -> dict[str, Any]:
         """The settings as litellm would send them live."""
         seat, (name, arguments) = self._seats[judge], self._routes[judge]
         wanted = {**seat.identity.settings, "response_format": response_format, "max_tokens": seat.cap}
-        sent = {key: value for key, value in wanted.items() if value is not None and key not in self.dropped[judge]}
+        dropped = self._dropped[judge] | without
+        sent = {key: value for key, value in wanted.items() if value is not None and key not in dropped}
         try:
             body = litellm.utils.get_optional_params(name, custom_llm_provider=arguments["custom_llm_provider"], **sent)
         except litellm.UnsupportedParamsError as error:
             if "temperature" in sent and seat.model.temperature is None and "temperature" in str(error):
-                self.dropped[judge].add("temperature")
-                return self._body(judge, response_format)
+                self._dropped[judge].add("temperature")
+                return self._body(judge, response_format, without)
             raise InputError(f"{judge} does not take these settings: {self._wire.fault(error).message}") from None
         extra = body.pop("extra_body", None) or {}
         return {"model": name, **{key: value for key, value in body.items() if key != "stream"}, **extra}
 
-    def _reply(self, job: Job, result: dict[str, Any]) -> Any:
+    def _reply(self, job: Job, result: dict[str, Any]) -> Reply:
         response, model = result.get("response") or {}, self._seats[job.judge].model
         if (status := response.get("status_code") or 500) != 200:
             error = result.get("error") or (response.get("body") or {}).get("error") or {}
@@ -162,7 +185,7 @@ class Batches:
         whole = litellm.utils.convert_to_model_response_object(response["body"], litellm.ModelResponse())
         reply = self._wire.clean(provider.reply(whole, model, job.dropped))
         price = provider.price(model, reply.input_tokens, reply.output_tokens or 0) if reply.input_tokens else None
-        reply.cost_usd = price and price * BATCH_DISCOUNT
+        reply.cost_usd, reply.max_tokens = price and price * BATCH_DISCOUNT, job.max_tokens or reply.max_tokens
         return reply
 
     async def _find(self, job: Job) -> str | None:
@@ -184,13 +207,22 @@ class Batches:
             fault = self._wire.fault(error)
             if call is litellm.aretrieve_batch and fault.kind in ("busy", "transient"):
                 return _StillUnknown(status=job.status)
-            fix = (
-                "The server has no batch API" if fault.kind == "model" else FIXES.get(fault.kind, "A batch call failed")
-            )
-            raise RunStopped(f"{job.judge}: {fix}. The same command resumes.\nThe error was: {fault.message}") from None
+            if fault.kind != "model":
+                fix = f"{FIXES.get(fault.kind, 'A batch call failed')}. The same command resumes"
+            elif job.file_id:
+                fix = (
+                    f"The server does not know {job.batch_id or job.file_id}, or has no batch API. Use the key and the "
+                    f"address that submitted it; or, to pay for its requests again, delete {self._state(job)}"
+                )
+            else:
+                fix = "The server has no batch API. Check --api-base, or leave out --batch"
+            raise RunStopped(f"{job.judge}: {fix}.\nThe error was: {fault.message}") from None
 
     def _path(self, job: Job, kind: str) -> Path:
         return self._folder / f"{job.name}.{kind}.jsonl"
+
+    def _state(self, job: Job) -> Path:
+        return self._folder / f"{job.name}.job.json"
 
     def _save(self, job: Job) -> None:
         staged = self._folder / f"{job.name}.partial"
@@ -198,7 +230,7 @@ class Batches:
             file.write(job.model_dump_json(indent=2) + "\n")
             file.flush()
             os.fsync(file.fileno())
-        staged.replace(self._folder / f"{job.name}.job.json")
+        staged.replace(self._state(job))
 
 
 class _StillUnknown(BaseModel):

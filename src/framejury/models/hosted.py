@@ -66,7 +66,6 @@ class Hosted:
         self._wire = cluster or wire
         self._calls, self._frames = Gate(settings.concurrency), Gate(FRAMES_IN_FLIGHT)
         self._budget = None if settings.max_cost is None else Budget(settings.max_cost)
-        self._images_checked = False
         self.sending = 0
         if self._budget:
             check_priced(seats)
@@ -74,12 +73,7 @@ class Hosted:
     async def answer(self, seat: Seat, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
         """Buy attempts until the vote is settled, handing each reply to `keep` as it arrives."""
         route = self._routes[seat.identity.name]
-        if attempts.question.frames and not self._images_checked:
-            # For the whole panel at once, so that no judge is paid in a run that another cannot finish.
-            for other in self._routes.values():
-                if other is route or other.seat.votes:
-                    provider.check_takes_media(other.seat.model, attempts.question.frames[-1].native)
-            self._images_checked = True
+        provider.check_media(attempts.question, seat, (other.seat for other in self._routes.values()))
 
         async def buy(turns: list[dict[str, Any]], response_format: dict[str, Any]) -> None:
             retrying = AsyncRetrying(
@@ -128,11 +122,8 @@ class Hosted:
             return reply
 
     async def _send(self, route: _Route, attempts: Attempts, turns: list[Any], response_format: Any) -> Reply:
-        model, dropped, timeout = (
-            route.seat.model,
-            sorted(route.dropped | route.dropping.get(attempts.key, set())),
-            self._settings.timeout,
-        )
+        model, timeout = route.seat.model, self._settings.timeout
+        dropped = sorted(route.dropped | route.dropping.get(attempts.key, set()))
         wanted = {**route.seat.identity.settings, "response_format": response_format, "max_tokens": model.max_tokens}
         sent = {name: value for name, value in wanted.items() if value is not None and name not in dropped}
         sent_at = time.monotonic()

@@ -5,7 +5,8 @@ import json
 import os
 import threading
 import warnings
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 # litellm reads these as it is imported: no downloads of its own, no stray .env file, and a log queue that
@@ -21,6 +22,7 @@ import litellm
 from framejury.data import audio
 from framejury.data import frames as pixels
 from framejury.models.faults import NoReply
+from framejury.models.roster import Seat
 from framejury.schemas.call import Frame, Question, Reply
 from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError, RunStopped
@@ -50,21 +52,27 @@ def connection(model: Model) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value} | {"max_retries": 0, "num_retries": 0}
 
 
-def check_takes_media(model: Model, native: str | None) -> None:
+def check_media(question: Question, asked: Seat, seats: Iterable[Seat]) -> None:
+    """Of the whole hosted panel at once, so that no judge is paid in a run that another cannot finish."""
+    for seat in seats if question.frames else ():
+        if not seat.local and (seat.votes or seat is asked):
+            _check_route(seat.model.name, seat.model.api_base, question.frames[-1].native)
+
+
+@cache
+def _check_route(model: str, api_base: str | None, native: str | None) -> None:
     """Some routes drop media parts without a word. For images, see what this one would put on the wire."""
     marker = base64.b64encode(b"framejury marker").decode()
-    name, provider, *_ = litellm.get_llm_provider(model.name, api_base=model.api_base)
+    name, provider, *_ = litellm.get_llm_provider(model, api_base=api_base)
     if native and not (provider in ("gemini", "vertex_ai") and name.startswith("gemini")):
-        raise InputError(
-            f"{model.name} is not known to take --native {native}; Gemini is. Leave it out to send frames."
-        )
+        raise InputError(f"{model} is not known to take --native {native}; Gemini is. Leave it out to send frames.")
     try:
         route = litellm.utils.ProviderConfigManager.get_provider_chat_config(name, litellm.LlmProviders(provider))
         body = route.transform_request(name, [_message("text", [f"data:image/jpeg;base64,{marker}"])], {}, {}, {})
     except Exception:  # routes that build their request elsewhere, such as Gemini's, cannot be asked
         return
     if marker not in json.dumps(body, default=str):
-        raise InputError(f"{model.name} would not receive the frames: its route drops images. Use a vision model.")
+        raise InputError(f"{model} would not receive the frames: its route drops images. Use a vision model.")
 
 
 def message(question: Question) -> dict[str, Any]:

@@ -1,25 +1,18 @@
 """`run` and `arun`."""
 
 import asyncio
-import atexit
-import shutil
-import sys
-import tempfile
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from framejury.cache.store import Cache
 from framejury.judges.catalog import ProtocolRef, resolve
 from framejury.runs.config import read_config
+from framejury.runs.loop import blocking
 from framejury.runs.plan import Expand, Plan, plan
 from framejury.runs.result import Run
 from framejury.runs.runner import estimate, execute
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import Settings
-
-T = TypeVar("T")
 
 
 def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
@@ -37,44 +30,6 @@ def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = Non
 async def arun(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
     """`run`, as a coroutine."""
     return await carry_out(*await asyncio.to_thread(prepare, protocol, data, out, settings))
-
-
-def folder_or_temporary(out: str | Path | None) -> Path:
-    if out is None:
-        out = tempfile.mkdtemp(prefix="framejury-")
-        atexit.register(shutil.rmtree, out, ignore_errors=True)
-    return Path(out)
-
-
-def blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Run on an event loop of our own: in this thread, or in another if a notebook's loop has this one."""
-    started: list[tuple[asyncio.AbstractEventLoop, Any]] = []
-    # Not the task's own result: asyncio.run can take the task's repr, and a Run's repr imports pandas.
-    results: list[T] = []
-
-    async def main() -> None:
-        started.append((asyncio.get_running_loop(), asyncio.current_task()))
-        try:
-            results.append(await work)
-        finally:
-            if provider := sys.modules.get("framejury.models.provider"):
-                await provider.close_connections()
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                pool.submit(asyncio.run, main()).result()
-                return results[0]
-            except KeyboardInterrupt:
-                for loop, task in started:
-                    loop.call_soon_threadsafe(task.cancel)
-                raise
-    asyncio.run(main())
-    return results[0]
 
 
 def prepare(
@@ -97,4 +52,4 @@ async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
     with cache:
         if planned.settings.dry_run:
             return await estimate(planned, cache)
-        return await execute(planned, cache, folder_or_temporary(out))
+        return await execute(planned, cache, out)

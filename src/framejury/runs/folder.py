@@ -1,9 +1,11 @@
 """Writing a run folder. Files are built aside and moved in at the end, so a finished run is never half replaced."""
 
+import atexit
 import hashlib
 import json
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -24,10 +26,13 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 class Folder:
-    """Claims `path` for one run. Leaving the block without `publish` keeps what there is as a stopped run."""
+    """Claims `path` (None: a temporary one) for one run. Leaving without `publish` keeps it as a stopped run."""
 
-    def __init__(self, path: Path, manifest: Manifest, overwrite: bool) -> None:
-        self.path, self.manifest, self._overwrite = path.expanduser(), manifest, overwrite
+    def __init__(self, path: str | Path | None, manifest: Manifest, overwrite: bool) -> None:
+        if path is None:
+            path = tempfile.mkdtemp(prefix="framejury-")
+            atexit.register(shutil.rmtree, path, ignore_errors=True)
+        self.path, self.manifest, self._overwrite = Path(path).expanduser(), manifest, overwrite
         self._stage = self.path / _STAGE
         self._files: dict[str, tuple[IO[bytes], Any]] = {}
         self._published = False

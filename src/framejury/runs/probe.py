@@ -11,6 +11,7 @@ from framejury.judges.catalog import ProtocolRef
 from framejury.judges.damage import DAMAGES, Damage, damaged, system_name
 from framejury.runs import api
 from framejury.runs.differences import scored
+from framejury.runs.loop import blocking
 from framejury.runs.result import Run
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result
@@ -38,7 +39,7 @@ def probe(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = N
             raise InputError("probe damages 'candidate', 'captions' or 'claims', and these rows have none of them.")
         return expanded
 
-    run = api.blocking(api.carry_out(*api.prepare(protocol, data, out, settings, expand)))
+    run = blocking(api.carry_out(*api.prepare(protocol, data, out, settings, expand)))
     if run.path is None:
         return run
     stored = StoredRun(run.path)

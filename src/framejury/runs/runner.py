@@ -32,8 +32,10 @@ _CTRL_C_PATIENCE = 2  # seconds for the replies on their way
 _LIBRARIES = ("litellm", "instructor", "transformers", "torch", "av")
 
 
-async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
+async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
     settings, manifest = plan.settings, plan.manifest
+    # Batch jobs are paid for, so they must outlive a temporary folder.
+    jobs = cache.folder / BATCHES / manifest.identity[:16] if out is None else Path(out).expanduser() / BATCHES
     ledger, steps = Ledger(), Steps(plan.resolved.prompts)
     scores: list[RowScore] = []
     written = dict.fromkeys(plan.resolved.protocol.files, 0)
@@ -71,11 +73,12 @@ async def execute(plan: Plan, cache: Cache, out: Path) -> Run:
                 from framejury.runs.waves import BatchClient  # it imports litellm
 
                 refill()
-                client = BatchClient(plan, cache, record, folder.path / BATCHES)
+                client = BatchClient(plan, cache, record, jobs)
                 await client.fill()
-            elif any((folder.path / BATCHES).glob("*.requests.jsonl")):
+            elif _has_open_jobs(jobs):
                 raise InputError(
-                    f"{out} has batch jobs that are not collected yet. Run it with --batch, or they are paid for twice."
+                    f"{jobs} has batch jobs that are not collected yet. Collect them with --batch and without "
+                    "--offline; or, to pay for their requests again, delete that folder."
                 )
             await _judge(plan, steps, client, done)
         except BaseException:
@@ -173,6 +176,13 @@ async def _judge(plan: Plan, steps: Steps, client: Client, done: Callable[[Judge
         raise
     finally:
         await client.close(patience)
+
+
+def _has_open_jobs(folder: Path) -> bool:
+    """A job has its state from its upload on, and its requests until it is collected."""
+    return any(
+        path.with_name(path.name.replace("job.json", "requests.jsonl")).exists() for path in folder.glob("*.job.json")
+    )
 
 
 def _versions() -> dict[str, str]:

@@ -11,7 +11,6 @@ from framejury.cache.store import Cache
 from framejury.data.items import load_items
 from framejury.metrics.catalog import select
 from framejury.runs import records, signature
-from framejury.runs.api import folder_or_temporary
 from framejury.runs.folder import Folder
 from framejury.runs.plan import by_id, new_manifest
 from framejury.runs.result import Run
@@ -59,7 +58,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
             logging.getLogger("framejury").warning(warning)
         manifest = new_manifest("score", parts, items, settings, kind="score")
         with (
-            Folder(folder_or_temporary(out), manifest, settings.overwrite) as folder,
+            Folder(out, manifest, settings.overwrite) as folder,
             on_workers(settings, items) as spread,
         ):
             for family, (entry, names) in zip(families, chosen.items(), strict=True):

@@ -1,8 +1,9 @@
 """--batch: fill the cache in waves. Each pass over the rows finds the questions that can be asked by now."""
 
 import asyncio
+import logging
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from framejury.judges.panel import Steps
 from framejury.judges.rows import judge_rows
 from framejury.models import provider, structured
 from framejury.models.attempts import Attempts
-from framejury.models.batch import Batches
+from framejury.models.batch import Batches, Job
 from framejury.models.client import Client
 from framejury.models.faults import FIXES, Fault, Unanswered, refused_default
 from framejury.models.hosted import TYPICAL_OUTPUT, check_priced
@@ -25,6 +26,11 @@ from framejury.schemas.verdict import Place, Vote
 
 TRIES = 3  # batches for one request that fails or expires
 FIRST_POLL, LONGEST_POLL = 0.5, 60  # seconds
+
+_SOFT_BUDGET = (
+    f"With --batch, --max-cost counts {TYPICAL_OUTPUT} tokens for each reply, and a wave of longer replies or of "
+    "hidden reasoning can cost more. Give --max-tokens to bound them."
+)
 
 
 class _Waiting(Exception):
@@ -40,13 +46,28 @@ class BatchClient(Client):
         self._batches = Batches(folder, hosted)
         if plan.settings.max_cost is not None:
             check_priced(hosted)
+            if not all(seat.cap for seat in hosted):
+                plan.warnings.append(_SOFT_BUDGET)
+                logging.getLogger("framejury").warning(_SOFT_BUDGET)
         self._spooled: set[str] = set()
         self._faults: dict[str, Fault] = {}
         self._tries: Counter[str] = Counter()
+        self._without: defaultdict[str, set[str]] = defaultdict(set)  # by request: an error's wording proves nothing
         self._left, self._short = plan.settings.max_cost, False
         self._planned = 0.0
+        for job in self._batches.faulty:
+            self._learn(job)
 
     async def fill(self) -> None:
+        try:
+            await self._waves()
+        except BaseException:
+            await self.close(0)
+            self._batches.discard_spooled()
+            raise
+        self._batches.forget_faults()
+
+    async def _waves(self) -> None:
         protocol, plan = self._plan.resolved.protocol, self._plan
 
         async def patient(panel: Any, item: Any) -> Any:
@@ -83,11 +104,10 @@ class BatchClient(Client):
         async def spool(turns: list[Any], response_format: Any) -> None:
             if attempts.key not in self._spooled and self._affords(attempts):
                 self._spooled.add(attempts.key)
-                self._batches.spool(attempts, turns, response_format)
+                self._batches.spool(attempts, turns, response_format, self._without.get(attempts.key, set()))
             raise _Waiting
 
-        if attempts.question.frames:
-            provider.check_takes_media(seat.model, attempts.question.frames[-1].native)
+        provider.check_media(attempts.question, seat, self.seats.values())
         await structured.converse(attempts, seat.cap, spool)
         return attempts.vote()
 
@@ -116,8 +136,11 @@ class BatchClient(Client):
         pause = FIRST_POLL
         while True:
             for job in list(self._batches.open):
-                for key, fault in (await self._batches.collect(job, self._keep) or {}).items():
-                    self._failed(job.judge, job.dropped, key, fault)
+                await self._batches.collect(job, self._keep)
+                self._learn(job)
+                if fatal := next((fault for fault in job.faults.values() if fault.kind in FIXES), None):
+                    fix = f"{FIXES[fatal.kind]}, then run the same command again"
+                    raise RunStopped(f"{job.judge}: {fix}.\nThe error was: {fatal.message}")
             if not self._batches.open:
                 return
             if self.settings.no_wait:
@@ -134,18 +157,12 @@ class BatchClient(Client):
         if self._left is not None:
             self._left -= call.reply.cost_usd or 0
 
-    def _failed(self, judge: str, dropped: list[str], key: str, fault: Fault) -> None:
-        if fault.kind in FIXES:
-            raise RunStopped(
-                f"{judge}: {FIXES[fault.kind]}, then run the same command again.\nThe error was: {fault.message}"
-            )
-        default = refused_default(fault)
-        if (
-            default
-            and default not in dropped
-            and (default != "temperature" or self.seats[judge].model.temperature is None)
-        ):
-            self._batches.dropped[judge].add(default)
-        else:
-            self._faults[key] = fault
-            self._tries[key] += 1 if fault.kind in ("busy", "transient") else TRIES
+    def _learn(self, job: Job) -> None:
+        """Settle how each request that failed is asked again, if at all."""
+        ours = {"response_format"} | ({"temperature"} if self.seats[job.judge].model.temperature is None else set())
+        for key, fault in job.faults.items():
+            if (default := refused_default(fault)) in ours - set(job.dropped):
+                self._without[key].add(str(default))
+            elif fault.kind not in FIXES:  # those stop the run, and cost the request no try
+                self._faults[key] = fault
+                self._tries[key] += 1 if fault.kind in ("busy", "transient") else TRIES
