@@ -27,7 +27,7 @@ class Attempts:
 
     def add(self, call: Call) -> None:
         self.calls.append(call)
-        self.readings.append(read(call.reply, self.question.answer, self._weighted))
+        self.readings.append(read(call.reply, self.question.text, self.question.answer, self._weighted))
         if not self.answered:
             self.key = digest(self.next_request())
 

@@ -18,6 +18,8 @@ _FAILURES = {
     "refusal": Reading("refused", reason="the model or its provider declined to answer"),
     "too-long": Reading("too-long", reason="the input is beyond the model's context"),
 }
+_TAGGED = re.compile(r"^<([\w-]+)>\n(.*?)\n</\1>$", re.DOTALL | re.MULTILINE)
+_BARE_VERDICT = 5  # words, as in "Score: 4 out of 5"
 
 
 @cache
@@ -28,17 +30,27 @@ def reader_version() -> str:
     return hashlib.sha256(code.encode()).hexdigest()[:12]
 
 
-def read(reply: Reply, answer: Answer, weighted: bool) -> Reading:
+def read(reply: Reply, asked: str, answer: Answer, weighted: bool) -> Reading:
+    """`asked` is the text of the question."""
     if reply.finish in _FAILURES:
         return _FAILURES[reply.finish]
     reading = parse(reply.text, answer)
     if reading.status != "ok":
         return reading
+    if answer.closed and not answer.texts and _repeats(reply.text, asked):
+        return Reading("unreadable", reason="the reply only repeats the text that it was to judge")
     if isinstance(reading.value, list) and answer.count not in (None, len(reading.value)):
         return Reading("unreadable", reason=f"the reply lists {len(reading.value)} entries, not {answer.count}")
     if answer.type == "bool" and reply.probabilities:
         return reading._replace(probability=reply.probabilities["answer"]["true"])
     return _weigh(reading, reply, answer) if weighted and answer.type == "scale" else reading
+
+
+def _repeats(text: str, asked: str) -> bool:
+    """Whether a prose reply is copied from a tagged text. A bare verdict is the judge's own, whoever suggested it."""
+    if text.lstrip().startswith("{") or len(words := text.split()) <= _BARE_VERDICT:
+        return False
+    return any(" ".join(words) in " ".join(tagged.split()) for _, tagged in _TAGGED.findall(asked))
 
 
 def _weigh(reading: Reading, reply: Reply, answer: Answer) -> Reading:

@@ -19,8 +19,8 @@ from framejury.pipelines.catalog import build
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.prompts.prompt import Prompt
 from framejury.runs import records, signature
-from framejury.runs.api import blocking
 from framejury.runs.ledger import Ledger
+from framejury.runs.loop import blocking
 from framejury.runs.outputs import PATHS, output_record
 from framejury.runs.records import Record
 from framejury.runs.result import Run
@@ -106,7 +106,8 @@ class _Replay:
                 continue
             asked = json.loads(line)["request"]
             self.ledger.add(judge_name(asked["model"], asked["label"]), call, False)
-            readings[call.key] = read(call.reply, Answer.from_spec(asked["answer"]), rules.scoring == "weighted")
+            text, answer = asked["messages"][0]["content"][-1]["text"], Answer.from_spec(asked["answer"])
+            readings[call.key] = read(call.reply, text, answer, rules.scoring == "weighted")
             if asked["attempt"]:
                 earlier[digest(asked | {"attempt": asked["attempt"] - 1})] = number
         for key in earlier.keys() - readings.keys():
