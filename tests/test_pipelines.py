@@ -191,6 +191,21 @@ def test_a_summary_from_sound_alone(server, monkeypatch):
     assert [part["inline_data"]["mime_type"][:5] for part in parts if "inline_data" in part] == ["audio"]
 
 
+def test_no_summary_is_written_from_nothing(server, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "unused")
+    server.judge, rows = planner, [{"id": 1, "video": make_video("a.mp4", sound=True)}]
+    model = {"name": "gemini/gemini-2.5-flash", "api_base": server.url}
+    with pytest.raises(InputError, match="--inputs audio"):
+        framejury.generate("direct-summary", rows, models=model, inputs="audio", native="video")
+    assert not server.requests
+
+
+def test_a_writer_that_takes_every_step_from_the_models_is_warned_about(server, generate):
+    server.judge = planner
+    run, _ = generate("direct-summary", [{"id": 1, "transcript": "Hi."}], "ab", writer="hosted_vllm/w")
+    assert {seen.model for seen in server.requests} == {"w"} and "--writer wrote" in " ".join(run.warnings)
+
+
 def test_a_silver_plan_comes_from_the_reference_and_teaches_both_steps(server, generate):
     server.judge = planner
     _, [row] = generate("silver-plan", [{"id": 1, "transcript": "SPOKEN", "reference": "One thing. Another."}])
@@ -236,6 +251,11 @@ def test_without_a_silent_clip_nothing_is_seen(server, generate, settings, flags
     server.judge = lambda seen: "A summary."
     _, [row] = generate("screenplay", episode(), **settings)
     assert row["flags"] == flags and [seen.tagged("screenplay") for seen in server.requests] == ["\n".join(SCRIPT)]
+
+
+def test_a_screenplay_cannot_leave_out_the_transcript_and_says_so(server, generate):
+    server.judge = lambda seen: "A summary."
+    assert "reads the transcript" in " ".join(generate("screenplay", episode(), inputs="video")[0].warnings)
 
 
 @pytest.mark.parametrize("cues", [[], [(0, 1, "and now the weather"), (5, 6, "rain is coming")]])

@@ -10,7 +10,8 @@ from framejury.judges.catalog import with_prompts
 from framejury.judges.protocol import Protocol
 from framejury.pipelines import catalog
 from framejury.pipelines.curate import PROTOCOL as CURATE
-from framejury.runs.api import blocking, carry_out
+from framejury.runs.api import carry_out
+from framejury.runs.loop import blocking
 from framejury.runs.plan import Expand, by_id, plan
 from framejury.runs.result import Run
 from framejury.schemas.call import judge_name
@@ -38,17 +39,17 @@ def curate(data: Any, *, out: str | Path | None = None, **given: Any) -> Run:
                 )
         return items
 
-    settings, notice = Settings.parse(given), None
+    settings, notices = Settings.parse(given), []
     if not settings.models:
         from framejury.models import local
 
         reader = settings.decomposer or Model(name=local.TEXT_DEFAULT)
         settings = settings.model_copy(update={"models": [Model(name=local.MATCHING_DEFAULT)], "decomposer": reader})
-        notice = (
+        notices.append(
             f"The judges are the defaults: {local.MATCHING_DEFAULT} matches frames, and {reader.name} compares "
             "captions. A small model finds a change even where there is none: name larger judges with -m."
         )
-    return _produce(CURATE, data, out, settings, same_frames, notice)
+    return _produce(CURATE, data, out, settings, same_frames, notices)
 
 
 def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer: Any = None, **given: Any) -> Run:
@@ -61,10 +62,14 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
         raise InputError("generate writes once with each model. For more candidates, add models.")
     if settings.inputs and "audio" in settings.inputs and not settings.native:
         settings = settings.model_copy(update={"native": "audio"})
-    notice = None
+    if settings.native == "video" and settings.inputs and "audio" in settings.inputs and not settings.uses("video"):
+        raise InputError("--inputs audio sends the sound alone, and --native video the whole file. Leave one out.")
+    notices = []
+    if pipeline == "screenplay" and not settings.uses("transcript"):
+        notices.append("screenplay always reads the transcript, so --inputs video leaves nothing out.")
     if not settings.models:
         settings = _with_default_models(pipeline, settings)
-        notice = (
+        notices.append(
             f"The model is the default, {settings.models[0].name}. It is small: for a paper, name a larger one with -m."
         )
     names = [judge_name(model.name, model.label) for model in settings.models]
@@ -74,15 +79,23 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
 
     def for_each_model(items: list[Item], _seed: int) -> list[Item]:
         videos = {item.id: item for item in items}.values()  # the systems of a file of predictions share one
+        blind = sum("frames" not in item or not _looks(pipeline, settings) for item in videos)
+        if blind and settings.decomposer and len(names) > 1:
+            notices.append(f"{blind:,} rows show no frames, so --writer wrote the same for every -m. Leave it out.")
         return [Item({**item, "system": system(name), "model": name}) for item in videos for name in names]
 
-    return _produce(catalog.build(pipeline, settings), data, out, settings, for_each_model, notice)
+    return _produce(catalog.build(pipeline, settings), data, out, settings, for_each_model, notices)
+
+
+def _looks(pipeline: str, settings: GenerateSettings) -> bool:
+    """Whether any step is given a row's media."""
+    return settings.uses("video") or settings.uses("audio") or pipeline == "recursive"
 
 
 def _with_default_models(pipeline: str, settings: GenerateSettings) -> GenerateSettings:
     from framejury.models import local
 
-    looks = settings.uses("video") or pipeline == "recursive"
+    looks = _looks(pipeline, settings)
     update: dict[str, Any] = {"models": [Model(name=local.VISION_DEFAULT if looks else local.WRITER_DEFAULT)]}
     if looks and pipeline in ("keyframes", "silver-plan", "screenplay", "recursive"):
         update["decomposer"] = settings.decomposer or Model(name=local.WRITER_DEFAULT)
@@ -92,13 +105,13 @@ def _with_default_models(pipeline: str, settings: GenerateSettings) -> GenerateS
 
 
 def _produce(
-    protocol: Protocol, data: Any, out: str | Path | None, settings: Settings, expand: Expand, notice: str | None
+    protocol: Protocol, data: Any, out: str | Path | None, settings: Settings, expand: Expand, notices: list[str]
 ) -> Run:
     if used := [name for name in _OF_JUDGES if getattr(settings, name)]:
         raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
     with Cache(settings.cache) as cache:
         planned = plan(with_prompts(protocol, "pipeline", settings.prompts), data, settings, cache, expand)
-    if notice:
+    for notice in notices:
         log.warning(notice)
         planned.warnings.append(notice)
     planned.manifest.kind = "curate" if protocol is CURATE else "generate"
