@@ -1,15 +1,23 @@
 """`framejury run` as a user meets it."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import get_args
 
+import click
 import pytest
 
 from conftest import command, read_rows, write_prompt, write_rows
+from framejury.cli import cli as root
+from framejury.judges.catalog import PROTOCOLS
+from framejury.metrics.catalog import FAMILIES
+from framejury.pipelines.catalog import PIPELINES
+from framejury.schemas.settings import Format
 from loopback import Fail, Raw
 
 ROW = {"id": "a", "candidate": "A cat.", "references": ["A cat."]}
@@ -141,3 +149,14 @@ def test_judging_through_a_real_transformers_serve():
     assert done.returncode == 0, done.stderr
     [vote] = read_rows("run/votes.jsonl")
     assert vote["value"] is True and "yes" in read_rows("run/calls.jsonl")[-1]["reply"]["text"].lower()
+
+
+def test_the_help_explains_every_option_and_lists_every_name():
+    commands = [*root.commands.values(), *root.commands["prompts"].commands.values()]
+    options = [one for command in commands for one in command.params if isinstance(one, click.Option)]
+    assert [one.name for one in options if not (one.help or "")[:1].strip("[")] == []
+    [formats] = {one.help for one in options if one.name == "format"}
+    texts = [formats, *(root.commands[name].help for name in ("run", "generate", "score"))]
+    metrics = [name for family in FAMILIES for name in family.names]
+    for text, names in zip(texts, [get_args(Format), PROTOCOLS, PIPELINES, metrics], strict=True):
+        assert set(names) <= set(re.findall(r"[\w-]+", text))

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import framejury
 from conftest import candidates, write_prompt, write_rows
 from framejury import InputError
 from framejury.prompts import registry
@@ -103,3 +104,19 @@ def test_render_shows_what_a_run_sends(cli, judge, server):
 def test_render_takes_a_prompts_own_inputs(cli):
     assert "<claim>\nIt rains.\n</claim>" in cli("prompts", "render", "support", "--set", "claim=It rains.").output
     assert "text 0" in cli("prompts", "render", write_prompt("type: bool"), write_rows("r.jsonl", candidates(1))).output
+
+
+def test_render_takes_a_pipelines_data(cli, server):
+    def rendered(*words):
+        return json.loads(cli("prompts", "render", *words, "--json").stdout)["calls"]
+
+    Image.new("RGB", (8, 8)).save("f.png")
+    rows = [{"id": 1, "system": s, "captions": [f"{s}1", f"{s}2", f"{s}3"], "frames": ["f.png"] * 3} for s in "xy"]
+    rows = write_rows("rows.jsonl", rows)
+    assert ["y2" in call["text"] for call in rendered("change", rows, "--system", "y")] == [True, True]
+    server.judge = lambda seen: ["one", "two"]
+    framejury.generate("frame-captions", rows, models="hosted_vllm/a", api_base=server.url)
+    calls = rendered("caption-frames", rows, "--for", "frame-captions")
+    assert {(call["text"], len(call["frames"])) for call in calls} == {(s.text, len(s.images)) for s in server.requests}
+    assert "[the reply to plan]" in rendered("plan-answer", rows)[0]["text"]
+    assert "does not use plan.v1" in cli("prompts", "render", "plan", rows, "--for", "likert").stderr

@@ -41,7 +41,7 @@ def stats(cache: Path | None, as_json: bool) -> None:
 
 @cache.command()
 @click.argument("file", type=Path, required=False)
-@click.option("-o", "--out", type=Path, metavar="FILE", help="The same as FILE.")
+@click.option("-o", "--out", type=Path, metavar="FILE", help="Another way to give FILE.")
 @options.flag("--overwrite", "Replace FILE if it exists.")
 @options.cache
 @options.as_json

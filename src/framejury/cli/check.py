@@ -8,7 +8,11 @@ from framejury.cli import options, output
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option(
-    "--for", "protocol", required=True, metavar="PROTOCOL", help="A protocol, prompt file, metric or 'score'."
+    "--for",
+    "protocol",
+    required=True,
+    metavar="PROTOCOL",
+    help="What to read it for: a protocol, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
 )
 @options.data
 @options.as_json

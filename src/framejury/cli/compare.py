@@ -11,7 +11,7 @@ _SHOWN = 5
 @click.command()
 @click.argument("run", type=Path)
 @click.argument("run_b", type=Path, required=False)
-@click.option("--baseline", metavar="SYSTEM", help="Test only against this system.")
+@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
 @options.seed
 @options.as_json
 def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> None:

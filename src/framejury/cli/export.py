@@ -8,10 +8,16 @@ from framejury.cli import options, output
 @click.command()
 @click.argument("run", type=Path)
 @click.option("-o", "--out", type=Path, required=True, metavar="FILE", help="A .csv or .parquet file.")
-@click.option("--table", type=click.Choice(["scores", "votes", "summary"]), default="scores", show_default=True)
+@click.option(
+    "--table",
+    type=click.Choice(["scores", "votes", "summary"]),
+    default="scores",
+    show_default=True,
+    help="The table to write.",
+)
 @options.as_json
 def export(run: Path, out: Path, table: str, as_json: bool) -> None:
-    """Write a run's scores as CSV or Parquet."""
+    """Write a run's scores, votes or summary as CSV or Parquet."""
     from framejury.runs.export import export
 
     rows = export(run, out, table=table)

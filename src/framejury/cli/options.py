@@ -36,36 +36,60 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != () and value != {}}
 
 
+def with_folder(options: dict[str, Any], protocol: str = "") -> dict[str, Any]:
+    """The options that were given. On the command line a run must have a folder, from them or from its TOML file."""
+    from framejury.runs.config import read_config
+
+    merged = (read_config(Path(protocol)) if protocol.endswith(".toml") else {}) | given(options)
+    if "out" not in merged and not merged.get("dry_run"):
+        raise click.UsageError("Name the run folder to write, such as: -o runs/first")
+    return given(options)
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 cache = click.option(
     "--cache", type=Path, metavar="DIR", help="Where replies are kept. [default: $FRAMEJURY_CACHE, or the user's cache]"
 )
-seed = click.option("--seed", type=int, help="Seeds the resampling and any shuffling. [default: 0]")
+seed = click.option("--seed", type=int, metavar="N", help="Seeds the resampling and any shuffling. [default: 0]")
 
 data = group(
     click.option(
         "--references", multiple=True, metavar="FILE", help="Separate ground truth, joined by id. Repeatable."
     ),
-    click.option("--format", metavar="NAME", help="Read DATA as this format. [default: by its ending and shape]"),
-    click.option("--references-format", metavar="NAME", help="The same, for --references."),
-    click.option("--media-root", type=Path, metavar="DIR", help="Where media is. [default: beside the data file]"),
-    pairs("--column", "columns", "FIELD=COLUMN", "Read a field from another column."),
+    click.option(
+        "--format",
+        metavar="NAME",
+        help="Read DATA as jsonl, json, csv, xlsx, parquet, lines, text-folder, coco, activitynet, progresscaptioner, "
+        "vista, ego4d-hcap or summscreen3d. [default: by its ending and shape]",
+    ),
+    click.option("--references-format", metavar="NAME", help="Read --references as this format."),
+    click.option("--media-root", type=Path, metavar="DIR", help="Media paths start here. [default: beside DATA]"),
+    pairs("--column", "columns", "FIELD=COLUMN", "Read a field from a column of another name. Repeatable."),
     click.option("--limit", type=int, metavar="N", help="Use only the first N ids."),
     click.option(
-        "--frames", type=int, metavar="N", help="Frames to show. [default: 8 of a video; all that are listed]"
+        "--frames", type=int, metavar="N", help="Frames to take, evenly spaced. [default: 8 of a video; every image]"
     ),
-    click.option("--fps", type=float, help="Frames to take from each second of video; --frames then caps them."),
-    click.option("--max-side", type=int, metavar="PIXELS", help="Scale frames down to this. [default: 768]"),
-    click.option("--native", type=click.Choice(["video", "audio"]), help="Send the video itself, or add its sound."),
+    click.option("--fps", type=float, metavar="RATE", help="Frames to take from each second, up to --frames."),
+    click.option("--max-side", type=int, metavar="PIXELS", help="Shrink a frame's longer side to this. [default: 768]"),
+    click.option(
+        "--native",
+        type=click.Choice(["video", "audio"]),
+        help="Gemini only: send the video file in place of frames, or its sound beside them.",
+    ),
     cache,
 )
 
 folder = group(
     click.option("-o", "--out", type=Path, metavar="RUN", help="The run folder to write."),
     flag("--overwrite", "Replace a different run in that folder."),
-    click.option("--min-coverage", type=float, help="Exit 1 if a smaller share of rows is scored. [default: 0.95]"),
+    click.option(
+        "--min-coverage",
+        type=float,
+        metavar="SHARE",
+        help="Exit 1 if a smaller share of rows is scored. [default: 0.95]",
+    ),
     click.option("--workers", type=int, metavar="N", help="Share the work among N local Dask workers."),
-    click.option("--scheduler", metavar="ADDRESS", help="Share it among the workers of this Dask scheduler."),
+    click.option("--scheduler", metavar="ADDRESS", help="Share the work among the workers of this Dask scheduler."),
     seed,
     as_json,
 )
@@ -75,25 +99,32 @@ calls = group(
         "-m", "--model", "models", multiple=True, metavar="MODEL",
         help="A litellm name, or local/HUB_ID_OR_FOLDER. Repeat it for a panel. [default: a small local model]",
     ),
-    click.option("--api-base", metavar="URL", help="The server of the models, which must be of one provider."),
-    click.option("--temperature", type=float, help="[default: 0, left out for a model that refuses it]"),
-    click.option("--max-tokens", type=int, help="Cap on a reply. Raising it re-asks only the replies cut off."),
-    pairs("--prompt", "prompts", "STEP=PROMPT", "Pin a step to NAME.vN, or to a file."),
-    click.option("--concurrency", type=int, help="Calls in flight. [default: 16]"),
-    click.option("--timeout", type=float, metavar="SECONDS", help="For one request. [default: 120]"),
+    click.option("--api-base", metavar="URL", help="Send the calls to this server. The models must share a provider."),
+    click.option(
+        "--temperature", type=float, metavar="T",
+        help="The sampling temperature. [default: 0, or none for a model that refuses it]",
+    ),
+    click.option("--max-tokens", type=int, metavar="N", help="Cap on a reply. Raising it re-asks only those cut off."),
+    pairs("--prompt", "prompts", "STEP=PROMPT", "Use NAME.vN, or a prompt file, for this step. Repeatable."),
+    click.option("--concurrency", type=int, metavar="N", help="The most calls in flight at once. [default: 16]"),
+    click.option("--timeout", type=float, metavar="SECONDS", help="How long to wait for one request. [default: 120]"),
     flag("--offline", "Serve only from the cache, and exit 3 on a miss."),
     flag("--dry-run", "Count the calls, tokens and cost, and send nothing."),
     click.option("--max-cost", type=float, metavar="USD", help="Stop before this command spends more."),
     flag("--retry-failed", "Buy further attempts for unreadable, refused and cut-off replies."),
-    flag("--batch", "Send the calls as batch jobs, at half price. The same command collects them."),
+    flag("--batch", "Send the calls as OpenAI-style batch jobs, at half price. The same command collects them."),
     flag("--no-wait", "With --batch: exit 3 while jobs are running, and do not wait for them."),
 )  # fmt: skip
 
-samples = click.option("--samples", type=int, help="Votes from each model. [default: 1]")
+samples = click.option("--samples", type=int, metavar="N", help="Votes from each model on each question. [default: 1]")
 
 judging = group(
     samples,
-    click.option("--decomposer", metavar="MODEL", help="Writes facts, or 'sentences'. [default: first model by name]"),
+    click.option(
+        "--decomposer", metavar="MODEL",
+        help="The model that splits text into facts, or 'sentences' to take each sentence as one. "
+        "[default: the first -m by name; sentences for a default model]",
+    ),
     flag("--early-stop", "Skip votes that cannot change the verdict."),
     flag("--by-judge", "Also score each judge of the panel alone."),
     click.option(

@@ -3,7 +3,6 @@ from typing import Any
 import click
 
 from framejury.cli import options, output
-from framejury.cli.run import checked
 
 
 @click.command()
@@ -16,11 +15,13 @@ from framejury.cli.run import checked
 def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """See whether the judge notices planted damage.
 
-    Each row is judged as it is and in up to seven damaged forms, so start with --limit. No human labels are needed.
+    PROTOCOL and DATA are as for run. Each row is judged as it is and in up to seven damaged forms, so start with
+    --limit. No human labels are needed.
     """
     from framejury.runs.probe import probe
 
-    output.finish(probe(protocol, data or None, **checked(protocol, settings)).to_dict(), as_json, _render)
+    probed = probe(protocol, data or None, **options.with_folder(settings, protocol))
+    output.finish(probed.to_dict(), as_json, _render)
 
 
 def _render(document: output.Document) -> str:

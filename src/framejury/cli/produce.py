@@ -3,7 +3,6 @@ from typing import Any
 import click
 
 from framejury.cli import options, output
-from framejury.cli.run import checked
 
 
 @click.command()
@@ -20,22 +19,31 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """
     from framejury.runs.produce import curate
 
-    output.finish(curate(data, **checked("", settings)).to_dict(), as_json, output.run_summary)
+    output.finish(curate(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
 
 
 @click.command()
 @click.argument("pipeline")
 @click.argument("data", nargs=-1, required=True)
-@click.option("--writer", metavar="MODEL", help="Takes the steps that show no frames. [default: the same model]")
+@click.option("--writer", metavar="MODEL", help="The model for steps that show no frames. [default: each -m]")
 @click.option(
-    "--by", type=click.Choice(["pair", "sequence", "frame"]), help="Frames captioned at once. [default: pair]"
+    "--by",
+    type=click.Choice(["pair", "sequence", "frame"]),
+    help="frame-captions, keyframes: the frames that one call captions. [default: pair; frame without -m]",
 )
-@click.option("--inputs", metavar="A,B", help="Of video, audio and transcript; for recursive, of video and text.")
+@click.option(
+    "--inputs",
+    metavar="A,B",
+    help="What the model is given: any of video, audio and transcript; for recursive, video and text. "
+    "[default: all that a row has, but audio]",
+)
 @click.option("--gap", type=float, metavar="SECONDS", help="screenplay: a longer pause is a silent clip. [default: 15]")
 @options.flag("--no-names", "screenplay: describe clips without the dialogue or names.")
 @options.flag("--no-visual-order", "screenplay: do not ask the summary to include what is seen.")
-@click.option("--clip-seconds", type=float, help="recursive: the length of a clip. [default: 4]")
-@click.option("--segment-seconds", type=float, help="recursive: the length of a segment. [default: 180]")
+@click.option("--clip-seconds", type=float, metavar="SECONDS", help="recursive: the length of a clip. [default: 4]")
+@click.option(
+    "--segment-seconds", type=float, metavar="SECONDS", help="recursive: the length of a segment. [default: 180]"
+)
 @options.folder
 @options.calls
 @options.data
@@ -48,4 +56,4 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
     """
     from framejury.runs.produce import generate
 
-    output.finish(generate(pipeline, data, **checked("", settings)).to_dict(), as_json, output.run_summary)
+    output.finish(generate(pipeline, data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)

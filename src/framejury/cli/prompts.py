@@ -50,9 +50,13 @@ def show(prompt: str, as_json: bool) -> None:
 @prompts.command()
 @click.argument("prompt")
 @click.argument("data", nargs=-1)
-@click.option("--id", "row", help="The row to show. [default: the first]")
-@click.option("--system", help="That row's system. [default: the first]")
+@click.option("--id", "row", metavar="ID", help="The row to show. [default: the first]")
+@click.option("--system", metavar="SYSTEM", help="That row's system. [default: the first]")
 @options.pairs("--set", "values", "INPUT=TEXT", "Give an input yourself. A list is a JSON array.")
+@click.option(
+    "--for", "user", metavar="PROTOCOL",
+    help="The protocol or pipeline to read DATA for. [default: the first that uses the prompt and can read it]",
+)  # fmt: skip
 @options.data
 @options.as_json
 def render(
@@ -61,16 +65,17 @@ def render(
     row: str | None,
     system: str | None,
     values: dict[str, str],
+    user: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Show all that is sent for one row: frames, text and schema.
 
-    DATA holds the prompt's own inputs, or is the data of a protocol that uses the prompt.
+    DATA holds the prompt's own inputs, or is the data of a protocol or pipeline that uses the prompt.
     """
     from framejury.runs.preview import preview
 
-    output.finish(preview(prompt, data, row, system, values, options.given(settings)), as_json, _render)
+    output.finish(preview(prompt, data, row, system, values, user, options.given(settings)), as_json, _render)
 
 
 def _render(document: output.Document) -> str:

@@ -11,13 +11,19 @@ from framejury.cli import options, output
 @click.option("-o", "--out", type=Path, metavar="RATINGS", required=True, help="A .jsonl or .csv to write, or resume.")
 @click.option(
     "--form", metavar="FORM",
-    help="likert, pick, or a closed prompt. [default: a run's own prompt; pick for captions; else likert]",
+    help="What to ask: likert, pick, or a prompt. [default: a run's own prompt; pick for captions; else likert]",
 )  # fmt: skip
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Rate N ids, drawn at random. [default: all]")
-@click.option("--seed", type=int, default=0, show_default=True, help="Seeds the sample and the order.")
+@click.option("--seed", type=int, metavar="N", default=0, show_default=True, help="Seeds the sample and the order.")
 @click.option("--guidelines", type=Path, metavar="FILE", help="Your own instructions to the raters, as plain text.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free port]")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port to listen on. [default: any free one]",
+)
 @options.data
 def rate(
     sources: tuple[str, ...],

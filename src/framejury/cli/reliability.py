@@ -22,7 +22,9 @@ _TITLES = {
 @click.argument("source", metavar="RUN|RATINGS", type=Path)
 @click.option("--human", type=Path, metavar="RATINGS", help="People's ratings of the same rows.")
 @click.option(
-    "--level", type=click.Choice(["nominal", "ordinal", "interval", "ratio"]), help="[default: by the values]"
+    "--level",
+    type=click.Choice(["nominal", "ordinal", "interval", "ratio"]),
+    help="The ratings' level of measurement. [default: what their values suggest]",
 )
 @click.option("--epsilon", type=float, help="The judge's head start in the alternative annotator test. [default: 0.2]")
 @options.seed

@@ -13,7 +13,7 @@ from framejury.cli import options, output
     help="Its ending gives the form: .html, .tex, .md, .pdf or .svg.",
 )  # fmt: skip
 @click.option("--human", type=Path, metavar="FILE", help="People's ratings, to set the judges against. For .html.")
-@click.option("--baseline", metavar="SYSTEM", help="Test only against this system.")
+@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
 @click.option("--cache", type=Path, metavar="DIR", help="Where thumbnails are remembered. [default: as for run]")
 @options.as_json
 def report(runs: tuple[Path, ...], out: Path, as_json: bool, **settings: Any) -> None:

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Any
 
 import click
@@ -21,15 +20,5 @@ def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) ->
     """
     from framejury.runs.api import run
 
-    output.finish(run(protocol, data or None, **checked(protocol, settings)).to_dict(), as_json, output.run_summary)
-
-
-def checked(protocol: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given. On the command line a run must have a folder, from them or from its TOML file."""
-    from framejury.runs.config import read_config
-
-    settings = options.given(settings)
-    merged = (read_config(Path(protocol)) if protocol.endswith(".toml") else {}) | settings
-    if "out" not in merged and not merged.get("dry_run"):
-        raise click.UsageError("Name the run folder to write, such as: -o runs/first")
-    return settings
+    judged = run(protocol, data or None, **options.with_folder(settings, protocol))
+    output.finish(judged.to_dict(), as_json, output.run_summary)

@@ -8,7 +8,14 @@ from framejury.cli import options, output
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
-@click.option("--metric", "metrics", multiple=True, required=True, metavar="NAME", help="Repeat it, or use commas.")
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="A metric to compute. Repeat it, or use commas.",
+)
 @click.option(
     "--tokenizer",
     type=click.Choice(["ptb", "whitespace", "unicode"]),
@@ -18,11 +25,15 @@ from framejury.cli import options, output
 @options.flag("--rouge-detail", "ROUGE: also report precision and recall.")
 @options.flag("--dense", "Dense captions: pair each video's segments by time, and average over videos.")
 @click.option("--encoder", metavar="HUB_ID_OR_FOLDER", help="An embedding metric's model. [default: its paper's]")
-@click.option("--layer", type=int, help="BERTScore: the layer to compare. [default: the encoder's usual one]")
+@click.option(
+    "--layer", type=int, metavar="N", help="BERTScore: the layer to compare. [default: the encoder's usual one]"
+)
 @options.flag("--idf", "Embedding metrics: weigh tokens by their rarity in the references.")
 @click.option("--rescale", type=Path, metavar="FILE", help="BERTScore: rescale by one of bert-score's baseline files.")
 @click.option(
-    "--precision", type=click.Choice(["fp32", "int8", "fp16"]), help="[default: fp32 on a CPU, half on a GPU]"
+    "--precision",
+    type=click.Choice(["fp32", "int8", "fp16"]),
+    help="Embedding metrics: the encoder's arithmetic. [default: fp32 on a CPU, half on a GPU]",
 )
 @click.option(
     "--mode",
@@ -37,9 +48,12 @@ from framejury.cli import options, output
 @options.folder
 @options.data
 def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """Score DATA on overlap and embedding metrics. DATA is PATH or SYSTEM=PATH."""
+    """Score DATA on overlap and embedding metrics.
+
+    DATA is PATH or SYSTEM=PATH. The overlap metrics are bleu-1, bleu-2, bleu-3, bleu-4, sacrebleu, meteor,
+    meteor-2005, cider-d, cider-plain, rouge-1, rouge-2, rouge-l, rouge-lsum and rouge-l-coco. The embedding metrics
+    are bertscore, factvc, emscore and videoscore.
+    """
     from framejury.runs.score import score
 
-    if settings["out"] is None:
-        raise click.UsageError("Name the run folder to write, such as: -o runs/first")
-    output.finish(score(data, **options.given(settings)).to_dict(), as_json, output.run_summary)
+    output.finish(score(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)

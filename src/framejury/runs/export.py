@@ -41,10 +41,6 @@ def export(run: str | PathLike[str], out: str | PathLike[str], *, table: str = "
 
 
 def _spelt(value: Any) -> str | None:
-    return (
-        None
-        if value is None or value != value
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if value is None or value != value:
+        return None
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -6,19 +6,26 @@ from typing import Any
 
 from framejury.cache.store import Cache
 from framejury.data.items import load_items
-from framejury.judges.catalog import PROTOCOLS, Resolved, resolve
+from framejury.judges.catalog import PROTOCOLS, Resolved, with_prompts
 from framejury.judges.lone_prompt import from_prompt
-from framejury.judges.panel import Panel, Steps
+from framejury.judges.panel import Steps
+from framejury.judges.protocol import Protocol
+from framejury.judges.rows import judge_rows
 from framejury.models.dry_run import stand_in
+from framejury.pipelines.catalog import PIPELINES, build
+from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.prompts.prompt import Prompt
 from framejury.prompts.registry import find
-from framejury.runs.api import blocking
+from framejury.runs.loop import blocking
 from framejury.schemas.call import Identity, Question
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.generate_settings import GenerateSettings
 from framejury.schemas.item import Item
-from framejury.schemas.manifest import Rules
+from framejury.schemas.manifest import Origin, Rules
 from framejury.schemas.settings import DataSettings
 from framejury.schemas.verdict import Place, Vote
+
+_JUDGE = Identity(model="preview")
 
 
 class _Listener:
@@ -27,17 +34,24 @@ class _Listener:
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         self.asked.append((place, question))
-        return Vote(
-            judge.name,
-            sample,
-            "ok",
-            [place.subject] if question.answer.type == "list" else stand_in(question.answer, ""),
-        )
+        answer, written = question.answer, f"[the reply to {place.step}]"
+        if answer.type == "list":
+            value: Any = [place.subject if place.step == "decompose" else written] * (answer.count or 1)
+        else:
+            value = stand_in(answer, written)
+        return Vote(judge.name, sample, "ok", value)
 
 
 def preview(
-    ref: str, data: Sequence[str], row: str | None, system: str | None, values: dict[str, str], given: dict[str, Any]
+    ref: str,
+    data: Sequence[str],
+    row: str | None,
+    system: str | None,
+    values: dict[str, str],
+    user: str | None,
+    given: dict[str, Any],
 ) -> dict[str, Any]:
+    """`user` is the protocol or pipeline to read the data for; without it, the first that can."""
     prompt, settings = find(ref), DataSettings.parse(given | {"limit": 1})
     rows: Any = data
     if values or not data:
@@ -50,14 +64,14 @@ def preview(
             if kind != "images"
         }
         rows = [{"id": "1"} | blanks | filled]
-    resolved, item = _first_fit(prompt, ref, rows, row, system, settings)
-    listener, judge = _Listener(), Identity(model="preview")
-
-    async def walk() -> None:
-        rules = Rules(judges=(judge,), decomposer=judge)
-        await resolved.protocol.judge(Panel(rules, Steps(resolved.prompts), listener, item), item)
-
-    blocking(walk())
+    resolved, items = _first_fit(prompt, ref, user, rows, row, settings)
+    if (item := next((one for one in items if system in (None, one.system)), None)) is None:
+        raise InputError("No row has that --id and --system. Leave them out to see the first row.")
+    protocol, listener, rules = resolved.protocol, _Listener(), Rules(judges=(_JUDGE,), decomposer=_JUDGE)
+    items = items if protocol.together else [item]
+    if resolved.origin == "pipeline":
+        items = [Item({**one, "model": _JUDGE.name}) for one in items]
+    blocking(judge_rows(protocol, items, rules, Steps(resolved.prompts), listener, lambda row: None, workers=1))
     calls = [
         {
             "subject": place.subject,
@@ -66,32 +80,51 @@ def preview(
             "schema": question.answer.response_model().model_json_schema(),
         }
         for place, question in listener.asked
-        if place.step == prompt.name
+        if place.step == prompt.name and place.system == item.system
     ]
-    guessed = resolved.protocol.staged and prompt.name != "decompose" and "facts" not in item
-    notes = ["Sentences stand in here for the facts that the decomposer will write."] * guessed
+    if resolved.origin == "pipeline":
+        notes = [f"As '{protocol.name}' asks it with its default settings, and with stand-ins for earlier replies."]
+    else:
+        guessed = protocol.staged and prompt.name != "decompose" and "facts" not in item
+        notes = ["Sentences stand in here for the facts that the decomposer will write."] * guessed
+    notes += [f"'{protocol.name}' does not ask this prompt about this row."] * (not calls)
     return {"results": [], "prompt": prompt.ref, "id": item.id, "system": item.system, "calls": calls, "notes": notes}
 
 
+def _readers(prompt: Prompt, user: str | None) -> list[tuple[Protocol, Origin]]:
+    """The protocols that use the prompt, then the prompt on its own inputs, then the pipelines that use it."""
+    options = GenerateSettings(by="frame" if prompt.name == "caption-frame" else "pair")
+    protocols = sorted(PROTOCOLS.values(), key=lambda protocol: protocol.name != prompt.name)
+    pipelines = [*(build(name, options) for name, one in PIPELINES.items() if prompt.name in one.steps), CURATE]
+    readers: list[tuple[Protocol, Origin]] = [(one, "shipped") for one in protocols]
+    readers.append((from_prompt(prompt), "prompt"))
+    readers += [(one, "pipeline") for one in pipelines]
+    readers = [(one, origin) for one, origin in readers if prompt.name in one.steps]
+    if user is None:
+        return readers
+    users = {one.name: (one, origin) for one, origin in reversed(readers)}
+    if user not in users:
+        raise InputError(f"--for: '{user}' does not use {prompt.ref}. {suggest(user, users)}")
+    return [users[user]]
+
+
 def _first_fit(
-    prompt: Prompt, ref: str, rows: Any, row: str | None, system: str | None, settings: DataSettings
-) -> tuple[Resolved, Item]:
-    """The row as a protocol that uses the prompt would read it, or else as the prompt's own inputs."""
+    prompt: Prompt, ref: str, user: str | None, rows: Any, row: str | None, settings: DataSettings
+) -> tuple[Resolved, list[Item]]:
+    """The first reader that can take the data, and the row of each system."""
     problems = []
-    users = [name for name, protocol in PROTOCOLS.items() if prompt.name in protocol.steps]
     with Cache(settings.cache) as cache:
-        for name in [*sorted(users, key=lambda name: name != prompt.name), None]:
+        for protocol, origin in _readers(prompt, user):
             try:
-                own = Resolved(from_prompt(prompt), "prompt", {prompt.name: prompt})
-                resolved = resolve(name, {prompt.name: ref}) if name else own
-                items = load_items(rows, resolved.protocol.needs, settings, cache.memo, only=row).checked().items
+                own = origin == "prompt"
+                resolved = (
+                    Resolved(protocol, origin, {prompt.name: prompt})
+                    if own
+                    else with_prompts(protocol, origin, {prompt.name: ref})
+                )
+                return resolved, load_items(rows, protocol.needs, settings, cache.memo, only=row).checked().items
             except InputError as error:
                 problems.append(error)
-                continue
-            for item in items:
-                if system in (None, item.system):
-                    return resolved, item
-            raise InputError("No row has that --id and --system. Leave them out to see the first row.")
     raise problems[0]
 
 
