@@ -1,9 +1,12 @@
-"""Real headless Chromium for the tests of pages. A test file takes it with `from browser import browser, visit`."""
+"""Real headless Chromium for the tests of pages. A test file imports `browser`, `server` and `visit` from here."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pytest
+
+from loopback import Server
 
 FLAGS = [
     "--disable-gpu",
@@ -27,6 +30,15 @@ def browser():
         chromium = driver.chromium.launch(executable_path=path, args=FLAGS)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture
+def server():
+    """Started and stopped from another thread, as Playwright's event loop is running in this one."""
+    with ThreadPoolExecutor(1) as elsewhere:
+        server = elsewhere.submit(Server).result()
+        yield server
+        elsewhere.submit(server.close).result()
 
 
 @dataclass

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import framejury
-from browser import NARROW, browser, visit  # noqa: F401
+from browser import NARROW, browser, server, visit  # noqa: F401
 from conftest import COMMAND, read_rows, write_prompt, write_rows
 from framejury.data.ratings import read_ratings
 from framejury.judges.likert import CRITERIA
@@ -22,7 +22,8 @@ from framejury.reports.rating.ledger import Ledger
 from framejury.reports.rating.server import application
 from framejury.reports.rating.study import prepare
 from framejury.schemas.errors import InputError
-from loopback import Server
+
+# ruff: noqa: F811
 
 DEMO = Path(framejury.__file__).parent / "demo"
 SYSTEMS = ["secret-one", "secret-two", "secret-three"]
@@ -41,15 +42,6 @@ def summaries(ids=2, systems=SYSTEMS, **fields):
 
 def found(outcome, metric, by="system"):
     return {row[by]: row["value"] for row in outcome.to_dict()["results"] if row["metric"] == metric}
-
-
-@pytest.fixture
-def server():
-    """Made in another thread, as Playwright's event loop has this one."""
-    with ThreadPoolExecutor(1) as pool:
-        server = pool.submit(Server).result()
-    yield server
-    server.close()
 
 
 @pytest.fixture
@@ -95,7 +87,7 @@ def status(page, words):
     page.wait_for_selector(f"#status:text-is('{words}')")
 
 
-def test_likert_by_keyboard_survives_a_kill_and_reaches_reliability(browser, start, judge, server):  # noqa: F811
+def test_likert_by_keyboard_survives_a_kill_and_reaches_reliability(browser, start, judge, server):
     shutil.copy(DEMO / "juice.mp4", "secret.mp4")
     server.judge = lambda seen: dict.fromkeys(CRITERIA, int(seen.tagged("summary")[0]))
     judge("likert", summaries(video="secret.mp4"), out="run", frames=2)
@@ -142,7 +134,7 @@ def test_likert_by_keyboard_survives_a_kill_and_reaches_reliability(browser, sta
     assert found(outcome, "worst-rate")["secret-three"] == 1
 
 
-def test_picks_on_a_phone_give_top_rates(browser, start):  # noqa: F811
+def test_picks_on_a_phone_give_top_rates(browser, start):
     rows = [
         {"id": n, "system": system, "captions": [f"text {s}", "w" * 200], "video": str(DEMO / "juice.mp4")}
         for n in range(2)

@@ -7,17 +7,16 @@ import os
 import re
 import shutil
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import framejury
-from browser import NARROW, browser, visit  # noqa: F401
+from browser import NARROW, browser, server, visit  # noqa: F401
 from conftest import candidates, read_rows, write_prompt, write_rows
 from framejury import InputError
-from loopback import Raw, Server
+from loopback import Raw
 from test_protocols import COLOURS, NONSENSE, fact_judge, frames, match_by_colour  # noqa: F401
 
 # ruff: noqa: F811
@@ -31,15 +30,6 @@ VIEWS = ["overview", "reliability", "rows", "prompts"]
 def unpacked(path, name="data"):
     packed = re.search(rf'id="{name}">(.*?)</script>', Path(path).read_text("utf-8"))[1]
     return json.loads(zlib.decompress(base64.b64decode(packed)))
-
-
-@pytest.fixture
-def server():
-    """Started and stopped from another thread, as Playwright's event loop is running in this one."""
-    with ThreadPoolExecutor(1) as elsewhere:
-        server = elsewhere.submit(Server).result()
-        yield server
-        elsewhere.submit(server.close).result()
 
 
 @pytest.fixture

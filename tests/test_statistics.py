@@ -127,9 +127,11 @@ def test_intervals_cover_and_tests_hold_their_level_with_rows_clustered_by_video
     def clustered():
         return np.repeat(dice.normal(size=videos), 4) + dice.normal(size=videos * 4)
 
-    def statistics(table, w):
-        alpha = agreement.krippendorff_alpha(table[:, :3], w, "interval")
-        return {"alpha": alpha, "corrected": people.corrected_mean(table[:, 0] + 1, table[:, 3], w, True)}
+    def alpha_of(table, w):
+        return {"alpha": agreement.krippendorff_alpha(table[:, :3], w, "interval")}
+
+    def corrected_of(table, w):
+        return {"corrected": people.corrected_mean(table[:, 0] + 1, table[:, 3], w, True)}
 
     for seed in range(trials):
         truth = clustered()
@@ -137,8 +139,8 @@ def test_intervals_cover_and_tests_hold_their_level_with_rows_clustered_by_video
         _, low, high = estimate(a, mean_of_ratios, seed)
         labels = np.where(np.repeat(dice.permutation(videos) < 25, 4), truth, np.nan)
         table = np.column_stack([truth[:, None] + dice.normal(size=(videos * 4, 3)), labels])
-        alpha = resample(table, groups, statistics, seed)["alpha"]
-        corrected = resample(table, groups, statistics, seed, informative=25)["corrected"]
+        alpha = resample(table, groups, alpha_of, seed)["alpha"]
+        corrected = resample(table, groups, corrected_of, seed, informative=25)["corrected"]
         hits["mean"] += low <= 0 <= high
         hits["alpha"] += alpha.ci_low <= 2 / 3 <= alpha.ci_high
         hits["corrected"] += corrected.ci_low <= 0 <= corrected.ci_high
