@@ -13,8 +13,10 @@ from pytest import approx
 import framejury
 from conftest import candidates, command, figures, write_prompt, write_rows
 from framejury import RunStopped
-from framejury.models import cluster
+from framejury.models import cluster, worker
+from framejury.runs import spread
 from framejury.schemas.call import Frame
+from framejury.schemas.score_settings import ScoreSettings
 from test_protocols import REFERENCE, episode, fact_judge
 from test_resilience import expected_scores, steady
 
@@ -26,15 +28,7 @@ DASK = str(Path(sys.executable).with_name("dask"))
 def dask(tmp_path_factory):
     """The scheduler's address, and its workers' processes."""
     home = tmp_path_factory.mktemp("dask")
-    shared = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        "s.json",
-    ]
+    shared = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--scheduler-file=s.json"]
     roles = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
     processes = [subprocess.Popen([DASK, *role, *shared], cwd=home, stderr=subprocess.DEVNULL) for role in roles]
     try:
@@ -74,7 +68,7 @@ def test_media_that_a_worker_cannot_see_stops_the_run_which_then_resumes(dask, s
     Image.new("RGB", (8, 8)).save("f.png")
     assert figures(judge(vanishing, rows, scheduler=dask[0], out="run")) == {"score": 3}
     with pytest.raises(RunStopped, match="sees another file"):
-        cluster.check_visible([Frame("0" * 64, None, 8, Path("f.png"))])
+        worker.check_visible([Frame("0" * 64, None, 8, Path("f.png"))])
 
 
 def test_local_judges_and_encoders_run_on_workers_with_corpus_wide_idf(dask, monkeypatch):
@@ -90,6 +84,17 @@ def test_local_judges_and_encoders_run_on_workers_with_corpus_wide_idf(dask, mon
         assert shared.signature == alone.signature and list(shared.scores.value) == approx(
             list(alone.scores.value), abs=1e-4
         )
+
+
+def test_a_workers_own_error_is_not_blamed_on_the_scheduler(dask):
+    class Full:
+        def load(self):
+            raise OSError("No space left on device")
+
+    job = ("token", Full(), [], ScoreSettings(metrics=["bertscore"]), {}, [], {})
+    with distributed.Client(dask[0], set_as_default=False) as client:
+        outcome = client.submit(spread._score, job, [], {}).result()
+    assert isinstance(outcome, RunStopped) and "On a worker: OSError: No space left" in str(outcome)
 
 
 def test_a_worker_killed_mid_run_costs_only_its_calls_in_flight(dask, server, judge):
@@ -122,4 +127,4 @@ def test_a_local_cluster_through_the_command(server):
 
 def test_the_workers_of_each_host_are_numbered_apart():
     addresses = ["tcp://b:2", "tcp://a:9", "tcp://b:1", "tcp://a:3"]
-    assert cluster.ranks(addresses) == {"tcp://a:3": 0, "tcp://a:9": 1, "tcp://b:1": 0, "tcp://b:2": 1}
+    assert worker.ranks(addresses) == {"tcp://a:3": 0, "tcp://a:9": 1, "tcp://b:1": 0, "tcp://b:2": 1}

@@ -106,9 +106,7 @@ class Client:
         while seat.local and attempts.wants_more(seat.cap):
             temperature, seed = seat.identity.settings["temperature"], int(attempts.key[:8], 16)
             ask = (
-                partial(self._cluster.reply, seat.model, seat.local.fingerprint["revision"])
-                if self._cluster
-                else seat.local.reply
+                partial(self._cluster.reply, seat.model, seat.local.fingerprint) if self._cluster else seat.local.reply
             )
             reply = await ask(question, temperature=temperature, max_tokens=seat.cap, seed=seed)
             self.keep(attempts, reply)

@@ -5,19 +5,16 @@ to actors and not tasks: a worker has one slot for a task, and here it must wait
 """
 
 import asyncio
-import hashlib
 import itertools
 import logging
 import os
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from framejury.models.secrets import origins_only
-from framejury.schemas.call import Frame, Question, Reply
-from framejury.schemas.errors import InputError, RunStopped, missing_extra
+from framejury.models.worker import Agent, anywhere, ranks
+from framejury.schemas.call import Question, Reply
+from framejury.schemas.errors import RunStopped, missing_extra
 from framejury.schemas.settings import FolderSettings, Model
 
 if TYPE_CHECKING:
@@ -25,6 +22,7 @@ if TYPE_CHECKING:
     from framejury.models.wire import Outgoing
 
 CONNECT_SECONDS = 10
+NO_WORKER = "Waiting for a Dask worker to join. Ctrl-C stops, and the same command resumes."
 _TICK = 1.0  # seconds between looks at whether a worker is still there
 
 log = logging.getLogger("framejury")
@@ -63,95 +61,6 @@ def unreachable(settings: FolderSettings) -> RunStopped:
     )
 
 
-def ranks(addresses: Iterable[str]) -> dict[str, int]:
-    """Each worker's place among those of its host."""
-    hosts = itertools.groupby(sorted(addresses), lambda address: address.rpartition(":")[0])
-    return {address: rank for _, own in hosts for rank, address in enumerate(own)}
-
-
-def take_a_gpu(rank: int) -> None:
-    """Narrow this worker to one of the GPUs that it can see. It must come before CUDA starts."""
-    import torch
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    devices = visible.split(",") if visible is not None else list(map(str, range(torch.cuda.device_count())))
-    if len(devices) > 1:
-        os.environ["CUDA_VISIBLE_DEVICES"] = devices[rank % len(devices)]
-
-
-def anywhere(frames: Iterable[Frame]) -> tuple[Frame, ...]:
-    """A worker's current folder is not the driver's."""
-    return tuple(replace(frame, path=frame.path.absolute()) for frame in frames)
-
-
-def check_visible(frames: Iterable[Frame]) -> None:
-    """On a worker: another file under the same path would be judged in silence."""
-    for path, sha256 in {(frame.path, frame.sha256) for frame in frames}:
-        try:
-            same = _sha256(path, path.stat().st_mtime_ns) == sha256
-        except OSError:
-            same = False
-        if not same:
-            raise RunStopped(
-                f"A worker cannot see {path}, or sees another file there. Put the media at the same path on every "
-                "machine, then run the same command again."
-            )
-
-
-@cache
-def _sha256(path: Path, _changed: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-class _Agent:
-    """Lives on one worker for one run."""
-
-    def __init__(self, models: list[Model], rank: int) -> None:
-        self._local: dict[str, Any] = {}
-        self._failure: Exception | None = None
-        try:
-            if hosted := [model for model in models if not model.is_local]:
-                from framejury.models.wire import Wire
-
-                self._wire = Wire(hosted)
-            if local := [model for model in models if model.is_local]:
-                from framejury.models.local import LocalJudge
-
-                take_a_gpu(rank)
-                self._local = {model.model_dump_json(): LocalJudge(model) for model in local}
-        except (InputError, RunStopped, ImportError) as error:
-            self._failure = RunStopped(f"On a worker: {error}")
-
-    async def send(self, outgoing: "Outgoing") -> Any:
-        return await self._guarded(outgoing.question, lambda: self._wire.send(outgoing))
-
-    async def reply(self, model: Model, revision: str, question: Question, how: dict[str, Any]) -> Any:
-        async def ask() -> Reply:
-            judge = self._local[model.model_dump_json()]
-            if judge.fingerprint["revision"] != revision:
-                raise RunStopped(
-                    f"A worker has another revision of {model.name}. Pin it with 'revision' in a TOML file."
-                )
-            reply: Reply = await judge.reply(question, **how)
-            return reply
-
-        return await self._guarded(question, ask)
-
-    def close(self) -> None:
-        for judge in self._local.values():
-            judge.close()
-
-    async def _guarded(self, question: Question, work: Any) -> Any:
-        """Our own errors travel as values, so that Dask does not log them as crashes."""
-        try:
-            if question.frames:
-                await asyncio.to_thread(check_visible, question.frames)
-            return self._failure or await work()
-        except (InputError, RunStopped) as error:
-            return error
-
-
 class Cluster:
     def __init__(self, settings: FolderSettings, models: list[Model]) -> None:
         self._settings, self._models = settings, models
@@ -178,9 +87,7 @@ class Cluster:
             for address, rank in ranks(workers).items():
                 if address not in self._agents:
                     submit = self._client.submit
-                    self._agents[address] = submit(
-                        _Agent, self._models, rank, actor=True, workers=[address], pure=False
-                    )
+                    self._agents[address] = submit(Agent, self._models, rank, actor=True, workers=[address], pure=False)
             self._agents = {address: agent for address, agent in self._agents.items() if address in workers}
             self._looked = clock()
 
@@ -189,9 +96,9 @@ class Cluster:
         outcome: Reply | Fault = await self._call(question, "send", outgoing._replace(question=question))
         return outcome
 
-    async def reply(self, model: Model, revision: str, question: Question, **how: Any) -> Reply:
+    async def reply(self, model: Model, fingerprint: dict[str, str], question: Question, **how: Any) -> Reply:
         question = replace(question, frames=anywhere(question.frames))
-        reply: Reply = await self._call(question, "reply", model, revision, question, how)
+        reply: Reply = await self._call(question, "reply", model, fingerprint, question, how)
         return reply
 
     async def close(self) -> None:
@@ -208,7 +115,7 @@ class Cluster:
             if workers := list(await self._client.nthreads()):
                 break
             if waited == 3:
-                log.warning("Waiting for a Dask worker to join. Ctrl-C stops, and the same command resumes.")
+                log.warning(NO_WORKER)
             await asyncio.sleep(_TICK)
         return workers
 

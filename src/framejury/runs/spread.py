@@ -1,10 +1,12 @@
 """`score` on Dask workers. Each builds the metric from all the rows, so idf stays corpus-wide, and scores its share."""
 
+import logging
 import pickle
 import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from uuid import uuid4
 
 from framejury.cache.store import Cache
 from framejury.metrics.catalog import Entry
-from framejury.models import cluster
+from framejury.models import cluster, worker
 from framejury.schemas.errors import FramejuryError, RunStopped
 from framejury.schemas.item import Item
 from framejury.schemas.score_settings import ScoreSettings
@@ -36,7 +38,7 @@ def on_workers(settings: ScoreSettings, items: list[Item]) -> Iterator[Callable[
                     if not clients:
                         clients.append(stack.enter_context(cluster.dask_client(settings, asynchronous=False)))
                     yield from _gather(clients[0], (entry, names, settings, family.signature()), items, due, which)
-                except (OSError, ValueError):
+                except (OSError, ValueError, CancelledError):
                     raise cluster.unreachable(settings) from None
 
             # The overlap metrics have no such step: they take seconds, and stay in the driver.
@@ -51,12 +53,14 @@ def _gather(
 ) -> Iterator[Results]:
     from distributed import KilledWorker, as_completed
 
-    client.wait_for_workers(1)
+    if not client.nthreads():
+        logging.getLogger("framejury").warning(cluster.NO_WORKER)
+        client.wait_for_workers(1)
     portable = [
-        Item({**item, "frames": list(cluster.anywhere(item.frames))}) if "frames" in item else item for item in items
+        Item({**item, "frames": list(worker.anywhere(item.frames))}) if "frames" in item else item for item in items
     ]
     # A task and not a scatter, so that Dask can make it again when a worker is lost.
-    job = client.submit(pickle.loads, pickle.dumps((uuid4().hex, *recipe, portable, cluster.ranks(client.nthreads()))))
+    job = client.submit(pickle.loads, pickle.dumps((uuid4().hex, *recipe, portable, worker.ranks(client.nthreads()))))
     tasks = [client.submit(_score, job, share, which, pure=False) for share in _shares(items, due)]
     try:
         for task in as_completed(tasks, loop=client.loop):
@@ -91,7 +95,7 @@ def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Res
         with _one_at_a_time:
             if token not in _built:
                 _built.clear()
-                cluster.take_a_gpu(ranks.get(get_worker().address, 0))
+                worker.take_a_gpu(ranks.get(get_worker().address, 0))
                 scratch = tempfile.TemporaryDirectory(prefix="framejury-")
                 quiet = settings.model_copy(update={"progress": False})
                 _built[token] = entry.load()(names, quiet, items, Cache(Path(scratch.name))), scratch
@@ -100,7 +104,9 @@ def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Res
                 raise RunStopped(
                     f"A worker would compute {family.signature()}, and not {signature}. Drive it from a like machine."
                 )
-            cluster.check_visible(frame for n in share for frame in items[n].get("frames", ()))
+            worker.check_visible(frame for n in share for frame in items[n].get("frames", ()))
             return [result for part in family.compute(share, **which) for result in part]
     except FramejuryError as error:
         return error
+    except (OSError, ValueError) as error:  # the driver would take these for a broken connection
+        return RunStopped(f"On a worker: {type(error).__name__}: {error}. Mend that, then run the same command again.")
