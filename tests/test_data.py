@@ -394,3 +394,10 @@ def test_real_subtitles(shared_data):
         item.transcript.count("\n") > 3 and not any(s in item.transcript for s in ("-->", "<", "NOTE", "\0"))
         for item in items
     )
+
+
+def test_a_null_caption_keeps_its_place_as_a_blank_cell_does():
+    rows = pd.DataFrame([{"id": 1, "caption_1": "a", "caption_2": None, "caption_3": "c", "caption_4": None}])
+    rows.to_csv("rows.csv", index=False)
+    for source in (rows, "rows.csv"):
+        assert load(source, Needs("test", {"captions": "texts"})).items[0]["captions"] == ["a", "", "c"]
