@@ -4,18 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import transformers
-from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
 from framejury.metrics.embedding.source import Source
+from framejury.models.local.loading import quieten
 from framejury.schemas.errors import InputError
 
 
 def pretrained(kind: Any, source: Source, **options: Any) -> Any:
-    transformers.logging.set_verbosity_error()
-    downloads_shown = not are_progress_bars_disabled()
-    transformers.logging.disable_progress_bar()
-    if downloads_shown:  # the line above also hides the hub's bars
-        enable_progress_bars()
+    quieten()
     if not source.is_folder:
         options["revision"] = source.revision
     try:

@@ -1,7 +1,6 @@
 """Which model, at which revision, on which back end. All is settled without loading the model."""
 
 import ctypes
-import json
 import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from framejury.models.local import checkpoint
-from framejury.schemas.errors import InputError, missing_extra
+from framejury.schemas.errors import missing_extra
 from framejury.schemas.settings import Model
 
 _NEEDED = ("torch", "transformers", "onnx", "onnxruntime", "sentencepiece")
@@ -39,21 +38,8 @@ def locate(name: str, metric: str) -> Source:
     """A folder, if there is one of that name, else a hub model. At most its config is fetched."""
     if not all(map(find_spec, _NEEDED)):
         raise missing_extra(f"'{metric}'", "embed")
-    folder = Path(name).expanduser().resolve()
-    if is_folder := folder.is_dir():
-        if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
-            raise InputError(f"{name} needs config.json and .safetensors weights. Write them with save_pretrained().")
-        file, revision = folder / "config.json", checkpoint.folder_hash(folder)
-    else:
-        file = checkpoint.hub_config(Model(name="--encoder"), name, offline=False)
-        revision = file.parent.name
-    try:
-        config = dict(json.loads(file.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{file} is not a model's config ({error}). Copy or download it again.") from None
-    if is_folder:
-        return Source(folder.name, str(folder), revision, True, config)
-    return Source(name, name, revision, False, config)
+    path, is_folder, revision, config = checkpoint.find(Model(name="--encoder"), name, offline=False)
+    return Source(Path(path).name if is_folder else name, path, revision, is_folder, config)
 
 
 def choose_runtime(precision: str | None) -> Runtime:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -37,16 +38,21 @@ class Checkpoint:
     dual_encoder: bool
 
     def check_unchanged(self) -> None:
-        if self.is_folder and folder_hash(Path(self.source)) != self.revision:
+        if self.is_folder and _folder_hash(Path(self.source)) != self.revision:
             raise InputError(f"{self.name}: its files changed during the run. Run it again.")
 
 
-def locate(model: Model, offline: bool) -> Checkpoint:
+class Files(NamedTuple):
+    source: str
+    is_folder: bool
+    revision: str
+    config: dict[str, Any]
+
+
+def find(model: Model, source: str, offline: bool) -> Files:
     """A folder, if there is one of that name, else a hub model. At most its config is fetched."""
-    source = model.name.removeprefix("local/")
     folder = Path(source).expanduser()
-    is_folder = bool(source) and folder.is_dir()
-    if is_folder:
+    if is_folder := bool(source) and folder.is_dir():
         if model.revision:
             raise InputError(f"{model.name} is a folder, which has no revisions. Remove 'revision'.")
         if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
@@ -54,14 +60,19 @@ def locate(model: Model, offline: bool) -> Checkpoint:
                 f"{model.name}: {folder} needs config.json and .safetensors weights. "
                 "Write them with save_pretrained(), after merging any adapter."
             )
-        source, revision, path = str(folder.resolve()), folder_hash(folder), folder / "config.json"
+        source, revision, path = str(folder.resolve()), _folder_hash(folder), folder / "config.json"
     else:
-        path = hub_config(model, source, offline)
+        path = _hub_config(model, source, offline)
         revision = path.parent.name  # the cache keeps each commit in a folder of that name
     try:
-        config = dict(json.loads(path.read_bytes()))
+        return Files(source, is_folder, revision, dict(json.loads(path.read_bytes())))
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is not a model's config ({error}). Copy or download it again.") from None
+
+
+def locate(model: Model, offline: bool) -> Checkpoint:
+    """A judge's files, and which kind of model they hold."""
+    source, is_folder, revision, config = find(model, model.name.removeprefix("local/"), offline)
     dual = config.get("model_type") == "siglip"  # SigLIP 2 too, at a fixed resolution
     for kind in config.get("architectures") or []:
         if not kind.endswith("SiglipModel" if dual else _WRITES_TEXT):
@@ -70,7 +81,7 @@ def locate(model: Model, offline: bool) -> Checkpoint:
     return Checkpoint(model.name, source, is_folder, revision, vision, seq2seq, dual)
 
 
-def hub_config(model: Model, repo: str, offline: bool) -> Path:
+def _hub_config(model: Model, repo: str, offline: bool) -> Path:
     if find_spec("huggingface_hub") is None:
         raise missing_extra(model.name, "local")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -91,7 +102,7 @@ def hub_config(model: Model, repo: str, offline: bool) -> Path:
         raise InputError(f"{model.name}: '{repo}' is not a folder, and {cause}.") from None
 
 
-def folder_hash(folder: Path) -> str:
+def _folder_hash(folder: Path) -> str:
     files = {path for pattern in _MODEL_FILES for path in folder.glob(pattern) if path.is_file()}
     return digest({path.name: file_hash(path) for path in files})
 

@@ -12,13 +12,18 @@ from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
 
 
-def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> tuple[Any, Any]:
-    """The processor or tokenizer, and the model on its device, which calls `pulse` before each layer."""
+def quieten() -> None:
+    """Silence transformers, but for downloads: a gigabyte deserves a progress bar."""
     transformers.logging.set_verbosity_error()
     downloads_shown = not are_progress_bars_disabled()
-    transformers.logging.disable_progress_bar()
-    if downloads_shown:  # the line above also hides the hub's bars, and a gigabyte deserves one
+    transformers.logging.disable_progress_bar()  # which also hides the hub's
+    if downloads_shown:
         enable_progress_bars()
+
+
+def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> tuple[Any, Any]:
+    """The processor or tokenizer, and the model on its device, which calls `pulse` before each layer."""
+    quieten()
     reader: Any
     kind: Any
     if found.dual_encoder:
