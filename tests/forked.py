@@ -1,4 +1,4 @@
-"""The command line in a process of its own, forked from one that has already spent seconds importing litellm."""
+"""An installed command in a process of its own, forked from one that has already spent seconds importing litellm."""
 
 import multiprocessing
 import os
@@ -6,6 +6,7 @@ import resource
 import sys
 import tempfile
 import time
+from importlib.metadata import entry_points
 from pathlib import Path
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -16,9 +17,9 @@ _FORKS.set_forkserver_preload(["framejury.cli", "framejury.runs.api", "framejury
 class Forked:
     """Starts at once. `room` is the size in bytes that no file may grow past."""
 
-    def __init__(self, *words, room=None):
-        self._home = Path(tempfile.mkdtemp(dir="."))
-        arguments = [str(word) for word in words], dict(os.environ), self._home, room
+    def __init__(self, *words, program="framejury", room=None):
+        self._home = Path(tempfile.mkdtemp(dir=Path.cwd()))
+        arguments = [program, *map(str, words)], dict(os.environ), self._home, room
         self._process = _FORKS.Process(target=_main, args=arguments, daemon=True)
         self._process.start()
 
@@ -28,23 +29,26 @@ class Forked:
         self.stdout, self.stderr = ((self._home / name).read_text() for name in ("out", "err"))
         return self
 
+    def kill(self):
+        self._process.kill()
+
     def kill_when(self, condition, pause=0):
         """kill -9, `pause` seconds after `condition()` comes true."""
         while not condition():
             assert self._process.is_alive(), self.wait().stderr
             time.sleep(0.002)
         time.sleep(pause)
-        self._process.kill()
+        self.kill()
         return self.wait()
 
 
 def _main(words, environment, home, room):
-    from framejury.cli import main
-
+    for name in [name for name in os.environ if name.endswith("_API_KEY")]:  # of the test that forked first
+        del os.environ[name]
     os.environ.update(environment)
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(home / name, os.O_WRONLY | os.O_CREAT), number)
     if room:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-    sys.argv = ["framejury", *words]
-    main()
+    sys.argv = words
+    sys.exit(entry_points(group="console_scripts")[words[0]].load()())

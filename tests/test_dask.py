@@ -2,8 +2,6 @@
 
 import json
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +10,7 @@ from pytest import approx
 
 import framejury
 from conftest import candidates, command, figures, write_prompt, write_rows
+from forked import Forked
 from framejury import RunStopped
 from framejury.models import cluster, worker
 from framejury.runs import spread
@@ -21,20 +20,23 @@ from test_protocols import REFERENCE, episode, fact_judge
 from test_resilience import expected_scores, steady
 
 distributed = pytest.importorskip("distributed")
-DASK = str(Path(sys.executable).with_name("dask"))
 
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    """The scheduler's address, and its workers' processes."""
+    """The scheduler's address, and its workers' processes, and their cache."""
     home = tmp_path_factory.mktemp("dask")
     shared = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", "--scheduler-file=s.json"]
     roles = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
-    processes = [subprocess.Popen([DASK, *role, *shared], cwd=home, stderr=subprocess.DEVNULL) for role in roles]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        patch.setenv("FRAMEJURY_CACHE", str(home / "cache"))
+        patch.setenv("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+        processes = [Forked(*role, *shared, program="dask") for role in roles]
     try:
         with distributed.Client(scheduler_file=str(home / "s.json"), set_as_default=False, timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
-        yield json.loads((home / "s.json").read_text())["address"], processes[1:]
+        yield json.loads((home / "s.json").read_text())["address"], processes[1:], home / "cache"
     finally:
         for process in processes:
             process.kill()
@@ -74,9 +76,10 @@ def test_media_that_a_worker_cannot_see_stops_the_run_which_then_resumes(dask, s
 def test_local_judges_and_encoders_run_on_workers_with_corpus_wide_idf(dask, monkeypatch):
     pytest.importorskip("onnxruntime")
     monkeypatch.setattr("framejury.runs.spread.SHARE", 2)
+    monkeypatch.setenv("FRAMEJURY_CACHE", str(dask[2]))  # so that the encoder is compiled once
     words = ["a", "man", "dog", "runs", "cooks", "sleeps", "outside"]
     rows = [{"id": n, "candidate": " ".join(words[n:]), "reference": " ".join(words[n : n + 2])} for n in range(6)]
-    places = [{"cache": "alone"}, {"scheduler": dask[0]}]
+    places = [{"cache": "alone"}, {"cache": "shared", "scheduler": dask[0]}]
     judged = [framejury.run("support", rows, models="local/google/flan-t5-small", **place) for place in places]
     encoder = {"encoder": "distilbert/distilbert-base-uncased", "layer": 1, "idf": True}
     scored = [framejury.score(rows, ["bertscore", "cider"], **encoder, **place) for place in places]

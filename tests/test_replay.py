@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,14 +12,14 @@ from PIL import Image
 import framejury
 from conftest import candidates, figures, read_rows, write_prompt, write_rows
 from framejury.models import reading
-from loopback import Fail, Raw
+from loopback import Fail, Raw, Server
 from test_protocols import REFERENCE, episode, fact_judge
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
 
-@pytest.fixture
-def run(server, judge):
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
     """Two systems and three judges, with a re-ask, a failed call and skipped votes."""
 
     def uneven(seen):
@@ -26,9 +27,21 @@ def run(server, judge):
             return Fail(400)
         return Raw("Hmm.") if seen.tagged("claim") == "seen2" and seen.turns == 1 else fact_judge(seen)
 
-    server.judge = uneven
+    home, models = tmp_path_factory.mktemp("made"), [f"hosted_vllm/{name}" for name in "abc"]
     data = {name: [episode(f"seen{n} heard1 {name}", REFERENCE, id=n) for n in (1, 2)] for name in "xy"}
-    return judge("mfactsum", data, "abc", early_stop=True, out="run")
+    with closing(Server()) as server:
+        server.judge = uneven
+        settings = {"models": models, "api_base": server.url, "cache": home / "cache", "out": home / "run"}
+        run = framejury.run("mfactsum", data, early_stop=True, **settings)
+    shutil.rmtree(home / "cache")
+    return run
+
+
+@pytest.fixture
+def run(made):
+    """A copy of it in run/, with its server and its cache gone."""
+    shutil.copytree(made.path, "run")
+    return made
 
 
 def edit(name, change):
@@ -38,14 +51,12 @@ def edit(name, change):
     assert path.read_text() != before
 
 
-def test_a_folder_and_its_zip_replay_with_no_cache_or_server(run, server, cli):
-    shutil.rmtree("test-cache")
-    sent = len(server.requests)
+def test_a_folder_and_its_zip_replay_with_no_cache_or_server(run, cli):
     for source in ("run", shutil.make_archive("flat", "zip", "run"), shutil.make_archive("nested", "zip", ".", "run")):
         again = framejury.replay(source)
         assert again.ok and again.to_dict()["results"] == run.to_dict()["results"] and again.votes.equals(run.votes)
     assert "matches" in cli("replay", "run").output
-    assert len(server.requests) == sent and not Path("test-cache").exists()
+    assert not Path("test-cache").exists()
 
 
 def test_replay_needs_no_media(server, judge):
