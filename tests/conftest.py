@@ -23,7 +23,7 @@ COMMAND = str(Path(sys.executable).with_name("framejury"))
 DATA = os.environ.get("FRAMEJURY_TEST_DATA") and Path(os.environ["FRAMEJURY_TEST_DATA"]).resolve()
 
 # The slowest files start first, so that no worker is left with one at the end.
-SLOW = ("docs", "resilience", "local", "embedding", "dask", "demo", "examples", "client", "rate", "meteor", "cli")
+SLOW = ("resilience", "dask", "docs", "local", "embedding", "demo", "examples", "client", "rate", "meteor", "cli")
 
 
 def pytest_collection_modifyitems(items):

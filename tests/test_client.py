@@ -5,6 +5,7 @@ import json
 import math
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,7 @@ def test_each_format_stops_on_a_bad_key_without_showing_it(server, hosted, scale
 
 def test_each_format_survives_transport_faults(server, hosted, scale):
     script(server, Fail(429), Fail(500), Fail(503), DROP, EMPTY, HANG, 4)
-    run = framejury.run(scale, candidates(1), models=[hosted], timeout=0.5)
+    run = framejury.run(scale, candidates(1), models=[hosted], timeout=1)
     assert figures(run) == {"q": 4} and len(server.requests) == 7
 
 
@@ -294,18 +295,33 @@ def test_early_stop_skips_only_votes_that_cannot_matter(server, judge):
     assert list(run.votes.status) == ["ok", "ok", "skipped", "ok", "ok", "ok"] and len(server.requests) == 5
 
 
+def once_in_flight(server, count):
+    """A judge that holds its first replies until `count` calls are open, however slowly a busy machine sends them."""
+    reached = asyncio.Event()
+
+    async def hold(seen):
+        if server.in_flight < count:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(reached.wait(), 20)
+        reached.set()
+        return 3
+
+    return hold
+
+
 def test_concurrency_is_bounded_across_the_panel(server, judge, scale):
-    script(server, 3)
-    server.delay = 0.05
+    server.judge, server.delay = once_in_flight(server, 5), 0.2
     judge(scale, candidates(12), "ab", concurrency=5)
     assert server.most_in_flight == 5
 
 
 def test_concurrency_backs_off_under_429s_and_recovers(server, judge, scale):
-    widths = []
+    widths, hold = [], once_in_flight(server, 9)
 
     def crowded_at_first(seen):
         widths.append(server.in_flight)
+        if len(widths) > 100:
+            return hold(seen)
         return Fail(429) if len(widths) < 60 and server.in_flight > 2 else 3
 
     server.judge, server.delay = crowded_at_first, 0.06

@@ -70,10 +70,6 @@ class Prompt:
     def variables(self) -> set[str]:
         return meta.find_undeclared_variables(self.tree)
 
-    @property
-    def takes_images(self) -> bool:
-        return "images" in self.inputs.values()
-
     def render(self, inputs: Mapping[str, Any]) -> Question:
         """Fill the template. Inputs are values, never templates; images are attached, never printed."""
         values = {name: self._checked(name, inputs.get(name)) for name in self.inputs}
