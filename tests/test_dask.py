@@ -3,6 +3,7 @@
 import json
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -126,6 +127,12 @@ def test_a_local_cluster_through_the_command(server):
         "generate", "direct-summary", rows, "-m", "hosted_vllm/a", "--api-base", server.url, "--workers", 2, "-o", "run"
     )
     assert (done.returncode, done.stderr) == (0, "") and "20 sent" in done.stdout
+
+
+def test_a_local_cluster_leaves_dasks_usual_port_alone():
+    with cluster.dask_client(SimpleNamespace(scheduler=None, workers=0), asynchronous=False) as client:
+        server = client.cluster.scheduler.http_server
+        assert server.address == "127.0.0.1" and server.port != 8787
 
 
 def test_the_workers_of_each_host_are_numbered_apart():

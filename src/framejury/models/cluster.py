@@ -47,6 +47,7 @@ def dask_client(settings: FolderSettings, asynchronous: bool) -> Any:
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # with no dashboard, it still serves HTTP on 8787
         memory_limit=0,  # a model is not a leak
         silence_logs=logging.CRITICAL,
         env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
