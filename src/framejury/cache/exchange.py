@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,7 @@ def export(cache: Cache, path: Path) -> int:
     """Write every call, and return how many. An existing file is replaced only by a whole export."""
     staged, count = path.with_name(f".{path.name}.partial"), 0
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with staged.open("w", encoding="utf-8", newline="\n") as file:
             for line in cache.lines():
                 file.write(line + "\n")
@@ -62,7 +64,8 @@ def export(cache: Cache, path: Path) -> int:
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Choose another place.") from None
     finally:
-        staged.unlink(missing_ok=True)
+        with suppress(OSError):
+            staged.unlink()
     return count
 
 

@@ -27,6 +27,7 @@ def export(run: str | PathLike[str], out: str | PathLike[str], *, table: str = "
     if table == "scores":
         frame["flags"] = frame["flags"].map(" ".join)
     try:
+        out.parent.mkdir(parents=True, exist_ok=True)
         if out.suffix.lower() == ".parquet":
             frame.to_parquet(out, index=False)
         else:  # with a byte-order mark, or Excel would garble the accents

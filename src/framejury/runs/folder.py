@@ -18,7 +18,7 @@ from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.manifest import Manifest
 
-BATCHES = "batches"
+BATCHES, PROBE = "batches", "probe.json"
 _STAGE = ".partial"
 _HARMLESS = {_STAGE, ".DS_Store", ".gitkeep", "Thumbs.db"}
 _CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
@@ -142,11 +142,19 @@ class Folder:
             for name in set(self.earlier.manifest.hashes if self.earlier else ()) - set(self._files):
                 if is_inside(name):
                     (self.path / name).unlink(missing_ok=True)
+            self._drop_probe()
             self.manifest.hashes = {name: sha256.hexdigest() for name, (_, sha256) in sorted(self._files.items())}
             self._write_manifest()
         except OSError as error:
             raise self._unwritable(error) from None
         self._published = True
+
+    def _drop_probe(self) -> None:
+        """A probe's findings are in no manifest. The signature tells them from a user's file of that name."""
+        with suppress(FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError):
+            signature = json.loads((self.path / PROBE).read_bytes())["signature"]
+            if self.earlier and signature == self.earlier.manifest.signature:
+                (self.path / PROBE).unlink()
 
     def _write_manifest(self) -> None:
         staged = self._stage / "manifest.json"

@@ -11,6 +11,7 @@ from framejury.judges.catalog import ProtocolRef
 from framejury.judges.damage import DAMAGES, Damage, damaged, system_name
 from framejury.runs import api
 from framejury.runs.differences import scored
+from framejury.runs.folder import PROBE
 from framejury.runs.loop import blocking
 from framejury.runs.result import Run
 from framejury.runs.stored import StoredRun
@@ -56,7 +57,7 @@ def probe(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = N
             ]
             results.append(_rate(damage, metric, pairs, manifest.settings["seed"]))
     document = run.to_dict() | {"results": results, "notes": list(_notes(results))}
-    (run.path / "probe.json").write_text(json.dumps(document, indent=2) + "\n", "utf-8")
+    (run.path / PROBE).write_text(json.dumps(document, indent=2) + "\n", "utf-8")
     return Run(document, run.path)
 
 
