@@ -8,7 +8,7 @@ from framejury.cli import options, output
 _SHOWN = 5
 
 
-@click.command()
+@click.command(short_help="Test systems against each other, or compare two judges.")
 @click.argument("run", type=Path)
 @click.argument("run_b", type=Path, required=False)
 @click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
@@ -25,7 +25,12 @@ def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> No
 
 
 def _render(document: output.Document) -> str:
+    from framejury.runs.swap import PROBABILITY, verdict_flips
+
     judges = document["compared"] == "judges"
+    paired = [result for result in document["results"] if "p_value" in result]
+    if all(test["a"] == test["b"] == 1 for test in paired if test["metric"] == output.COVERAGE):
+        paired = [test for test in paired if test["metric"] != output.COVERAGE] or paired
     changes = document.get("signature_differences", {})
     tests = [
         {
@@ -37,23 +42,32 @@ def _render(document: output.Document) -> str:
             "95% interval": output.span(test["ci_low"], test["ci_high"]),
             "n": str(test["n"]),
             **{title: _p(test[name]) for title, name in (("p", "p_value"), ("p Holm", "p_holm"), ("p t-test", "p_t"))},
-            "undefined, as": test.get("reason", ""),
+            "why undefined": test.get("reason", ""),
         }
-        for test in document["results"]
-        if "p_value" in test
+        for test in paired
     ]
-    others = [result for result in document["results"] if "p_value" not in result]
+    two = len({result["system"] for result in document["results"]}) == 2
+    others = [
+        result
+        for result in document["results"]
+        if "p_value" not in result
+        and not (two and result["metric"] == "worst-rate")  # of two systems, it is the other's best-rate
+        and (result["about"], result["metric"]) != (PROBABILITY, "percent-agreement")
+    ]
     blocks = {
         "The signatures differ": output.table(
             [{"in": part, "A": a or "-", "B": b or "-"} for part, (a, b) in changes.items()]
         ),
         "Shift in the mean" if judges else "Paired differences": output.table(tests),
-        "Agreement of the row scores" if judges else "Best and worst": output.estimates(
+        "Agreement of the row scores"
+        if judges
+        else "How often each is best" + ", and worst" * (not two): output.estimates(
             others, "about", "metric", "system"
         ),
     }
     if judges:
-        blocks["Largest changes (--json lists all)"] = "\n".join(map(_flip, document["flipped"][:_SHOWN]))
+        flips = verdict_flips(document["flipped"])[:_SHOWN]
+        blocks["Largest changes (--json lists all)"] = "\n".join(map(_flip, flips))
         blocks["Cost"] = ", ".join(
             f"{side.upper()}: {output.dollars(cost)}" for side, cost in document["total_cost_usd"].items()
         )

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
 
 Document = dict[str, Any]
 
+COVERAGE = "fact-coverage"
+_PLACE = ("about", "against", "among", "rater", "system")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMERIC = re.compile(r"[-+$<]?[\d.,/%]*")
 
@@ -50,6 +52,11 @@ def dollars(cost: float | None) -> str:
 
 def figures(results: Sequence[Document]) -> str:
     by_judge = any(result["rater"] for result in results)
+    rest = [result for result in results if result["metric"] != COVERAGE]
+    if 0 < len(rest) < len(results) and all(
+        result["value"] == 1 and not result["failed"] for result in results if result["metric"] == COVERAGE
+    ):
+        return f"{figures(rest)}\n{COVERAGE} is 1 throughout."
     return table(
         [
             {
@@ -70,19 +77,35 @@ def figures(results: Sequence[Document]) -> str:
 
 
 def estimates(results: Sequence[Document], *labels: str) -> str:
-    """A table of figures under the given labels, with the reason for any that is undefined."""
-    return table(
+    """A table of figures under the given labels, and a line for each reason why others are undefined."""
+    defined = table(
         [
             {
                 **{label: result.get(label) or "" for label in labels},
                 "value": number(result["value"]),
                 "95% interval": span(result["ci_low"], result["ci_high"]),
                 "n": str(result.get("n", "")),
-                "undefined, as": result.get("reason") or "",
             }
             for result in results
+            if result["value"] is not None
         ]
     )
+    return "\n".join(filter(None, [defined, *_undefined(results)]))
+
+
+def _undefined(results: Sequence[Document]) -> Iterator[str]:
+    """A figure is named alone if the reason holds wherever it stands, and else with the places where it does."""
+    for reason in dict.fromkeys(result.get("reason") for result in results if result["value"] is None):
+        by_place: dict[str, list[str]] = {}
+        for metric in dict.fromkeys(result["metric"] for result in results):
+            own = [result for result in results if result["metric"] == metric]
+            if lacking := [result for result in own if result["value"] is None and result.get("reason") == reason]:
+                keys = [key for key in _PLACE if len({result.get(key) for result in own}) > 1]
+                places = (", ".join(dict.fromkeys(filter(None, map(result.get, keys)))) for result in lacking)
+                where = f" (for {'; '.join(places)})" if len(lacking) < len(own) else ""
+                by_place.setdefault(where, []).append(metric)
+        named = "; ".join(", ".join(metrics) + where for where, metrics in by_place.items())
+        yield f"Undefined{f', as {reason}' if reason else ''}: {named}."
 
 
 def sections(blocks: dict[str, str], notes: Sequence[str]) -> str:

@@ -46,7 +46,11 @@ def _render(document: output.Document) -> str:
         if section == "human":  # figure by figure, best first, so that judges and metrics can be ranked
             order = list(dict.fromkeys(result["metric"] for result in results))
             results.sort(key=lambda r: (r["against"], order.index(r["metric"]), -(r["value"] or 0)))
-        blocks[title] = output.estimates(results, "about", "against", "among", "rater", "system", "metric")
+        labels = ["about", "against", "among", "rater", "system", "metric"]
+        for label in ("against", "rater"):  # a metric of `score` is its own rater
+            if all(result.get(label) == result["about"] for result in results):
+                labels.remove(label)
+        blocks[title] = output.estimates(results, *labels)
     blocks["Use of the scale"] = output.table(
         [
             {

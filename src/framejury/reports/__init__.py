@@ -1,5 +1,6 @@
 """Runs as something to look at or to publish: a page of evidence, a table for a paper, or a plot."""
 
+import logging
 from collections.abc import Iterable
 from importlib import import_module
 from os import PathLike
@@ -12,6 +13,19 @@ from framejury.schemas.errors import InputError
 RunRef = str | PathLike[str]
 
 _ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
+
+
+class _Once(logging.Filter):
+    """A report makes several comparisons, which often have the same warning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in self._seen
+        self._seen.add(record.getMessage())
+        return new
 
 
 def report(
@@ -39,6 +53,8 @@ def report(
     stored = [StoredRun(Path(run)).complete() for run in ([runs] if isinstance(runs, str | PathLike) else runs)]
     if not stored:
         raise InputError("Give at least one run to report on.")
+    log, once = logging.getLogger("framejury"), _Once()
+    log.addFilter(once)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if ending == ".html":
@@ -49,4 +65,6 @@ def report(
             import_module("framejury.reports.plots").write(stored, path)
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror or error}). Give another place with -o.") from None
+    finally:
+        log.removeFilter(once)
     return path

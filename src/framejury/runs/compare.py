@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from framejury.runs.advice import FEW_GROUPS
-from framejury.runs.differences import SIGNIFICANT, Table, best_and_worst, difference, scored, with_holm
+from framejury.runs.differences import SIGNIFICANT, Table, best_and_worst, check_baseline, difference, scored, with_holm
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result
 from framejury.runs.swap import swap
-from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.errors import InputError
 from framejury.schemas.item import CANDIDATE_FIELDS
 from framejury.schemas.score import Metric
 
@@ -96,9 +96,8 @@ def _systems(
     run: StoredRun, table: Table, metrics: list[Metric], pairs: list[tuple[str, str]], baseline: str | None, seed: int
 ) -> dict[str, Any]:
     names = list(dict.fromkeys(name for pair in pairs for name in pair))
+    check_baseline(baseline, names)
     if baseline is not None:
-        if baseline not in names:
-            raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, names)}")
         pairs = [(baseline, name) for name in names if name != baseline]
     results: list[Result] = []
     notes: list[str] = []

@@ -1,12 +1,13 @@
 """Paired differences between two sets of row scores, and how often each system comes first or last."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from framejury.runs.summary import Result, counts_of
+from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.score import Metric, RowScore
 from framejury.stats import paired
 from framejury.stats.bootstrap import estimate, group_sums
@@ -27,6 +28,11 @@ def scored(scores: Iterable[RowScore]) -> Table:
             if row.score.status == "ok":
                 rows[row.id] = row
     return table
+
+
+def check_baseline(baseline: str | None, systems: Collection[str]) -> None:
+    if baseline is not None and baseline not in systems:
+        raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, systems)}")
 
 
 def difference(a: Rows, b: Rows, metric: Metric, seed: int) -> Result:

@@ -15,6 +15,8 @@ from framejury.stats.correlation import correlations
 from framejury.stats.pooling import Floats
 from framejury.stats.resample import mean, resample
 
+PROBABILITY = "support-probability"
+
 Votes = dict[tuple[str, str], dict[tuple[str, str], list[dict[str, Any]]]]  # row -> question -> votes
 
 
@@ -39,7 +41,7 @@ def swap(
         results += _agreement(metric.name, pairs, seed)
         moved = [(one, other) for one, other in pairs if abs((one.score.value or 0) - (other.score.value or 0)) > 1e-9]
         flipped += [_flip(one, other, votes_a, votes_b) for one, other in moved]
-        note = f"On {metric.name}, {len(moved):,} of {len(pairs):,} rows changed score"
+        note = f"On {metric.name}, {_movement(metric.name, moved, len(pairs))}"
         if clear := [s["system"] for s in shifts if s["p_holm"] is not None and s["p_holm"] < SIGNIFICANT]:
             note += f"; the mean moved for {', '.join(clear)} (Holm p < {SIGNIFICANT})"
         if len(ranked := [shift for shift in shifts if shift["value"] is not None]) > 1:
@@ -59,6 +61,18 @@ def swap(
         "notes": notes,
         "warnings": [],
     }
+
+
+def verdict_flips(flipped: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The changes to show. A probability moves on every row, whether or not a verdict does."""
+    return [flip for flip in flipped if flip["metric"] != PROBABILITY]
+
+
+def _movement(name: str, moved: list[tuple[RowScore, RowScore]], rows: int) -> str:
+    if name != PROBABILITY or not moved:
+        return f"{len(moved):,} of {rows:,} rows changed score"
+    sizes = [abs((one.score.value or 0) - (other.score.value or 0)) for one, other in moved]
+    return f"a row moved by {sum(sizes) / rows:.2g} on average, and {max(sizes):.2g} at most"
 
 
 def _agreement(name: str, pairs: list[tuple[RowScore, RowScore]], seed: int) -> Iterator[Result]:

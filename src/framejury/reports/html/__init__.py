@@ -13,6 +13,7 @@ from framejury.data.bulk import uncollected
 from framejury.reports.html import figures, page
 from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
+from framejury.runs.differences import check_baseline
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.version import VERSION
 
@@ -31,7 +32,7 @@ def write(runs: Sequence[StoredRun], out: Path, human: Any, baseline: str | None
                 f"{run.path}: a record does not have the form of a run's ({type(error).__name__}: {error}). "
                 "'framejury replay' finds the place."
             ) from None
-    figures.check_baseline(baseline, documents)
+    check_baseline(baseline, dict.fromkeys(system for document in documents for system in document["systems"]))
     for run, document in zip(runs, documents, strict=True):
         document["comparison"] = figures.between_systems(run, document["systems"], baseline)
         document["reliability"] = figures.reliability_of(run, human)

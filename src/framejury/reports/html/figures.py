@@ -6,7 +6,8 @@ from typing import Any
 from framejury.runs.compare import compare
 from framejury.runs.reliability import reliability
 from framejury.runs.stored import StoredRun
-from framejury.schemas.errors import InputError, suggest
+from framejury.runs.swap import verdict_flips
+from framejury.schemas.errors import InputError
 
 Document = dict[str, Any]
 
@@ -36,12 +37,6 @@ def about(run: StoredRun) -> Document:
         "systems": list(dict.fromkeys(result["system"] for result in summary["results"])),
         "prompts": prompts,
     }
-
-
-def check_baseline(baseline: str | None, documents: Sequence[Document]) -> None:
-    systems = dict.fromkeys(system for document in documents for system in document["systems"])
-    if baseline is not None and baseline not in systems:
-        raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, systems)}")
 
 
 def between_systems(run: StoredRun, systems: list[str], baseline: str | None) -> Document | None:
@@ -80,6 +75,7 @@ def _pair(a: StoredRun, b: StoredRun, baseline: str | None) -> Document:
     except InputError as error:
         return {"compared": "nothing", "results": [], "notes": [], "warnings": [str(error)]}
     if document["compared"] == "judges":
-        return document | {"flipped": document["flipped"][:MAX_FLIPS], "flips": len(document["flipped"])}
+        flips = verdict_flips(document["flipped"])
+        return document | {"flipped": flips[:MAX_FLIPS], "flips": len(flips)}
     tested = {result.get(side) for result in document["results"] for side in ("system", "baseline")}
     return compare(a.path, b.path, baseline=baseline).to_dict() if baseline and baseline in tested else document

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from framejury.reports.paper.columns import Column, systems
 from framejury.reports.paper.methods import listed
-from framejury.runs.differences import SIGNIFICANT, Rows, difference, scored, with_holm
-from framejury.schemas.errors import InputError, suggest
+from framejury.runs.differences import SIGNIFICANT, Rows, check_baseline, difference, scored, with_holm
 
 MARK = "†"
 _ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
@@ -31,10 +30,8 @@ class Table(NamedTuple):
 
 def tables(columns: list[Column], baseline: str | None) -> list[Table]:
     names = systems(columns)
-    if baseline is not None:
-        if baseline not in names:
-            raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, names)}")
-        names.sort(key=lambda name: name != baseline)
+    check_baseline(baseline, names)
+    names.sort(key=lambda name: name != baseline)
     compared = {id(column.runs): column.runs for column in columns if len(column.results) > 1}
     rows = {key: scored(runs.scores) for key, runs in compared.items()}
     cells = [_cells(column, rows.get(id(column.runs), {}).get(column.metric.name, {}), baseline) for column in columns]

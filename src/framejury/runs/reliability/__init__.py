@@ -117,7 +117,7 @@ def _people(
         judged, people = judged.assign(system=system), people.assign(system=system)
     for theirs, human in people.groupby("metric", sort=False):
         each_person(found, human, about=theirs)
-    for ours, theirs in _pairs(list(judged["metric"].unique()), list(people["metric"].unique())):
+    for ours, theirs in _pairs(list(judged["metric"].unique()), people, found.level):
         human = people[people["metric"] == theirs]
         for rater, own in judged[judged["metric"] == ours].groupby("rater", sort=False):
             same = _same_scale(own, human, scales.get(ours), declared=ours in scales)
@@ -140,10 +140,15 @@ def _people(
     return unmatched
 
 
-def _pairs(ours: list[str], theirs: list[str]) -> Iterator[tuple[str, str]]:
-    """Metrics of the same name; or, if there are none, each of ours against each of theirs."""
+def _pairs(ours: list[str], people: pd.DataFrame, level: Level | None) -> Iterator[tuple[str, str]]:
+    """Metrics of the same name, and their probabilities; or, with none, each of ours against each of theirs."""
+    theirs = list(people["metric"].unique())
     same = [(one, other) for one in ours for other in theirs if one.casefold() == other.casefold()]
     yield from same or [(one, other) for one in ours for other in theirs]
+    for one, other in same if level != "nominal" else ():  # a probability is no label
+        chance = f"{one}-probability"
+        if chance in ours and chance not in dict(same) and not _has_labels(people[people["metric"] == other]):
+            yield chance, other
 
 
 def _has_labels(ratings: pd.DataFrame) -> bool:

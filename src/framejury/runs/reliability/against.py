@@ -115,10 +115,11 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
 
 
 def _explain(found: Findings, estimates: dict[str, Estimate], about: dict[str, Any]) -> None:
-    name = " on ".join(dict.fromkeys(filter(None, [about["rater"], about["about"], about["against"]])))
+    name = " on ".join(dict.fromkeys(filter(None, [about["rater"], about["about"]])))
+    theirs = f" on {about['against']}" * (about["against"] not in ("", about["about"]))
     metric = "accuracy" if "accuracy" in estimates else "pearson"
     if metric in estimates and estimates[metric].value is not None:
-        note = f"{name} follows people with {metric} {shown(estimates[metric])}"
+        note = f"{name} follows people{theirs} with {metric} {shown(estimates[metric])}"
         gap, rate = estimates["rest-gap"], estimates["alt-test-winning-rate"].value
         if gap.ci_low is not None and gap.ci_high is not None:
             how = "less well than" if gap.ci_high < 0 else "better than" if gap.ci_low > 0 else "about as well as"
