@@ -1,5 +1,6 @@
 """Tables, methods and prompts for a paper, and plots."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -161,7 +162,11 @@ def test_a_wide_and_long_run_of_score_fits_the_page(cli, pdflatex):
     framejury.score(rows, metrics, out="run")
     source = written(cli, "run", "--baseline", "s0", out="t.tex")
     assert source.count(r"\toprule") == 4
-    text = pdflatex("t.tex")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{t}\end{document}"
+    )
+    text = pdflatex("paper.tex")
+    assert "System ROUGE-1 ↑ ROUGE-2 ↑ ROUGE-L ↑" in text and "CIDEr-plain ↑" in text
     assert "s0 50.0 33.3 50.0" in text  # 2 of 4 words, 1 of 3 pairs
     assert "Vedantam et al., 2015" in text
     assert "Prompts" not in text
@@ -184,6 +189,34 @@ def test_latex_prints_any_name_and_prompt(cli, graded, pdflatex, caplog, preambl
         "\\fi ^^5c [U+000C][U+007F]",
     ):
         assert said in text
+
+
+def test_the_signature_can_be_read_in_the_source_and_fits_a_narrow_column(cli, graded, pdflatex):
+    run = graded({"x": [1, 2]}, models=["hosted_vllm/" + "organisation/" * 4 + "m" * 80])
+    signature = json.loads(Path(run, "summary.json").read_text())["signature"]
+    source = written(cli, run, out="t.tex")
+    assert f"\n% {signature}\n" in source and "\nvote:median" in source
+    assert source.count(r"\allowbreak") < 40
+    Path("paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\begin{document}\def\framejurypart{methods}\input{t}\end{document}"
+    )
+    Path("t.tex").write_text(re.sub(r".*We evaluated.*", "", source))  # running text cannot break such a name
+    assert signature in pdflatex("paper.tex").replace(" ", "")
+
+
+def test_fact_coverage_has_a_column_only_if_some_fact_got_no_verdict(cli, judge, server):
+    rows = [{"id": 1, "candidate": "Cats sit. Dogs run.", "reference": "Cats sit."}]
+    judge("support", rows, out="whole")
+    text = written(cli, "whole")
+    assert "| System | support ↑ |\n" in text and "Every fact or claim got a verdict." in text
+    assert "fact-coverage" not in text
+    printed = cli("replay", "whole").stdout
+    assert printed.count("fact-coverage") == 1 and "\nfact-coverage is 1 throughout.\n" in printed
+    server.judge = lambda seen: seen.tagged("claim") == "Cats sit." or Raw("Hmm.")
+    judge("support", rows, "b", out="holed")
+    text = written(cli, "holed")
+    assert cells(text) == {"default": ["100.0", "50.0"]} and "Every fact" not in text
+    assert re.search(r"fact-coverage +default +0.500", cli("replay", "holed").stdout)
 
 
 def test_every_character_that_is_given_a_command_compiles(pdflatex):

@@ -1,14 +1,21 @@
 """Several runs as columns of figures. Systems share a column only if they share a signature."""
 
 import logging
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from framejury.judges.facts import COVERAGE
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result
 from framejury.schemas.errors import InputError
 from framejury.schemas.score import Metric, RowScore
+
+_SPELT = {
+    word.lower(): word
+    for word in "BLEU sacreBLEU ROUGE L Lsum METEOR CIDEr D BERTScore FactVC EMScore VideoScore".split()  # noqa: SIM905
+}
 
 
 @dataclass
@@ -30,6 +37,20 @@ class Alike:
             for row in run.scores()
             if row.rater is None
         ]
+
+    @cached_property
+    def all_decided(self) -> bool:
+        """Whether facts were judged and each got a verdict, so that their coverage needs a sentence and no column."""
+        shares = [result for result in self.results if result["metric"] == COVERAGE.name]
+        shipped = all(run.manifest.origin == "shipped" for run in self.runs.values())
+        return shipped and bool(shares) and all(result["value"] == 1 and not result["failed"] for result in shares)
+
+    def title(self, metric: str) -> str:
+        """A metric of `score` as papers spell it."""
+        if any(run.manifest.kind != "score" for run in self.runs.values()):
+            return metric
+        name, at, level = metric.replace("rouge-l-coco", "COCO rouge-l").partition("@")
+        return re.sub(r"[a-z]+", lambda word: _SPELT.get(word[0], word[0]), name) + at + level
 
     @cached_property
     def _results(self) -> dict[str, list[Result]]:
@@ -80,9 +101,10 @@ def alike(runs: list[StoredRun]) -> list[Alike]:
 
 def columns(sets: list[Alike]) -> list[Column]:
     found = [
-        Column(name, metric, own, {result["system"]: result for result in own.results if result["metric"] == name})
+        Column(own.title(name), metric, own, {r["system"]: r for r in own.results if r["metric"] == name})
         for own in sets
         for name, metric in {m.name: m for run in own.runs.values() for m in run.manifest.metrics}.items()
+        if not (name == COVERAGE.name and own.all_decided)
     ]
     if not found:
         raise InputError("These runs have no figures to show. Give a run of 'run' or 'score'.")

@@ -26,7 +26,7 @@ _MATH = dict(
     )
 )
 _MARKS = {"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "¡": "!`", "¿": "?`", "\xa0": "~"}
-_RUN = 24  # characters with no space, after which a line may break
+_SOFT, _HARD = 16, 36  # characters with no space, after which a line may break at a sign, and anywhere
 
 
 def text(raw: str) -> str:
@@ -40,20 +40,22 @@ def text(raw: str) -> str:
 
 def typed(line: str) -> str:
     """One line for a typewriter font, with its spaces kept. A long word can break, so nothing runs off the page."""
-    parts, run = [], 0
+    parts, run, spaced = [], 0, True
     letters = unicodedata.normalize("NFC", line.expandtabs(4))
     for at, letter in enumerate(letters):
         if letter == " ":
-            parts.append(" " if run else "~")
+            parts.append("~" if spaced else " ")
         elif not " " < letter <= "~":
             parts.append(rf"\textrm{{{_beyond(letter)}}}")
         elif letter in '\\{}_%&#$~^"`<>|':
             parts.append(rf"{{\char{ord(letter)}}}")
         else:
             parts.append(letter + "{}" * _joins(letters, at))
-        run = 0 if letter == " " else run + 1
-        if run > _RUN:
+        spaced = letter == " "
+        run = 0 if spaced else run + (len("[U+0000]") if OTHER in parts[-1] else 1)
+        if run >= (_SOFT if letter in ",/+(" else _HARD):
             parts.append(r"\allowbreak{}")
+            run = 0
     return "".join(parts)
 
 

@@ -14,7 +14,9 @@ _HEAD = r"""% Written by framejury. It needs \usepackage{booktabs}; with graphic
 %   \def\framejurypart{table}\input{FILE}
 \def\framejuryend{\let\framejurypart\undefined}%
 \ifdefined\section\else % compiled alone
-  \documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\def\framejuryend{\end{document}}%
+  \documentclass{article}\usepackage{booktabs,graphicx}%
+  \textwidth=7.2in \oddsidemargin=-.35in \textheight=9in \topmargin=-.6in % a prompt's lines fit whole
+  \begin{document}\def\framejuryend{\end{document}}%
 \fi
 \providecommand{\framejurychar}[2]{[U+#1]}%
 \def\framejurywants#1{\def\framejurythis{#1}\ifdefined\framejurypart\else\let\framejurythis\undefined\fi}%
@@ -88,7 +90,11 @@ def _methods(paragraph: Methods) -> Iterator[str]:
     # Models' names are long words, which would otherwise stick out of a narrow column.
     body = text(paragraph.text).replace("/", r"/\allowbreak{}")
     yield rf"{{\sloppy {body} The signature is:\par}}"
-    yield rf"\smallskip{_TYPED} {typed(paragraph.signature)}\par}}\smallskip"
+    yield "% " + " ".join(paragraph.signature.split())  # whole, to search for and to copy
+    yield rf"\smallskip{_TYPED}"
+    *parts, last = paragraph.signature.split("|")
+    yield from (typed(f"{part}|") + r"\allowbreak" for part in parts)
+    yield rf"{typed(last)}\par}}\smallskip"
 
 
 def _prompt(prompt: Prompt) -> Iterator[str]:

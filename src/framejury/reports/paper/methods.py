@@ -24,7 +24,7 @@ _METRICS = {
     **{f"bleu-{n}": "as defined in pycocoevalcap" for n in range(1, 5)},
     **{f"rouge-{kind}": "as defined in rouge-score" for kind in ("1", "2", "l", "lsum")},
     "rouge-l-coco": "as defined in pycocoevalcap",
-    "cider-d": "CIDEr as defined in pycocoevalcap",
+    "cider-d": "called CIDEr in pycocoevalcap",
     "cider-plain": "Vedantam et al., 2015",
     "meteor": "Denkowski and Lavie, 2014",
     "meteor-2005": "Banerjee and Lavie, 2005",
@@ -55,8 +55,8 @@ def methods(runs: Alike, columns: list[Column]) -> Methods:
     ids, groups = len({row.id for row in runs.scores}), len({row.group for row in runs.scores})
     data = f"{_count(len(systems(columns)), 'system')} on {_count(ids, 'item')}"
     data += f" in {_count(groups, 'group')}" * (groups != ids)
-    sentences = [f"We evaluated {data} with framejury {version}, using {_method(first)}."]
-    if any(column.title != column.metric.name for column in columns):
+    sentences = [f"We evaluated {data} with framejury {version}, using {_method(runs, first)}."]
+    if any(column.title != runs.title(column.metric.name) for column in columns):
         sentences.insert(0, f"Columns marked ({', '.join(runs.runs)}):")
     sentences += _judging(runs, manifests, first.rules) if first.rules else _computing(first)
     sentences += _frames(first.signature_parts.get("frames", "none"))
@@ -65,11 +65,11 @@ def methods(runs: Alike, columns: list[Column]) -> Methods:
     return Methods(" ".join(sentences), first.signature)
 
 
-def _method(manifest: Manifest) -> str:
+def _method(runs: Alike, manifest: Manifest) -> str:
     if manifest.kind == "score":
         by_source: dict[str, list[str]] = {}
         for name in manifest.signature_parts["metrics"].split("+"):
-            by_source.setdefault(_METRICS.get(name, ""), []).append(name)
+            by_source.setdefault(_METRICS.get(name, ""), []).append(runs.title(name))
         return listed(", ".join(names) + f" ({source})" * bool(source) for source, names in by_source.items())
     if manifest.origin == "shipped":
         return _PROTOCOLS.get(manifest.protocol, f"its protocol {manifest.protocol}")
@@ -157,6 +157,8 @@ def _failures(runs: Alike, columns: list[Column]) -> Iterator[str]:
         )
     else:
         yield f"None of the {len(rows):,} rows failed." if len(rows) > 1 else "The one row did not fail."
+    if runs.all_decided:
+        yield "Every fact or claim got a verdict."
     if undefined:
         yield f"For {_count(len(undefined), 'row')}, the method defines no score on at least one metric."
     if partial:
@@ -166,8 +168,8 @@ def _failures(runs: Alike, columns: list[Column]) -> Iterator[str]:
         column, system, result = max(bounded, key=lambda entry: _reach(entry[0], entry[2]))
         low, high = (column.printed(result[end]) for end in ("bound_low", "bound_high"))
         yield (
-            f"At the extremes, what failed could put the most affected figure, {column.metric.name} of {system}, "
-            f"anywhere from {low} to {high}."
+            f"At the extremes, what failed could put the most affected figure, {runs.title(column.metric.name)} of "
+            f"{system}, anywhere from {low} to {high}."
         )
 
 
@@ -176,7 +178,7 @@ def _reach(column: Column, result: dict[str, float]) -> float:
 
 
 def _intervals(manifest: Manifest, columns: list[Column]) -> Iterator[str]:
-    if pooled := [column.metric.name for column in columns if column.metric.pooling != "mean"]:
+    if pooled := [column.runs.title(column.metric.name) for column in columns if column.metric.pooling != "mean"]:
         rest = "; other figures are means over rows" * (len(pooled) < len(columns))
         yield f"Counts are pooled over the data for {listed(pooled)}{rest}."
     else:
