@@ -9,7 +9,7 @@ _ROWS = Path(__file__).parents[1] / "demo"
 _PROTOCOLS = ("caption-matching", "progression", "support")
 
 
-@click.command()
+@click.command(short_help="Judge two systems on real video, with no key.")
 @click.option("-o", "--out", type=Path, default=Path("runs/demo"), show_default=True, help="Where the runs go.")
 @options.flag("--overwrite", "Replace different runs in that folder.")
 @options.cache

@@ -22,7 +22,7 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     output.finish(curate(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
 
 
-@click.command()
+@click.command(short_help="Write captions or summaries with a model.")
 @click.argument("pipeline")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--writer", metavar="MODEL", help="The model for steps that show no frames. [default: each -m]")

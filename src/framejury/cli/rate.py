@@ -6,7 +6,7 @@ import click
 from framejury.cli import options, output
 
 
-@click.command()
+@click.command(short_help="Serve a page on which people rate the texts blind.")
 @click.argument("sources", metavar="RUN|DATA...", nargs=-1, required=True)
 @click.option("-o", "--out", type=Path, metavar="RATINGS", required=True, help="A .jsonl or .csv to write, or resume.")
 @click.option(

@@ -6,7 +6,7 @@ import click
 from framejury.cli import options, output
 
 
-@click.command()
+@click.command(short_help="Write an HTML report, a table for a paper, or a plot.")
 @click.argument("runs", metavar="RUN...", type=Path, nargs=-1, required=True)
 @click.option(
     "-o", "--out", type=Path, metavar="FILE", default=Path("report.html"), show_default=True,

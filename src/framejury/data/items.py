@@ -1,6 +1,8 @@
 """From the user's rows to checked items: columns mapped, ground truth joined, media resolved."""
 
 import json
+import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +11,7 @@ from typing import Any
 from framejury.data import fields
 from framejury.data.bulk import uncollected
 from framejury.data.columns import Columns
+from framejury.data.delimited import column_key
 from framejury.data.media import Media, Memo
 from framejury.data.tables import Row, Table, default_system, read_table, sources
 from framejury.data.truth import Truth
@@ -19,6 +22,8 @@ from framejury.schemas.settings import DataSettings
 
 _SHOWN = 8
 _LABELS = ("id", "system", "group")
+# Only to word a suggestion: a column is never taken by a guess.
+_HINTS = {"id": r"(^|[_.-])id$", "candidate": r"^(?!.*(ref|gold|truth)).*(pred|generat|output|hypo|caption|summary)"}
 
 
 @dataclass
@@ -80,7 +85,8 @@ class _Loader:
                     unnamed.append(row.place)
                 try:
                     if row.values.get("id") is None:
-                        raise _lacking(self.needs.name, ["id"], row.values)
+                        self._without_id(row)
+                        continue
                     key = (
                         fields.label("id", row.values["id"]),
                         fields.label("system", system or (fallback if own is None else own)),
@@ -103,6 +109,12 @@ class _Loader:
             )
         loaded.problems += self.media.undecodable() if self.needs.judged else ()
         return loaded
+
+    def _without_id(self, row: Row) -> None:
+        """A file that names its ids otherwise seldom has our name for its texts, so say both at once."""
+        texts = [names for names in self.required if CANDIDATE_FIELDS.issuperset(names) and "id" not in row.values]
+        for names in [["id"], *(names for names in texts if row.values.keys().isdisjoint(names))]:
+            self.causes.setdefault(str(_lacking(self.needs.name, names, row.values)), []).append(row.place)
 
     def _add(self, key: tuple[str, str], row: Row, truth: Truth | None) -> None:
         if self.places.setdefault(key, row.place) is not row.place:
@@ -188,7 +200,9 @@ def _lacking(needed_by: str, names: list[str], columns: Collection[str]) -> Inpu
     if any(name in columns for name in names):
         return InputError(f"'{needed_by}' needs {wanted}, which is empty here. Fill it in, or remove the row.")
     joined = ", or join it with --references FILE" * (names[0] not in CANDIDATE_FIELDS and names[0] != "id")
+    likely = [column for column in columns if names[0] in _HINTS and re.search(_HINTS[names[0]], column_key(column))]
+    guess = f", such as --column {shlex.quote(f'{names[0]}={likely[0]}')}" if len(likely) == 1 else ""
     return InputError(
         f"'{needed_by}' needs {wanted}; the columns with a value are {', '.join(columns) or 'none'}. "
-        f"Map one with --column {names[0]}=COLUMN{joined}."
+        f"Map one with --column {names[0]}=COLUMN{guess}{joined}."
     )

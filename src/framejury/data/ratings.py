@@ -30,6 +30,7 @@ def read_ratings(source: Any) -> pd.DataFrame:
     A rating that was left blank keeps its row, with the value None.
     """
     name, frame = _frame(source)
+    header = ", ".join(map(str, frame.columns))
     is_long = not {"value", "rating", "score", *_BOTH_ORDERS}.isdisjoint(frame.columns)
     for alias, column in _ALIASES.items():
         # In a wide file, "judge" is a rater's name.
@@ -43,8 +44,8 @@ def read_ratings(source: Any) -> pd.DataFrame:
         frame = _melted(frame, [column for column in frame if column not in COLUMNS], "metric")
     if lacking := [column for column in ("id", "rater", "value") if column not in frame]:
         raise InputError(
-            f"{name}: ratings need '{lacking[0]}'; the columns are {', '.join(frame.columns)}. "
-            "Give id, rater and value, or id and one column for each rater."
+            f"{name}: ratings need '{lacking[0]}'; the columns are {header}. Rename them to id, rater and value "
+            "(and system, if there are several), or give id and one column for each rater."
         )
     if frame.empty:
         raise InputError(f"{name} has no ratings.")

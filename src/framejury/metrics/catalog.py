@@ -53,9 +53,12 @@ def select(asked: Sequence[str], given: set[str]) -> dict[Entry, list[str]]:
     """The families to run, each with its metrics. `given` are the settings that the user set."""
     homes = {name: entry for entry in FAMILIES for name in entry.names}
     chosen: dict[Entry, list[str]] = {}
-    for name in dict.fromkeys(ALIASES.get(name, name) for name in asked):
-        if name not in homes:
-            raise InputError(f"--metric: there is no metric '{name}'. {suggest(name, homes)}")
+    names = dict.fromkeys(ALIASES.get(name, name) for name in asked)
+    if unknown := [
+        f"--metric: there is no metric '{name}'. {suggest(name, homes)}" for name in names if name not in homes
+    ]:
+        raise InputError("\n".join(unknown))
+    for name in names:
         chosen.setdefault(homes[name], []).append(name)
     idle = {option for entry in FAMILIES for option in entry.options} - {o for entry in chosen for o in entry.options}
     if stray := idle & given:

@@ -11,12 +11,13 @@ from framejury.cache.store import Cache
 from framejury.data.items import load_items
 from framejury.data.media import Media, Memo
 from framejury.judges.lone_prompt import from_prompt
+from framejury.prompts import registry
 from framejury.prompts.audit import find_checked
 from framejury.reports.rating.forms import Asked, Form, Likert, Pick
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.settings import DataSettings
@@ -88,7 +89,14 @@ def _is_run(path: Path) -> bool:
 
 
 def _named(form: str) -> Form:
-    return _FORMS[form]() if form in _FORMS else Asked(find_checked(form))
+    if form in _FORMS:
+        return _FORMS[form]()
+    if not registry.is_path(form):
+        shipped = [registry.find(path.stem) for path in registry.files()]
+        if not any(form in (prompt.name, prompt.ref) for prompt in shipped):
+            forms = dict.fromkeys([*_FORMS, *(prompt.name for prompt in shipped if prompt.answer.closed)])
+            raise InputError(f"--form: there is no form '{form}'; give your own prompt by path. {suggest(form, forms)}")
+    return Asked(find_checked(form))
 
 
 def _suited(items: list[Item]) -> Form:
