@@ -1,7 +1,7 @@
 """A protocol with what the runner must know about it, and the arithmetic that protocols share."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from framejury.judges.vote import failure
@@ -24,6 +24,7 @@ class Protocol:
     together: bool = False  # `judge` takes the panels and items of all of an id's systems, and gives a list
     files: tuple[str, ...] = ()  # a pipeline's outputs
     options: str = ""  # a pipeline's own settings, for the signature
+    keyless: Mapping[str, str] = field(default_factory=dict)  # by step, the prompts that suit the default judge better
 
     @property
     def name(self) -> str:

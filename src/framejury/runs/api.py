@@ -7,6 +7,7 @@ from typing import Any
 from framejury.cache.store import Cache
 from framejury.judges.catalog import ProtocolRef, resolve
 from framejury.runs.config import read_config
+from framejury.runs.defaults import for_default_judge
 from framejury.runs.loop import blocking
 from framejury.runs.plan import Expand, Plan, plan
 from framejury.runs.result import Run
@@ -41,7 +42,7 @@ def prepare(
         data, out = its_data if data is None else data, out or its_out
         given = config | given | {name: config.get(name, {}) | given.get(name, {}) for name in ("prompts", "columns")}
     settings = Settings.parse(given)
-    resolved = resolve(protocol, settings.prompts)
+    resolved = for_default_judge(resolve(protocol, settings.prompts), settings, out)
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
     with Cache(settings.cache) as cache:

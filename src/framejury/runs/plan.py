@@ -15,6 +15,7 @@ from framejury.models.reading import reader_version
 from framejury.models.roster import Seat
 from framejury.models.secrets import origins_only
 from framejury.runs import advice, signature
+from framejury.runs.defaults import default_judge
 from framejury.runs.records import by_content, is_frames
 from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError
@@ -48,7 +49,7 @@ def plan(resolved: Resolved, data: Any, settings: Settings, cache: Cache, expand
     loaded = load_items(data, protocol.needs, settings, cache.memo).checked()
     items, warnings = by_id(expand(loaded.items, settings.seed) if expand else loaded.items), loaded.warnings
     images = any(is_frames(value) for item in items for value in item.values())
-    models = settings.models or [_default(resolved, images, warnings)]
+    models = settings.models or [default_judge(resolved, images, warnings)]
     seats, rules = _seat(resolved, models, settings)
     for seat in seats.values():
         _check_local(seat, resolved, settings, images)
@@ -113,17 +114,6 @@ def _check_local(seat: Seat, resolved: Resolved, settings: Settings, images: boo
         raise InputError(f"{name} cannot see the frames. Use a vision model, or leave out -m.")
     if local.only_matches and resolved.origin == "shipped" and "frame-match" not in resolved.protocol.steps:
         raise InputError(f"{name} can only match frames to captions. Use a model that answers questions.")
-
-
-def _default(resolved: Resolved, images: bool, warnings: list[str]) -> Model:
-    from framejury.models import local
-
-    writes = resolved.origin == "prompt" and not all(p.answer.closed for p in resolved.prompts.values())
-    name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
-    if resolved.origin == "shipped" and resolved.protocol.name == "caption-matching":
-        name = local.MATCHING_DEFAULT
-    warnings.append(f"The judge is the default, {name}. It is small: for a paper, name larger ones with -m.")
-    return Model(name=name)
 
 
 def _seat(resolved: Resolved, models: list[Model], settings: Settings) -> tuple[dict[str, Seat], Rules]:

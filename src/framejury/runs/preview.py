@@ -80,7 +80,7 @@ def preview(
             "schema": question.answer.response_model().model_json_schema(),
         }
         for place, question in listener.asked
-        if place.step == prompt.name and place.system == item.system
+        if place.step == _step(protocol, prompt) and place.system == item.system
     ]
     if resolved.origin == "pipeline":
         notes = [f"As '{protocol.name}' asks it with its default settings, and with stand-ins for earlier replies."]
@@ -91,6 +91,10 @@ def preview(
     return {"results": [], "prompt": prompt.ref, "id": item.id, "system": item.system, "calls": calls, "notes": notes}
 
 
+def _step(protocol: Protocol, prompt: Prompt) -> str:
+    return next((step for step, name in protocol.keyless.items() if name == prompt.name), prompt.name)
+
+
 def _readers(prompt: Prompt, user: str | None) -> list[tuple[Protocol, Origin]]:
     """The protocols that use the prompt, then the prompt on its own inputs, then the pipelines that use it."""
     options = GenerateSettings(by="frame" if prompt.name == "caption-frame" else "pair")
@@ -99,7 +103,7 @@ def _readers(prompt: Prompt, user: str | None) -> list[tuple[Protocol, Origin]]:
     readers: list[tuple[Protocol, Origin]] = [(one, "shipped") for one in protocols]
     readers.append((from_prompt(prompt), "prompt"))
     readers += [(one, "pipeline") for one in pipelines]
-    readers = [(one, origin) for one, origin in readers if prompt.name in one.steps]
+    readers = [(one, origin) for one, origin in readers if _step(one, prompt) in one.steps]
     if user is None:
         return readers
     users = {one.name: (one, origin) for one, origin in reversed(readers)}
@@ -120,7 +124,7 @@ def _first_fit(
                 resolved = (
                     Resolved(protocol, origin, {prompt.name: prompt})
                     if own
-                    else with_prompts(protocol, origin, {prompt.name: ref})
+                    else with_prompts(protocol, origin, {_step(protocol, prompt): ref})
                 )
                 return resolved, load_items(rows, protocol.needs, settings, cache.memo, only=row).checked().items
             except InputError as error:
