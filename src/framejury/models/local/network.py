@@ -16,7 +16,7 @@ from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
 from framejury.models.local.listing import complete
 from framejury.models.local.loading import load
-from framejury.models.local.shortcuts import Prefix, by_prefix, can_resume, unprojected
+from framejury.models.local.shortcuts import Prefix, by_prefix, can_resume, fuse_activations, unprojected
 from framejury.schemas.errors import InputError
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ _Row = tuple[int, Tokens]  # which prompt, and the stem that follows it
 # For models with relative positions, which have no hard limit. Flan-T5 was tuned on inputs this long.
 DEFAULT_CONTEXT = 2048
 _REMEMBERED_IMAGES = 4
+_FITS_A_CPU_CACHE = 640  # tokens in a pass of an encoder; larger passes are slower there
 
 
 class Network:
@@ -46,6 +47,7 @@ class Network:
         model.generation_config = transformers.GenerationConfig(
             eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
         )
+        fuse_activations(model)
         self._resumes = not (self._seq2seq or found.sees_images) and can_resume(model)
         self.score_blind = lru_cache(4096)(self._score_blind)  # the frames of a sequence share their options
         if hasattr(model.base_model, "get_image_features"):
@@ -107,16 +109,16 @@ class Network:
         rows = enumerate(made[:, start:].tolist())
         return [ended.get(n) or (written(n, row).strip(), len(row), False) for n, row in rows]
 
-    def _batches(self, rows: Sequence[T], prompt: Callable[[T], Encoded]) -> Iterator[list[T]]:
+    def _batches(self, rows: Sequence[T], prompt: Callable[[T], Encoded], budget: int) -> Iterator[list[T]]:
         """A prompt with images goes alone, since each model has its own layout for a batch of pixels."""
-        return batches(rows, lambda row: self.budget if prompt(row).visual else len(prompt(row).tokens), self.budget)
+        return batches(rows, lambda row: budget if prompt(row).visual else len(prompt(row).tokens), budget)
 
     def _logits(self, prompts: Sequence[Encoded], rows: Sequence[_Row]) -> Iterator[tuple[_Row, Any]]:
         """Each row, with the logits of each token of its stem and of the one after."""
         encoded = self._encoder_states(prompts) if self._seq2seq else []
         for prefix, group in self.alike(rows, lambda row: prompts[row[0]]):
             past = Prefix(self._model, prefix) if prefix else None
-            for batch in self._batches(group, lambda row: prompts[row[0]]):
+            for batch in self._batches(group, lambda row: prompts[row[0]], self.budget):
                 stems = [stem for _, stem in batch]
                 if self._seq2seq:
                     logits = self._decode([encoded[n] for n, _ in batch], stems)
@@ -137,7 +139,8 @@ class Network:
 
     def _encoder_states(self, prompts: Sequence[Encoded]) -> list[Any]:
         states = {}
-        for batch in self._batches(range(len(prompts)), prompts.__getitem__):
+        budget = self.budget if self._device == "cuda" else _FITS_A_CPU_CACHE
+        for batch in self._batches(range(len(prompts)), prompts.__getitem__, budget):
             inputs = self._inputs([prompts[n] for n in batch], [()] * len(batch))
             for n, state in zip(batch, self._model.get_encoder()(**inputs).last_hidden_state, strict=True):
                 states[n] = state[: len(prompts[n].tokens)]

@@ -9,7 +9,7 @@ from framejury.models.local.encoding import Tokens
 from framejury.schemas.answers import Answer, Value
 from framejury.schemas.call import Question
 
-# In every cache key and signature. Raise it when anything in this package changes a reply.
+# In every cache key and signature. Raise it when this package changes a reply by more than rounding error.
 CALIBRATION = "option-probabilities.v1"
 DUAL_CALIBRATION = "image-text-similarity.v1"  # the same, for a dual encoder
 # SmolVLM-256M rates "none" up to 13 times above a caption that is right.

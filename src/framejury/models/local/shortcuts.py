@@ -69,6 +69,13 @@ def can_resume(model: Any) -> bool:
     return bool(kinds) and kinds <= {"DynamicLayer", "DynamicSlidingWindowLayer"}  # a recurrent state is neither
 
 
+def fuse_activations(model: Any) -> None:
+    """transformers spells T5's activation as eight operations, and torch has it as one."""
+    for module in list(model.modules()) if model.dtype == torch.float32 else ():
+        if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":
+            module.act = torch.nn.GELU("tanh")
+
+
 @contextmanager
 def unprojected(model: Any, states: Any, mask: Any) -> Iterator[None]:
     """Have T5's decoder attend to the encoder's states as they are.
