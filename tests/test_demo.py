@@ -5,6 +5,7 @@ import json
 import pytest
 
 from conftest import command
+from manual import blocks
 
 pytest.importorskip("transformers")
 
@@ -22,3 +23,5 @@ def test_the_faithful_system_is_ahead_and_a_second_run_sends_no_call():
     assert second.returncode == 0, second.stderr
     assert "Calls: 0 sent" in second.stdout
     assert "at chance on progression" in second.stdout
+    printed = [line.split() for line in second.stdout.splitlines()]
+    assert [line for line in blocks("README.md")[0].shown.splitlines() if line.split() not in printed] == []

@@ -92,10 +92,7 @@ def another_test_runs_it(words):
 
 # The start of a command: (why it is not run here, the nearest real check).
 NOT_RUN = {
-    "make ": (
-        "It is this suite, or installs from the network. So the demo's output is not compared.",
-        make_knows_the_target,
-    ),
+    "make ": ("It is this suite, or installs. test_demo.py compares the demo's output.", make_knows_the_target),
     "pip install ": ("It needs the network, and would change this environment.", the_extras_exist),
     "source .venv/": ("The tests run in that environment already.", the_makefile_makes_it),
     "framejury demo": ("It takes a minute, and test_demo.py runs it.", the_options_parse),
