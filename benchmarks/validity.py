@@ -1,10 +1,10 @@
 """How well the metrics and the keyless `support` judge follow people, on YouCook2-Fact. It uses only the public API.
 
-python benchmarks/validity.py FOLDER [table|trials] [--videos N]
+python benchmarks/validity.py FOLDER [table|trials|probe] [--videos N]
 
 FOLDER holds paragraphs.jsonl (with `claims`) and human.csv. In the order of their ids, the first half of the videos
 is for making choices, and the second is held out. `trials` sees only the first half. Replies go to the
-usual cache, so a second run takes seconds.
+usual cache, so a second run is quick. `probe` needs no human.csv, and takes any other paragraphs.jsonl.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import framejury
 Rows = list[dict[str, Any]]
 
 PUBLISHED = {"bleu-4": 0.197, "cider-d": 0.150, "rouge-l-coco": 0.361, "meteor": 0.411, "bertscore": 0.426}
-TRIAL_VIDEOS = 15
+TRIAL_VIDEOS, PROBED_VIDEOS = 15, 40
 BASE, LARGE = "local/google/flan-t5-base", "local/google/flan-t5-large"
 ENTAILMENT = "cross-encoder/nli-deberta-v3-base"
 
@@ -98,10 +98,14 @@ def main() -> None:
     parts = {"table": table, "trials": trials}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("part", nargs="?", choices=parts, default="table")
+    parser.add_argument("part", nargs="?", choices=[*parts, "probe"], default="table")
     parser.add_argument("--videos", type=int, help="use only the first few")
     args = parser.parse_args()
     logging.getLogger("framejury").setLevel(logging.ERROR)
+    if args.part == "probe":
+        found = framejury.probe("support", args.folder / "paragraphs.jsonl", limit=args.videos or PROBED_VIDEOS)
+        print(found.summary.round(3).to_string(index=False))
+        return
     rows = [json.loads(line) for line in (args.folder / "paragraphs.jsonl").read_bytes().splitlines()]
     videos = sorted({row["id"] for row in rows})[: args.videos]
     human = pd.read_csv(args.folder / "human.csv", dtype={"id": str})

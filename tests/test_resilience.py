@@ -8,7 +8,6 @@ import subprocess
 import time
 import zlib
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -72,8 +71,7 @@ def test_ten_kills_lose_only_the_calls_in_flight(server, words):
 
 def test_ctrl_c_keeps_every_reply_and_does_not_wait_for_a_hung_call(server, words):
     server.judge, server.delay = (lambda seen: HANG if seen.tagged("text") == "text 0" else steady(seen)), 0.2
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job would ignore it
-    process = subprocess.Popen([COMMAND, *words(80)], stderr=subprocess.PIPE, text=True, preexec_fn=heed)
+    process = subprocess.Popen([COMMAND, *words(80)], stderr=subprocess.PIPE, text=True)
     while len(server.requests) < 40:
         assert process.poll() is None, process.communicate()
         time.sleep(0.002)
