@@ -103,8 +103,10 @@ def main() -> None:
     args = parser.parse_args()
     logging.getLogger("framejury").setLevel(logging.ERROR)
     if args.part == "probe":
-        found = framejury.probe("support", args.folder / "paragraphs.jsonl", limit=args.videos or PROBED_VIDEOS)
-        print(found.summary.round(3).to_string(index=False))
+        for prompt in ("entailment", "support"):
+            settings = {"limit": args.videos or PROBED_VIDEOS, "prompts": {"support": prompt}}
+            found = framejury.probe("support", args.folder / "paragraphs.jsonl", **settings)
+            print(prompt, found.summary.round(3).to_string(index=False), sep="\n")
         return
     rows = [json.loads(line) for line in (args.folder / "paragraphs.jsonl").read_bytes().splitlines()]
     videos = sorted({row["id"] for row in rows})[: args.videos]
