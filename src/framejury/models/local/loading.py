@@ -1,6 +1,7 @@
 """Reading a checkpoint's weights, and refusing those that would answer wrongly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,18 +13,27 @@ from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
 
 
-def quieten() -> None:
-    """Silence transformers, but for downloads: a gigabyte deserves a progress bar."""
+@contextmanager
+def reading(name: str, fix: str, quoted: int) -> Iterator[None]:
+    """Around `from_pretrained`: show only downloads, and word a failure with `quoted` characters of its cause."""
     transformers.logging.set_verbosity_error()
     downloads_shown = not are_progress_bars_disabled()
     transformers.logging.disable_progress_bar()  # which also hides the hub's
     if downloads_shown:
         enable_progress_bars()
+    try:
+        yield
+    except Exception as error:  # transformers, the hub and safetensors each raise their own
+        raise InputError(f"{name} could not be loaded ({' '.join(str(error).split())[:quoted]}). {fix}") from None
+
+
+def check_whole(name: str, missing: Collection[str]) -> None:
+    if missing:  # transformers would fill them with random numbers
+        raise InputError(f"{name} has no weights for '{min(missing)}'. Save or download it again, whole.")
 
 
 def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], None]) -> tuple[Any, Any]:
     """The processor or tokenizer, and the model on its device, which calls `pulse` before each layer."""
-    quieten()
     reader: Any
     kind: Any
     if found.dual_encoder:
@@ -38,7 +48,7 @@ def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], N
     where: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
     if not found.is_folder:
         where["revision"] = found.revision
-    try:
+    with reading(found.name, "It needs safetensors weights, downloaded or reachable, and no code of its own.", 300):
         processor = reader.from_pretrained(found.source, **where)
         if found.dual_encoder:
             pixels = transformers.AutoImageProcessor.from_pretrained(found.source, **where)
@@ -50,15 +60,8 @@ def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], N
             output_loading_info=True,
             **where,
         )
-    except Exception as error:  # transformers, the hub and safetensors each raise their own
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(
-            f"{found.name} could not be loaded ({cause}). "
-            "It needs safetensors weights, downloaded or reachable, and no code of its own."
-        ) from None
     found.check_unchanged()
-    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
-        raise InputError(f"{found.name} has no weights for '{min(missing)}'. Save or download it again, whole.")
+    check_whole(found.name, report["missing_keys"])
     chats = not found.encoder_decoder and getattr(processor, "chat_template", None)
     if found.sees_images and not (chats or found.dual_encoder):
         raise InputError(f"{found.name} is not a chat model. Use a vision model that has a chat template.")
