@@ -269,15 +269,16 @@ def captioner(tmp_path):
 def slurm(monkeypatch):
     distributed = pytest.importorskip("distributed")
 
-    def cluster(**_resources):
-        here = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-        local = distributed.LocalCluster(
-            threads_per_worker=1, n_workers=1, scheduler_kwargs={"dashboard": False}, **here
-        )
-        local.scale = lambda *_, **__: None
-        return local
+    class Here(distributed.LocalCluster):
+        def __init__(self, **_resources):
+            here = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+            super().__init__(threads_per_worker=1, n_workers=0, scheduler_kwargs={"dashboard": False}, **here)
 
-    monkeypatch.setitem(sys.modules, "dask_jobqueue", types.SimpleNamespace(SLURMCluster=cluster))
+        def scale(self, n=0, jobs=0):
+            # Closing calls scale(0) too. A worker that outlives that can hang the loop's shutdown.
+            return super().scale(min(n or jobs, 1))
+
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", types.SimpleNamespace(SLURMCluster=Here))
 
 
 def copy_examples(folder):
