@@ -396,8 +396,27 @@ def test_real_subtitles(shared_data):
     )
 
 
-def test_a_null_caption_keeps_its_place_as_a_blank_cell_does():
-    rows = pd.DataFrame([{"id": 1, "caption_1": "a", "caption_2": None, "caption_3": "c", "caption_4": None}])
+@pytest.mark.parametrize(("stem", "columns"), [("caption", {}), ("Said", {"captions": "said"})])
+def test_a_null_caption_keeps_its_place_as_a_blank_cell_does(stem, columns):
+    cells = [["a", None, "c", None], [None, "b", None, None]]
+    rows = pd.DataFrame(cells, columns=[f"{stem}_{n}" for n in range(1, 5)]).assign(id=[1, 2])
     rows.to_csv("rows.csv", index=False)
     for source in (rows, "rows.csv"):
-        assert load(source, Needs("test", {"captions": "texts"})).items[0]["captions"] == ["a", "", "c"]
+        items = load(source, Needs("test", {"captions": "texts"}), columns=columns).items
+        assert [item["captions"] for item in items] == [["a", "", "c"], ["", "b"]]
+
+
+def test_a_numbered_column_that_is_passed_over_gets_one_warning():
+    loaded = load(save("rows.csv", "id,candidate,references,references_2\n1,x,a,b\n2,y,c,d\n"))
+    assert [item.references for item in loaded.items] == [["a"], ["c"]]
+    [warning] = loaded.warnings
+    assert "line 2: 'references' is read from 'references' alone, without 'references_2'" in warning
+    assert not load(save("rows.csv", "id,candidate,reference,reference_2\n1,x,a,b\n")).warnings
+
+
+def test_parquet_columns_of_one_name_are_refused():
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    table = pyarrow.table([["1"], ["x"], ["y"], ["a"]], names=["id", "candidate", "candidate", "references"])
+    parquet.write_table(table, "rows.parquet")
+    with pytest.raises(InputError, match="two columns are named 'candidate'"):
+        load("rows.parquet")

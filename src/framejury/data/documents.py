@@ -127,6 +127,8 @@ def read_parquet(path: Path, expected: Collection[str]) -> list[dict[str, Any]]:
             table = pyarrow.parquet.ParquetFile(file).read()
     except (OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is not a readable Parquet file ({error}). Save it again, or as CSV.") from None
+    if twice := [column for column, count in Counter(table.column_names).items() if count > 1]:
+        raise InputError(f"{path}: two columns are named '{twice[0]}'. Rename one.")
     rows: list[dict[str, Any]] = table.to_pylist()
     # pandas saves an index of evenly spaced numbers, such as the ids 1, 2, 3, as a note and not as a column.
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):

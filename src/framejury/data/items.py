@@ -100,7 +100,7 @@ class _Loader:
         if self.columns.unused:
             raise InputError(f"--column names '{min(self.columns.unused)}', and the data has no such column.")
         everything = ids if settings.limit or only or not truth else truth.cells
-        loaded.warnings += self._absent(everything, truth)
+        loaded.warnings += [*self.columns.warnings.values(), *self._absent(everything, truth)]
         loaded.warnings += _gaps("group", self.ungrouped, len(self.places), "Each of their ids is a group of its own")
         loaded.tables += truth.tables if truth else []
         for cause, places in self.causes.items():

@@ -1,6 +1,5 @@
 """Sources of rows: files and folders in any known format, DataFrames, datasets and lists of dicts."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,6 @@ from framejury.schemas.text import read_text
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx"}
 _SUFFIXES |= {".parquet": "parquet", ".pq": "parquet", ".xml": "vista", ".txt": "lines"}
 _NEVER = {".pkl", ".pickle", ".pt", ".npy", ".xls"}
-_CAPTION = re.compile(r"captions?[_.-]?\d+")
 
 Records = Iterable[tuple[str, Any]]
 
@@ -22,6 +20,7 @@ class Row(NamedTuple):
     place: str  # for messages
     values: dict[str, Any]  # null cells are left out
     folder: Path  # media paths are relative to it
+    nulls: tuple[str, ...] = ()  # the columns that were left out
 
 
 class Table(NamedTuple):
@@ -79,9 +78,8 @@ def read_table(source: Any, expected: Collection[str] = ("id",), form: str | Non
             raise InputError(f"{name}, {where}: expected an object with named fields, not {record!r:.60}.")
         # NaN, the one value that differs from itself, is how pandas spells a missing one.
         if values := {key: value for key, value in record.items() if value is not None and value == value}:
-            if len(values) < len(record):  # as in a CSV, a null caption keeps the later ones beside their frames
-                values |= {key: "" for key in record if key not in values and _CAPTION.fullmatch(column_key(key))}
-            rows.append(Row(f"{name}, {where}", values, folder))
+            nulls = tuple(key for key in record if key not in values) if len(values) < len(record) else ()
+            rows.append(Row(f"{name}, {where}", values, folder, nulls))
     if not rows:
         raise InputError(f"{name} has no rows.")
     return Table(name, form, rows)
