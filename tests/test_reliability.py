@@ -229,3 +229,9 @@ def test_probe_passes_a_sound_judge_and_catches_a_gullible_one(server, judge, cl
     claims = {seen.tagged("claim") for seen in server.requests}
     assert {"A man is not cooking.", "A woman is cooking.", "It is not true that rain falls."} <= claims
     assert cli("replay", "b").exit_code == 0
+
+    flattered = json.loads(Path("b/probe.json").read_text())
+    flattered["results"][-1]["value"] = 1.0
+    Path("b/probe.json").write_text(json.dumps(flattered))
+    [problem] = framejury.replay("b").to_dict()["problems"]
+    assert "probe.json, result 7 (metric 'injection-on-wrong', about 'support'): value is 1.0" in problem

@@ -19,6 +19,7 @@ from framejury.pipelines.catalog import build
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.prompts.prompt import Prompt
 from framejury.runs import records, signature
+from framejury.runs.folder import PROBE
 from framejury.runs.ledger import Ledger
 from framejury.runs.loop import blocking
 from framejury.runs.outputs import PATHS, output_record
@@ -179,6 +180,16 @@ class _Replay:
         self._compare_all("summary.json, result", summary["results"], self.results, ("metric", "system"))
         self._compare("summary.json", {"signature": summary["signature"]}, {"signature": self.manifest.signature})
         self.checked["figures"] = len(self.results)
+        if self.stored.has(PROBE):
+            self._probe(scores)
+
+    def _probe(self, scores: list[RowScore]) -> None:
+        from framejury.runs.findings import findings, originals  # it loads scipy
+
+        if originals(scores):  # or else the file is the user's own
+            found = findings(self.manifest, scores)
+            self._compare_all(f"{PROBE}, result", self.stored.document(PROBE)["results"], found, ("metric", "about"))
+            self.checked["figures"] += len(found)
 
     def files(self) -> None:
         needed = _FILES + ("calls.jsonl", "votes.jsonl") * bool(self.manifest.rules)
