@@ -14,7 +14,7 @@ from framejury.schemas.settings import Model
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from framejury.models.local.shortcuts import by_prefix  # noqa: E402
+from framejury.models.local.shortcuts import by_prefix, widen_products  # noqa: E402
 
 SMALL = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SMALL |= {"num_key_value_heads": 2, "vocab_size": 49152, "initializer_range": 0.3, "pad_token_id": 2}
@@ -58,6 +58,18 @@ def test_a_decoder_reads_a_shared_prefix_once_where_that_changes_no_probability(
         whole = tokenizer.apply_chat_template([message], add_generation_prompt=True, tokenize=False) + "Answer: "
         logits = model(**tokenizer(whole, return_tensors="pt")).logits[0, -1, tokenizer("12")["input_ids"]]
         assert list(reply.probabilities["answer"].values()) == pytest.approx(logits.softmax(0).tolist(), abs=1e-4)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("shape", [(2,), (0, 2), (3, 2), (2, 3, 2)])
+@torch.no_grad()
+def test_a_widened_layer_gives_the_same_product_without_torchs_own(shape, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.delattr(torch.nn.functional, "linear")
+    layer = torch.nn.Linear(2, 3)
+    layer.load_state_dict({"weight": torch.tensor([[1, 2], [3, 4], [5, 6]]), "bias": torch.tensor([10, 20, 30])})
+    widen_products(layer)
+    assert torch.equal(layer(torch.tensor([1.0, -2]).expand(shape)), torch.tensor([7.0, 15, 23]).expand(*shape[:-1], 3))
 
 
 RUNS = st.lists(st.tuples(st.integers(0, 2), st.integers(1, 90)), min_size=1, max_size=4)

@@ -10,6 +10,7 @@ import transformers
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
 from framejury.models.local.checkpoint import Checkpoint
+from framejury.models.local.shortcuts import widen_products
 from framejury.schemas.errors import InputError
 
 
@@ -68,4 +69,5 @@ def load(found: Checkpoint, precision: str, offline: bool, pulse: Callable[[], N
     for layers in model.modules():
         for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
             layer.register_forward_pre_hook(lambda *_: pulse())
-    return processor, model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    widen_products(model.to("cuda" if torch.cuda.is_available() else "cpu"))
+    return processor, model.eval()

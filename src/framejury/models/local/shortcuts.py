@@ -76,6 +76,19 @@ def fuse_activations(model: Any) -> None:
             module.act = torch.nn.GELU("tanh")
 
 
+def widen_products(model: Any) -> None:
+    """Give linear layers to oneDNN: on an AMD processor with AVX-512 it is twice as fast as MKL, torch's own choice."""
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+            layer.forward = partial(_product, layer.weight, layer.bias)
+
+
+def _product(weight: Any, bias: Any, rows: Any) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
 @contextmanager
 def unprojected(model: Any, states: Any, mask: Any) -> Iterator[None]:
     """Have T5's decoder attend to the encoder's states as they are.
