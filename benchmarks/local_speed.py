@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("-m", "--model", default="google/flan-t5-base")
-    parser.add_argument("--prompt", default="entailment")
+    parser.add_argument("--prompt", default="support-short")
     parser.add_argument("--rows", type=int, default=60)
     args = parser.parse_args()
     lines = (args.folder / "paragraphs.jsonl").read_bytes().splitlines(keepends=True)[: args.rows]

@@ -22,13 +22,13 @@ def prompt_of(**settings):
     return framejury.run("support", ROWS, **settings).signature.split("|prompts:")[1].partition("#")[0]
 
 
-def test_only_the_unnamed_default_is_asked_about_entailment(judge):
+def test_only_the_unnamed_default_is_asked_the_short_way(judge):
     run = framejury.run("support", ROWS, out="run")
     asked = json.loads((run.path / "calls.jsonl").read_text().splitlines()[0])["request"]["messages"][0]["content"]
-    assert asked[0]["text"].endswith("Does the premise entail the hypothesis?")
-    assert any("asked with entailment.v1" in warning for warning in run.warnings)
+    assert asked[0]["text"].startswith("<text>\nA dog runs on the beach.")
+    assert any("asked with support-short.v1" in warning for warning in run.warnings)
     assert framejury.replay("run").ok
-    assert prompt_of(out="run", offline=True) == "entailment.v1"
+    assert prompt_of(out="run", offline=True) == "support-short.v1"
     assert prompt_of(models=["local/google/flan-t5-small"]) == "support.v1"
     assert "|prompts:support.v1#" in judge("support", ROWS).signature
 
@@ -36,10 +36,12 @@ def test_only_the_unnamed_default_is_asked_about_entailment(judge):
 def test_a_run_made_with_the_general_prompt_resumes_with_it_until_it_is_overwritten():
     assert prompt_of(out="run", prompts={"support": "support.v1"}) == "support.v1"
     assert prompt_of(out="run", offline=True) == "support.v1"
-    assert prompt_of(out="run", overwrite=True) == "entailment.v1"
+    assert prompt_of(out="run", overwrite=True) == "support-short.v1"
 
 
 def test_its_prompt_renders_on_the_protocols_data(cli):
-    calls = json.loads(cli("prompts", "render", "entailment", write_rows("rows.jsonl", ROWS), "--json").stdout)["calls"]
+    calls = json.loads(cli("prompts", "render", "support-short", write_rows("rows.jsonl", ROWS), "--json").stdout)[
+        "calls"
+    ]
     asked = [{"evidence": "A dog runs on the beach.", "claim": claim} for claim in ROWS[0]["claims"]]
-    assert [call["text"] for call in calls] == [registry.find("entailment").render(one).text for one in asked]
+    assert [call["text"] for call in calls] == [registry.find("support-short").render(one).text for one in asked]

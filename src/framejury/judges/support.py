@@ -34,5 +34,5 @@ PROTOCOL = Protocol(
     Needs("support", {"candidate": "text", "claims": "texts", "references": "texts"}, one_of=("candidate", "claims")),
     steps=("support",),
     metrics=(Metric(name="support"), Metric(name="support-probability"), COVERAGE),
-    keyless={"support": "entailment"},
+    keyless={"support": "support-short"},
 )
