@@ -1,6 +1,8 @@
-"""Prefix sharing, against whole prompts in a plain transformers forward pass."""
+"""The savings in scoring, against whole prompts in a plain transformers forward pass."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -29,6 +31,18 @@ TEXTS = ["A dog runs on the beach, and then it swims. " * 8, "Two men carry a so
 CLAIMS = ["A dog swims.", "A dog swims far out to sea, past the boats.", "It rains.", "Men carry a sofa."]
 
 
+def rated(judge, texts):
+    """The replies to all the texts at once, on a scale of 1 to 2."""
+
+    async def together():
+        questions = [Question(text, (), Answer(type="scale", min=1, max=2)) for text in texts]
+        return await asyncio.gather(*(judge.reply(one, temperature=0, max_tokens=None, seed=0) for one in questions))
+
+    replies = asyncio.run(together())
+    judge.close()
+    return replies
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @torch.no_grad()
 def test_a_decoder_reads_a_shared_prefix_once_where_that_changes_no_probability(kind, tmp_path):
@@ -41,23 +55,45 @@ def test_a_decoder_reads_a_shared_prefix_once_where_that_changes_no_probability(
     texts = [text + claim for claim in CLAIMS for text in TEXTS] + ["Unlike the rest."]
     judge, read = LocalJudge(Model(name=f"local/{tmp_path / kind}")), []
 
-    async def together():
-        questions = [Question(text, (), Answer(type="scale", min=1, max=2)) for text in texts]
-        return await asyncio.gather(*(judge.reply(one, temperature=0, max_tokens=None, seed=0) for one in questions))
-
     def count(module, inputs):
         if isinstance(module, torch.nn.Embedding):
             read.append(inputs[0].numel())
 
     with torch.nn.modules.module.register_module_forward_pre_hook(count):
-        replies = asyncio.run(together())
-    judge.close()
+        replies = rated(judge, texts)
     assert (sum(read) < 0.7 * sum(reply.input_tokens for reply in replies)) == shares
     for text, reply in zip(texts, replies, strict=True):
         message = {"role": "user", "content": f"{text}\n\nAnswer with one whole number from 1 to 2."}
         whole = tokenizer.apply_chat_template([message], add_generation_prompt=True, tokenize=False) + "Answer: "
         logits = model(**tokenizer(whole, return_tensors="pt")).logits[0, -1, tokenizer("12")["input_ids"]]
         assert list(reply.probabilities["answer"].values()) == pytest.approx(logits.softmax(0).tolist(), abs=1e-4)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU takes one pass at a time")
+@pytest.mark.parametrize(("cores", "each"), [(2, 1), (3, 3)])
+@torch.no_grad()
+def test_an_encoders_lanes_change_no_probability_and_no_other_threads_cores(cores, each, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(cores)
+    name, used = "google/flan-t5-small", set()
+    texts = [f"{claim} {'Is it so? ' * times}How likely?" for times in (3, 0, 1) for claim in CLAIMS]
+
+    def watch(module, _):
+        if type(module).__name__ == "T5Stack" and not module.is_decoder:
+            used.add((torch.get_num_threads(), torch.is_inference_mode_enabled()))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(watch):
+        replies = rated(LocalJudge(Model(name=f"local/{name}")), texts)
+    assert used == {(each, True)}
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == cores
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
+    for text, reply in zip(texts, replies, strict=True):
+        whole = tokenizer(f"{text}\n\nAnswer with one whole number from 1 to 2.", return_tensors="pt")
+        logits = model(**whole, decoder_input_ids=torch.tensor([[0]])).logits[0, -1]
+        expected = logits[tokenizer("1 2", add_special_tokens=False)["input_ids"]].softmax(0).tolist()
+        assert list(reply.probabilities["answer"].values()) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

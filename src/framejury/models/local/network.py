@@ -5,7 +5,7 @@ import hashlib
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +14,7 @@ from PIL import Image
 
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
+from framejury.models.local.lanes import Lanes
 from framejury.models.local.listing import complete
 from framejury.models.local.loading import load
 from framejury.models.local.shortcuts import Prefix, by_prefix, can_resume, fuse_activations, unprojected
@@ -48,6 +49,7 @@ class Network:
             eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
         )
         fuse_activations(model)
+        self._lanes = Lanes(self._seq2seq and self._device == "cpu")
         self._resumes = not (self._seq2seq or found.sees_images) and can_resume(model)
         self.score_blind = lru_cache(4096)(self._score_blind)  # the frames of a sequence share their options
         if hasattr(model.base_model, "get_image_features"):
@@ -115,7 +117,7 @@ class Network:
 
     def _logits(self, prompts: Sequence[Encoded], rows: Sequence[_Row]) -> Iterator[tuple[_Row, Any]]:
         """Each row, with the logits of each token of its stem and of the one after."""
-        encoded = self._encoder_states(prompts) if self._seq2seq else []
+        encoded = self._encoder_states(prompts) if self._seq2seq else {}
         for prefix, group in self.alike(rows, lambda row: prompts[row[0]]):
             past = Prefix(self._model, prefix) if prefix else None
             for batch in self._batches(group, lambda row: prompts[row[0]], self.budget):
@@ -137,14 +139,19 @@ class Network:
             logits = logits[:, kept]
         return [row[[kept.index(at) for at in span]] for row, span in zip(logits, spans, strict=True)]
 
-    def _encoder_states(self, prompts: Sequence[Encoded]) -> list[Any]:
+    def _encoder_states(self, prompts: Sequence[Encoded]) -> dict[int, Any]:
+        order = sorted(range(len(prompts)), key=lambda n: len(prompts[n].tokens))
+        shares = self._lanes.share(partial(self._encode, prompts), order)
+        return {n: state for share in shares for n, state in share.items()}
+
+    def _encode(self, prompts: Sequence[Encoded], which: Sequence[int]) -> dict[int, Any]:
         states = {}
         budget = self.budget if self._device == "cuda" else _FITS_A_CPU_CACHE
-        for batch in self._batches(range(len(prompts)), prompts.__getitem__, budget):
+        for batch in self._batches(which, prompts.__getitem__, budget):
             inputs = self._inputs([prompts[n] for n in batch], [()] * len(batch))
             for n, state in zip(batch, self._model.get_encoder()(**inputs).last_hidden_state, strict=True):
                 states[n] = state[: len(prompts[n].tokens)]
-        return [states[n] for n in range(len(prompts))]
+        return states
 
     def _decode(self, states: list[Any], stems: Sequence[Tokens]) -> Any:
         padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
