@@ -1,5 +1,6 @@
 """A Dask scheduler and two workers, as processes of their own on loopback."""
 
+import asyncio
 import json
 import socket
 from pathlib import Path
@@ -102,13 +103,18 @@ def test_a_workers_own_error_is_not_blamed_on_the_scheduler(dask):
 
 
 def test_a_worker_killed_mid_run_costs_only_its_calls_in_flight(dask, server, judge):
-    def killing(seen):
-        if len(server.requests) == 100:
+    killed = asyncio.Event()
+
+    async def killing(seen):
+        if len(server.requests) == 100 + 16:  # every slot is held by now, so both workers have calls in flight
             dask[1][0].kill()
+            killed.set()
+        if len(server.requests) > 100:
+            await killed.wait()
         return steady(seen)
 
     server.judge, server.delay = killing, 0.02
-    run = judge(write_prompt("type: scale, min: 1, max: 5"), candidates(100), "abc", scheduler=dask[0])
+    run = judge(write_prompt("type: scale, min: 1, max: 5"), candidates(100), "abc", scheduler=dask[0], concurrency=16)
     assert list(run.scores.value) == expected_scores(100, "abc") and 300 < len(server.requests) <= 300 + 16
 
 
