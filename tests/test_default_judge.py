@@ -40,8 +40,7 @@ def test_a_run_made_with_the_general_prompt_resumes_with_it_until_it_is_overwrit
 
 
 def test_its_prompt_renders_on_the_protocols_data(cli):
-    calls = json.loads(cli("prompts", "render", "support-short", write_rows("rows.jsonl", ROWS), "--json").stdout)[
-        "calls"
-    ]
+    rendered = cli("prompts", "render", "support-short", write_rows("rows.jsonl", ROWS), "--json")
+    calls = json.loads(rendered.stdout)["calls"]
     asked = [{"evidence": "A dog runs on the beach.", "claim": claim} for claim in ROWS[0]["claims"]]
     assert [call["text"] for call in calls] == [registry.find("support-short").render(one).text for one in asked]

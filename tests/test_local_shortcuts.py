@@ -1,6 +1,5 @@
 """The savings in scoring, against whole prompts in a plain transformers forward pass."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -12,6 +11,7 @@ from framejury.models.local import LocalJudge
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Question
 from framejury.schemas.settings import Model
+from test_local import T5, ask
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -33,12 +33,7 @@ CLAIMS = ["A dog swims.", "A dog swims far out to sea, past the boats.", "It rai
 
 def rated(judge, texts):
     """The replies to all the texts at once, on a scale of 1 to 2."""
-
-    async def together():
-        questions = [Question(text, (), Answer(type="scale", min=1, max=2)) for text in texts]
-        return await asyncio.gather(*(judge.reply(one, temperature=0, max_tokens=None, seed=0) for one in questions))
-
-    replies = asyncio.run(together())
+    replies = ask(judge, *(Question(text, (), Answer(type="scale", min=1, max=2)) for text in texts))
     judge.close()
     return replies
 
@@ -75,7 +70,7 @@ def test_a_decoder_reads_a_shared_prefix_once_where_that_changes_no_probability(
 def test_an_encoders_lanes_change_no_probability_and_no_other_threads_cores(cores, each, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(cores)
-    name, used = "google/flan-t5-small", set()
+    used = set()
     texts = [f"{claim} {'Is it so? ' * times}How likely?" for times in (3, 0, 1) for claim in CLAIMS]
 
     def watch(module, _):
@@ -83,12 +78,12 @@ def test_an_encoders_lanes_change_no_probability_and_no_other_threads_cores(core
             used.add((torch.get_num_threads(), torch.is_inference_mode_enabled()))
 
     with torch.nn.modules.module.register_module_forward_pre_hook(watch):
-        replies = rated(LocalJudge(Model(name=f"local/{name}")), texts)
+        replies = rated(LocalJudge(Model(name=f"local/{T5}")), texts)
     assert used == {(each, True)}
     with ThreadPoolExecutor(1) as later:
         assert later.submit(torch.get_num_threads).result() == cores
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
     for text, reply in zip(texts, replies, strict=True):
         whole = tokenizer(f"{text}\n\nAnswer with one whole number from 1 to 2.", return_tensors="pt")
         logits = model(**whole, decoder_input_ids=torch.tensor([[0]])).logits[0, -1]
