@@ -24,7 +24,7 @@ args = parser.parse_args()
 
 
 def prompts(*words: str | Path) -> None:
-    """Run `framejury prompts ...`, which has no Python function."""
+    """Run `framejury prompts ...`, and print what you would see in a terminal."""
     print(subprocess.check_output([sys.executable, "-m", "framejury", "prompts", *words], text=True))
 
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -17,6 +18,8 @@ if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # torch and ONNX Run
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     os.environ.setdefault("OMP_NUM_THREADS", str(max(cores // int(workers), 1)))
 
+gc.set_threshold(50_000, 20, 20)  # as the command does
+
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -27,13 +30,17 @@ COMMAND = str(Path(sys.executable).with_name("framejury"))
 DATA = os.environ.get("FRAMEJURY_TEST_DATA") and Path(os.environ["FRAMEJURY_TEST_DATA"]).resolve()
 
 # The slowest files start first, so that no worker is left with one at the end.
-SLOW = ("resilience", "dask", "docs", "local", "embedding", "demo", "examples", "client", "rate", "meteor", "cli")
+SLOW = (
+    "resilience", "dask", "docs", "local", "embedding", "demo", "examples", "client", "rate", "report", "meteor", "cli",
+    "batch", "overwrite", "released", "scorer",
+)  # fmt: skip
 
 # `make test-fast` leaves out these, and any test that is marked `slow` where it is written.
 NOT_FAST_FILES = (
     "resilience", "dask", "batch", "docs", "local", "embedding", "default_judge", "demo", "examples", "meteor",
     "budget", "client", "media_formats", "overwrite", "pairwise", "rejudge", "benchmarks", "pipelines", "providers",
     "packing", "breakdown", "many_systems", "archive", "prompt_caches",
+    "recap", "transcribe",
 )  # fmt: skip
 NOT_FAST_FIXTURES = {"browser", "pdflatex", "shared_data"}
 NOT_FAST_TESTS = {
@@ -76,6 +83,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=place)
     for item in filter(is_slow, items):
         item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """The test files have imported torch and litellm, whose objects every full collection would walk again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -129,7 +141,14 @@ def cli():
 
 def command(*words, **options):
     """The installed command, in a process of its own."""
-    return subprocess.run([COMMAND, *map(str, words)], capture_output=True, text=True, check=False, **options)
+    done = subprocess.run([COMMAND, *map(str, words)], capture_output=True, text=True, check=False, **options)
+    done.stderr = without_progress(done.stderr)
+    return done
+
+
+def without_progress(errors):
+    """Whether a command lasts long enough to write a line of progress depends on the machine."""
+    return re.sub(r"(?m)^Progress: .*\n", "", errors)
 
 
 def write_rows(path, rows):

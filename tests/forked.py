@@ -1,5 +1,6 @@
 """An installed command in a process of its own, forked from one that has already spent seconds importing litellm."""
 
+import gc
 import multiprocessing
 import os
 import resource
@@ -45,6 +46,7 @@ class Forked:
 
 
 def _main(words, environment, home, room):
+    gc.freeze()  # a collection would copy every page that is shared with the parent
     for name in [name for name in os.environ if name.endswith("_API_KEY")]:  # of the test that forked first
         del os.environ[name]
     os.environ.update(environment)

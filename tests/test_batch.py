@@ -155,6 +155,23 @@ def test_jobs_of_a_run_with_no_folder_are_collected_by_the_same_call(server, jud
     assert judge(prompt, candidates(2), batch=True, no_wait=True).ok and len(server.jobs) == 1
 
 
+@pytest.mark.parametrize("out", [None, "run"])
+def test_jobs_that_an_earlier_release_left_under_another_identity_are_not_bought_again(server, judge, out):
+    server.holding, prompt = True, write_prompt("type: bool")
+    with pytest.raises(RunStopped, match="with the provider"):
+        judge(prompt, candidates(2), batch=True, no_wait=True, method_versions={"intervals": 1})
+    [state] = Path("test-cache/batches").glob("*/*.job.json")
+    state.write_text(json.dumps({name: one for name, one in json.loads(state.read_text()).items() if name != "alone"}))
+    with pytest.raises(InputError, match="not collected yet"):
+        judge(prompt, candidates(2))
+    with pytest.raises(RunStopped, match="with the provider"):
+        judge(prompt, candidates(2), batch=True, no_wait=True, out="another")
+    server.holding = False
+    assert judge(prompt, candidates(1), batch=True, out=out).calls == {"sent": 0, "cached": 1, "failed": 0}
+    assert judge(prompt, candidates(2), offline=True).ok and judge(prompt, candidates(2), batch=True, out="another").ok
+    assert len(server.batched) == 2 and not server.requests and not state.exists()
+
+
 def test_a_reply_keeps_the_cap_that_it_was_submitted_with(server, judge):
     server.judge = lambda seen: Raw("Let me", "length") if seen.body["max_tokens"] < 99 else True
     server.holding, prompt = True, write_prompt("type: bool")

@@ -129,7 +129,7 @@ def test_the_page_shows_the_candidate_and_then_each_steps_entries(stories, show)
 
 
 def test_people_rate_the_declared_candidate_against_the_truth(stories):
-    with served(stories("It rains.", "run").path) as client:
+    with served(stories("It rains.", "run").path, form="likert") as client:
         page = str(get(client))
     assert "'text': 'It rains.'" in page and "'label': 'reference', 'text': 'A dog barks.'" in page
 

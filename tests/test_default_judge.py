@@ -1,4 +1,4 @@
-"""Which prompt `support` asks with when no model is named."""
+"""Which judge and prompt `support` asks when no model is named."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 
 import framejury
 from conftest import write_rows
+from framejury.models.local import ensemble
 from framejury.prompts import registry
 
 pytest.importorskip("transformers")
@@ -15,7 +16,7 @@ ROWS = [{"id": "1", "claims": ["An animal runs.", "A cat sleeps."], "references"
 
 @pytest.fixture(autouse=True)
 def _smaller_default(monkeypatch):
-    monkeypatch.setattr("framejury.models.local.TEXT_DEFAULT", "local/google/flan-t5-small")
+    monkeypatch.setitem(ensemble.NAMED, "claim-checker.v1", "google/flan-t5-small")
 
 
 def prompt_of(**settings):
@@ -37,6 +38,14 @@ def test_a_run_made_with_the_general_prompt_resumes_with_it_until_it_is_overwrit
     assert prompt_of(out="run", prompts={"support": "support.v1"}) == "support.v1"
     assert prompt_of(out="run", offline=True) == "support.v1"
     assert prompt_of(out="run", overwrite=True) == "support-short.v1"
+
+
+def test_a_folder_keeps_the_local_judge_that_made_it():
+    made = framejury.run("support", ROWS, models=["local/google/flan-t5-small"], out="run")
+    resumed = framejury.run("support", ROWS, out="run", offline=True)
+    assert resumed.signature == made.signature
+    assert resumed.warnings[0].startswith("The judge is local/google/flan-t5-small, asked with support.v1, as it made")
+    assert "claim-checker.v1" in framejury.run("support", ROWS, out="run", overwrite=True).signature
 
 
 def test_its_prompt_renders_on_the_protocols_data(cli):

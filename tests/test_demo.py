@@ -15,13 +15,12 @@ def test_the_faithful_system_is_ahead_and_a_second_run_sends_no_call():
     assert first.returncode == 0, first.stderr
     document = json.loads(first.stdout)
     value = {(row["metric"], row["system"]): row["value"] for row in document["results"] if not row.get("rater")}
-    for metric in ("frame-accuracy", "support"):
+    for metric in ("frame-accuracy", "prog", "support"):
         assert value[metric, "faithful"] > value[metric, "flawed"]
     assert document["calls"]["sent"] > 0
 
     second = command("demo", "-o", "elsewhere")
     assert second.returncode == 0, second.stderr
     assert "Calls: 0 sent" in second.stdout
-    assert "at chance on progression" in second.stdout
     printed = [line.split() for line in second.stdout.splitlines()]
     assert [line for line in blocks("README.md")[0].shown.splitlines() if line.split() not in printed] == []

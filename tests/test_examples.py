@@ -121,4 +121,5 @@ def test_the_readme_shows_the_example_papers_table_and_its_archive_outlives_the_
     monkeypatch.setenv("FRAMEJURY_CACHE", "empty")
     assert framejury.replay("runs.zip").ok
     again = framejury.rejudge("runs.zip/Everyday-support", models="local/google/flan-t5-small", out="again")
-    assert list(framejury.compare("runs.zip/Everyday-support", again).to_dict()["signature_differences"]) == ["panel"]
+    differences = framejury.compare("runs.zip/Everyday-support", again).to_dict()["signature_differences"]
+    assert list(differences) == ["entailment", "panel", "scoring"]  # the first judge has a classifier in it

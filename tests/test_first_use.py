@@ -123,7 +123,7 @@ def test_a_report_gives_each_warning_once(judge, caplog):
     for _ in range(2):
         caplog.clear()
         framejury.report(runs, "r.html")
-        assert caplog.text.count("too few groups to show any but a large difference: 3 for 'y' against") == 1
+        assert caplog.text.count("too few groups to find a small difference: 3 for 'y' against") == 1
         assert len(set(caplog.messages)) == len(caplog.messages)
 
 

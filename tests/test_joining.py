@@ -120,4 +120,4 @@ def test_check_shows_an_unknown_shape_with_a_command_that_reads_it(cli, name, co
 
 def test_check_refuses_one_system_for_pairwise():
     [problem] = framejury.check([{"id": 1, "candidate": "a", "reference": "b"}], "pairwise").to_dict()["problems"]
-    assert "sets systems against each other" in problem
+    assert "compares systems with each other" in problem

@@ -42,6 +42,13 @@ def decoder():
 
 
 @pytest.fixture(scope="module")
+def plain_decoder():
+    """The same model's tokenizer and weights, as transformers loads them."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(DECODER, dtype=torch.float32)
+    return transformers.AutoTokenizer.from_pretrained(DECODER), model
+
+
+@pytest.fixture(scope="module")
 def vision():
     yield from judge_of(VISION)
 
@@ -83,9 +90,8 @@ def test_an_encoder_decoder_scores_options_that_share_a_first_token(t5):
 
 
 @torch.no_grad()
-def test_a_decoder_scores_each_dimension_of_a_scale(decoder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(DECODER)
-    model = transformers.AutoModelForCausalLM.from_pretrained(DECODER, dtype=torch.float32)
+def test_a_decoder_scores_each_dimension_of_a_scale(decoder, plain_decoder):
+    tokenizer, model = plain_decoder
     answer = Answer(type="scale", min=1, max=10, dimensions=("wit", "length and pace"))
     padding = Question("Is a longer question in the same batch harmless? " * 5, (), BOOL)
     reply, _ = ask(decoder, Question("Rate this joke: a pun.", (), answer), padding)
@@ -114,9 +120,14 @@ def test_a_vision_model_averages_rotations_against_a_grey_image(vision, tmp_path
     processor = transformers.AutoProcessor.from_pretrained(VISION, do_image_splitting=False)
     model = transformers.AutoModelForImageTextToText.from_pretrained(VISION, dtype=torch.float32)
 
+    see, seen = model.model.vision_model.forward, {}
+
+    @torch.no_grad()
     def letters(listing, colour):
         text = f"<|im_start|>User:<image>Which colour?\n{listing}<end_of_utterance>\nAssistant: Answer:"
         inputs = processor(text=text, images=[Image.new("RGB", (64, 48), colour)], return_tensors="pt")
+        # The vision encoder takes seconds, so each image goes through it once.
+        model.model.vision_model.forward = lambda **given: seen.get(colour) or seen.setdefault(colour, see(**given))
         return model(**inputs).logits[0, -1].softmax(-1)[processor.tokenizer(" A B")["input_ids"]]
 
     (a, b), (turned_a, turned_b) = (
@@ -146,9 +157,8 @@ def test_one_unreadable_image_fails_only_its_own_question(vision, tmp_path):
 
 
 @torch.no_grad()
-def test_batched_greedy_text_is_what_transformers_writes_alone(decoder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(DECODER)
-    model = transformers.AutoModelForCausalLM.from_pretrained(DECODER, dtype=torch.float32)
+def test_batched_greedy_text_is_what_transformers_writes_alone(decoder, plain_decoder):
+    tokenizer, model = plain_decoder
     texts = ["Tell a story.", "Explain, at length and with many examples, why the sky is blue."]
     for text, reply in zip(texts, ask(decoder, *(Question(t, (), TEXT) for t in texts), max_tokens=6), strict=True):
         ids = chat(tokenizer, text)
@@ -157,9 +167,8 @@ def test_batched_greedy_text_is_what_transformers_writes_alone(decoder):
 
 
 @torch.no_grad()
-def test_a_counted_list_is_the_models_own_first_entries(decoder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(DECODER)
-    model = transformers.AutoModelForCausalLM.from_pretrained(DECODER, dtype=torch.float32)
+def test_a_counted_list_is_the_models_own_first_entries(decoder, plain_decoder):
+    tokenizer, model = plain_decoder
     ids = chat(tokenizer, "Name ten fruits.")
     begun = torch.cat([ids, tokenizer("1.", return_tensors="pt")["input_ids"]], dim=1)
     lines = tokenizer.decode(model.generate(begun, max_new_tokens=20)[0, ids.shape[1] :]).split("\n")

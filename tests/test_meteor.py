@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from functools import cache
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -13,8 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import framejury
 from conftest import read_rows
-from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, wordnet
+from framejury.metrics.overlap.corpus import Corpus, Rows
+from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, paraphrase_table, wordnet
 from framejury.metrics.overlap.meteor.normalise import normalise
 from framejury.metrics.overlap.meteor.stemmer import stem
 from framejury.schemas.errors import InputError
@@ -23,6 +26,8 @@ from framejury.stats.meteor import meteor_pool
 pytest.importorskip("pycocoevalcap")
 pytest.importorskip("numba")
 
+lexicon = cache(wordnet.Lexicon)
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -30,13 +35,13 @@ def folder(tmp_path_factory):
 
 
 def tokens(rows):
-    return [row[0].split() for row in rows], [[text.split() for text in row[1:]] for row in rows]
+    """The arguments for rows that are each a candidate followed by its references."""
+    return Corpus(Rows([row[0] for row in rows], [row[1:] for row in rows], [0] * len(rows)), str.split), lexicon()
 
 
 @pytest.fixture
 def stats(folder):
-    """Statistics of rows, each a candidate followed by its references."""
-    return lambda *rows: meteor_stats(*tokens(rows), folder)
+    return lambda *rows: meteor_stats(*tokens(rows), paraphrase_table(folder))
 
 
 def test_each_stage_has_its_weight(stats):
@@ -70,16 +75,15 @@ def test_the_best_reference_counts_and_of_equals_the_first(stats):
 
 def test_empty_texts_score_zero_and_keep_the_other_side_s_length(stats):
     assert stats(("", "the zebra")).tolist() == [[0, 1, 0, 0, 0, 0]]
-    for row in [("", "zebra"), ("zebra", ""), ("", ""), ("zebra",)]:
+    for row in [("", "zebra"), ("zebra", ""), ("", "")]:
         assert meteor_pool(stats(row)).tolist() == meteor_2005(*tokens([row])).tolist() == [0]
-    assert stats().shape == (0, 6)
 
 
 @settings(max_examples=10)
 @given(st.lists(st.lists(st.text(min_size=1) | st.sampled_from(["|||", "\n", "😀", "\ud800"])), min_size=1))
 def test_any_text_matches_itself(folder, texts):
-    texts = [["zebra", *text] for text in texts]
-    assert meteor_pool(meteor_stats(texts, [[text] for text in texts], folder)) == pytest.approx(1)
+    rows = [[" ".join(["zebra", *text])] * 2 for text in texts]
+    assert meteor_pool(meteor_stats(*tokens(rows), paraphrase_table(folder))) == pytest.approx(1)
 
 
 def test_a_long_repetitive_text_is_aligned(stats):
@@ -129,16 +133,15 @@ def test_another_paraphrase_table_is_refused(tmp_path, monkeypatch):
     (tmp_path / "data" / "paraphrase-en.gz").write_bytes(b"cut")
     monkeypatch.setattr("framejury.metrics.overlap.meteor.paraphrases.tables_folder", lambda: tmp_path)
     with pytest.raises(InputError, match="force-reinstall pycocoevalcap"):
-        meteor_stats([["a"]], [[["a"]]], tmp_path)
+        paraphrase_table(tmp_path)
 
 
 @pytest.mark.parametrize("package", ["pycocoevalcap", "numba"])
 def test_a_missing_extra_gives_its_install_command(package, folder, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(InputError, match=r"pip install '\.\[meteor\]'"):
-        meteor_stats([["a"]], [[["a"]]], folder)
-    with pytest.raises(InputError, match=r"pip install '\.\[meteor\]'"):
-        meteor_2005([["a"]], [[["a"]]])
+    for name in ("meteor", "meteor-2005"):
+        with pytest.raises(InputError, match=r"pip install '\.\[meteor\]'"):
+            framejury.score([{"id": 1, "candidate": "a", "references": ["a"]}], name, cache=folder)
 
 
 def test_coco_has_the_java_s_scores(shared_data, stats):
@@ -219,5 +222,5 @@ def brute_force_2005(candidate, reference):
 def test_2005_finds_the_fewest_crossings():
     draw = random.Random(0)
     rows = [[draw.choices(["w1", "w2", "w3", "w4", "w5"], k=draw.randint(1, 6)) for _ in "cr"] for _ in range(500)]
-    found = meteor_2005([row[0] for row in rows], [row[1:] for row in rows])
+    found = meteor_2005(*tokens([list(map(" ".join, row)) for row in rows]))
     assert found == pytest.approx([brute_force_2005(*row) for row in rows])

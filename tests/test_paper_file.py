@@ -1,6 +1,7 @@
 """`paper`: every run of a paper, its table and its archive, from one file."""
 
 import json
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -95,7 +96,7 @@ def test_the_archive_replays_alone_and_an_edited_table_does_not(write, cli):
         shutil.rmtree(folder)
     replayed = json.loads(cli("replay", "runs.zip", "--json").stdout)
     assert (replayed["problems"], replayed["not_checked"], replayed["checked"]["runs"]) == ([], [], 3)
-    assert "matches" in cli("replay", "runs.zip").stdout
+    assert re.search(r"matches the stored run: .* runs, .*1 table\.", cli("replay", "runs.zip").stdout)
     for name, old, new in (
         ("results.tex", "75.0", "76.0"),
         ("results.md", "| base", "| best"),

@@ -103,6 +103,8 @@ def test_with_no_columns_the_categories_get_a_table_of_their_own(cli, two):
     heads, rows = grid(text, 1)
     assert dict(zip(heads, rows["mid"], strict=True))["ROUGE-1 (even) ↑"] == "**75.0**" and len(heads) == 4
     assert "odd" not in written(cli, *two, out="p.svg")
+    source = written(cli, "a", out="t.tex")
+    assert r"\multicolumn{2}{c}{ROUGE-1 " in source and r"System & even & odd & even & odd \\" in source
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,9 @@ ANSWERS = [BOOL, FIVE, WIDE, DIMS, STEP, KIND, MARK, PICK, MANY, LIST, TEXT]
 SCORES = {"faithfulness": 4, "visual faithfulness": 2}
 
 READABLE = [
+    (DIMS, "faithfulness: <answer>\n4\n</answer>\nvisual faithfulness: <answer>\n2\n</answer>", SCORES),
+    (DIMS, "<answer>faithfulness: 4\nvisual faithfulness: 2</answer>", SCORES),
+    (DIMS, "<answer>\nfaithfulness: 4\nvisual faithfulness: 2\n</answer>", SCORES),
     (FIVE, '```json\n{"reason": "r", "answer": 4}\n```', 4),
     (FIVE, '\ufeffHere is my answer:\r\n```json\r\n{"answer": 4}\r\n```\r\nHope that helps.', 4),
     (FIVE, 'It omits 2 events. {"answer": 4}', 4),
@@ -469,3 +472,8 @@ def test_dialogue_and_caveats_are_not_refusals(summary):
 def test_a_stored_log_probability_that_is_no_number_gives_no_score(bad):
     reply = Reply(text="4", date="", logprobs=[("4", {"4": -0.1, "5": bad})])
     assert read(reply, "", FIVE, weighted=True).status == "no-probabilities"
+
+
+@pytest.mark.parametrize("lead", ["I would not give", "If it were complete, I would give", "The format is"])
+def test_lines_in_answer_tags_that_are_not_the_judges_own_are_unreadable(lead):
+    assert parse(f"{lead} <answer>faithfulness: 5\nvisual faithfulness: 5</answer>", DIMS).status == "unreadable"

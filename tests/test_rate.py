@@ -336,7 +336,7 @@ def test_bad_usage_names_the_fix(cli):
             (["-o", "r.txt"], ".jsonl or .csv"),
             (["-o", rows], "Choose another -o"),
             (["--form", "pick"], "needs two systems"),
-            (["--form", "decompose"], "which is no rating"),
+            (["--form", "decompose"], "which is not a rating"),
             (["--form", write_prompt("type: bool", name="rank.v1")], "Use another name"),
             (["--port", taken.getsockname()[1]], "Change --host or --port"),
         ):

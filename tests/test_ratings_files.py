@@ -104,6 +104,11 @@ def test_a_sheet_with_a_mean_column_and_row():
     assert len(warnings) == 2
 
 
+def test_a_yes_or_no_metric_is_not_left_out_for_its_name():
+    found, warned = read("id,rater,clear,feedback\nx,a,yes,no\n")
+    assert len(found) == 2 and not warned
+
+
 def test_typed_sheets():
     found, warned = read("id,a,b,Notes\nx,\uff13\uff0e\uff15,2,checked\n")
     assert found == [("x", "", "a", 3.5), ("x", "", "b", 2)] and "'Notes' is left out" in warned

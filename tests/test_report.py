@@ -116,7 +116,7 @@ def test_the_overview_has_the_figures_the_tests_and_the_signature(server, judge,
     assert texts(page, ".best") == ["1.000"]
     assert page.locator(".forest .point").evaluate_all("dots => dots.map(dot => dot.style.left)") == ["12.5%", "100%"]
     [test] = texts(page, "section:has(h2:text('Differences')) tbody tr")
-    assert test.startswith("q old new 0.875") and test.endswith("8 0.016 0.016 *")
+    assert test.startswith("q new minus old 0.875") and test.endswith("8 0.016 0.016 *")
     assert texts(page, ".meter") == ["6.3%", "93.8%", "93.8%", "6.3%"]
     assert texts(page, ".signature code") == [run.signature]
     go(page, "reliability", ".bars")
@@ -146,7 +146,7 @@ def test_runs_of_different_systems_are_tested_against_each_other(server, judge, 
     prompt = write_prompt("type: bool")
     rows = {name: [{"id": n, "system": name, "candidate": f"{name} {n}"} for n in range(3)] for name in ("old", "new")}
     page = show([judge(prompt, own, "ab", out=name, by_judge=True) for name, own in rows.items()], baseline="new")
-    assert texts(page, "section:has(h2:text('new against old')) tbody tr")[0].startswith("q new old −1.000")
+    assert texts(page, "section:has(h2:text('new against old')) tbody tr")[0].startswith("q old minus new −1.000")
     assert texts(page, "section:has(h2:text('Each judge alone')) h3") == ["hosted_vllm/a", "hosted_vllm/b"]
 
 
@@ -295,7 +295,7 @@ def test_a_jpeg_thumbnail_is_small_and_upright(server, judge):
 
 
 def test_limits_keep_the_worst_rows_frames_and_say_what_is_left_out(server, judge, frames, monkeypatch):
-    monkeypatch.setattr("framejury.reports.html.thumbnails.MAX_FRAMES", 1)
+    monkeypatch.setattr("framejury.reports.html.MAX_FRAMES", 1)
     monkeypatch.setattr("framejury.reports.html.MAX_EVIDENCE", 1)
     monkeypatch.setattr("framejury.reports.html.rows.Rows.BLOCK", 2)
     server.judge = lambda seen: int(seen.tagged("description"))

@@ -157,6 +157,7 @@ def test_a_pair_has_both_texts_and_both_orders(server, judge, show):
         ("a b first, first second", "first: a b"),
         ("first first, a b second", "first: first"),
     ]
+    assert texts(page, ".flipped dd") == ["a b", "first"]  # against "first", the text that came first won both times
     page.locator("button.votes").nth(1).click()
     assert "<first>\nGood.\n</first>" in page.locator("pre.prompt").text_content()
 

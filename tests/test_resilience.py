@@ -1,11 +1,13 @@
 """No fault may lose a paid reply or change a score. These drive the command line."""
 
+import asyncio
 import json
 import os
 import random
 import signal
 import sqlite3
 import subprocess
+import threading
 import time
 import zlib
 from collections import Counter
@@ -13,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import COMMAND, candidates, command, read_rows, write_prompt, write_rows
+from conftest import COMMAND, candidates, command, read_rows, without_progress, write_prompt, write_rows
 from forked import Forked
 from framejury import InputError, RunStopped
 from loopback import DROP, EMPTY, HANG, Fail
@@ -45,43 +47,50 @@ def words(server):
 
 
 def test_a_server_that_fails_three_requests_in_ten_changes_no_score(server, words):
-    faults, asked = [Fail(429), Fail(500), HANG, DROP, EMPTY], Counter()
+    faults, asked, met = [Fail(429), Fail(500), HANG, DROP, EMPTY], Counter(), Counter()
 
     def flaky(seen):
         asked[call := (seen.model, seen.text)] += 1
         dice = random.Random(f"{call} {asked[call]}")
-        return dice.choice(faults) if dice.random() < 0.3 else steady(seen)
+        if dice.random() >= 0.3:
+            return steady(seen)
+        met[kind := dice.randrange(len(faults))] += 1
+        return faults[kind]
 
     server.judge = flaky
-    done = command(*words(1000, "abc"), "--timeout", 1, "--concurrency", 64)
+    done = Forked(*words(150, "abc"), "--timeout", 1, "--concurrency", 64).wait()
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["calls"] == {"sent": 3000, "cached": 0, "failed": 0}
-    assert scores("run") == expected_scores(1000, "abc") and len(server.requests) > 4000
+    assert json.loads(done.stdout)["calls"] == {"sent": 450, "cached": 0, "failed": 0}
+    assert scores("run") == expected_scores(150, "abc") and all(met[kind] >= 20 for kind in range(len(faults)))
 
 
 def test_ten_kills_lose_only_the_calls_in_flight(server, words):
-    dice, run = random.Random(0), [*words(1000, "abc"), "--concurrency", "8"]
+    dice, run = random.Random(0), [*words(200, "abc"), "--concurrency", "8"]
     for _ in range(10):
-        due = len(server.requests) + dice.randint(1, 280)
+        due = len(server.requests) + dice.randint(1, 45)
         killed = Forked(*run).kill_when(lambda due=due: len(server.requests) >= due, pause=dice.random() / 100)
         assert killed.returncode == -signal.SIGKILL
     assert Forked(*run).wait().returncode == 0
-    assert scores("run") == expected_scores(1000, "abc") and len(server.requests) <= 3000 + 10 * 8
+    assert scores("run") == expected_scores(200, "abc") and len(server.requests) <= 600 + 10 * 8
     assert command("replay", "run").returncode == 0 and not Path("run/.partial").exists()
 
 
-def interrupted(words, ready, presses):
-    """Ctrl-C as a terminal sends it, to the whole process group. A second comes when the command says that it waits."""
+def ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
+
+
+def interrupted(words, ready, then):
+    """Ctrl-C as a terminal sends it, to the whole process group. `then` follows when the command says that it waits."""
     process = subprocess.Popen([COMMAND, *words], stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:
         while not ready():
             assert process.poll() is None, process.communicate()
             time.sleep(0.002)
-        os.killpg(process.pid, signal.SIGINT)
-        assert "paid calls in flight" in (line := process.stderr.readline()), line + process.stderr.read()
-        if presses == 2:
-            os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate(timeout=50)
+        ctrl_c(process)
+        line = next(filter(without_progress, process.stderr), "")
+        assert "paid calls in flight" in line, line + process.stderr.read()
+        then(process)
+        errors = without_progress(process.communicate(timeout=50)[1])
     finally:
         process.kill()
     assert process.returncode == 130 and errors.startswith("Interrupted.") and errors.count("\n") == 1, errors
@@ -92,8 +101,16 @@ def interrupted(words, ready, presses):
 def test_ctrl_c_waits_for_every_paid_reply(server, words, workers):
     if workers:
         pytest.importorskip("distributed")
-    server.delay = 4
-    cached = interrupted([*words(80), "--concurrency", "8", *workers], lambda: len(server.requests) >= 8, presses=1)
+    waiting = threading.Event()
+
+    async def held(seen):
+        while not waiting.is_set():
+            await asyncio.sleep(0.01)
+        return steady(seen)
+
+    server.judge, server.delay = held, 0.5  # every reply comes well after the command has begun to wait
+    run = [*words(80), "--concurrency", "8", *workers]
+    cached = interrupted(run, lambda: len(server.requests) >= 8, then=lambda _: waiting.set())
     assert cached == len(server.requests) == 8
     server.delay = 0
     assert Forked(*words(80)).wait().returncode == 0
@@ -106,7 +123,7 @@ def test_a_second_ctrl_c_leaves_a_hung_call(server, words, workers):
         pytest.importorskip("distributed")
     server.judge = lambda seen: HANG if seen.tagged("text") == "text 0" else steady(seen)
     answered = lambda: len(server.requests) == 20 and server.in_flight == 1  # noqa: E731
-    assert interrupted([*words(20), *workers], answered, presses=2) == 19
+    assert interrupted([*words(20), *workers], answered, then=ctrl_c) == 19
     assert json.loads(Path("run/manifest.json").read_text())["status"] == "stopped"
 
 

@@ -240,6 +240,12 @@ def test_data_with_no_references_at_all_is_refused():
         framejury.score([{"id": "a", "candidate": "a dog", "truth": "a cat"}], "bleu-4")
 
 
+def test_a_folder_is_not_reused_for_more_rows():
+    framejury.score(captions(3, 0), "bleu-1", out="run")
+    with pytest.raises(InputError, match="differs in: the rows or their ground truth"):
+        framejury.score(captions(4, 0), "bleu-1", out="run")
+
+
 def test_a_folder_is_not_reused_for_another_tokenizer():
     framejury.score(captions(3, 0), "bleu-1", out="run")
     with pytest.raises(InputError, match="differs in: tok"):

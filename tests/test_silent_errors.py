@@ -11,6 +11,8 @@ import framejury
 from conftest import candidates, figures, write_prompt
 from framejury import InputError, RunStopped
 from framejury.data.ratings import read_ratings
+from framejury.runs.anonymous import write_archive
+from framejury.runs.stored import StoredRun
 from framejury.schemas.item import Needs
 from loopback import HANG, Fail, Raw
 from test_data import load, read, save
@@ -156,3 +158,32 @@ def test_a_secret_in_params_or_a_broken_address_is_refused(model):
     with pytest.raises(InputError) as refusal:
         framejury.run(write_prompt("type: bool"), candidates(1), models=[{"name": "hosted_vllm/a", **model}])
     assert "sk-secret" not in json.dumps(str(refusal.value))
+
+
+def test_half_an_emoji_in_a_replys_reasoning_blocks_no_report(server, judge):
+    message = {"role": "assistant", "content": '{"answer": true}', "reasoning_content": "Thinking \ud83d"}
+    server.judge = lambda seen: Raw(None, choice={"message": message})
+    assert judge(write_prompt("type: bool"), candidates(2), out="run").ok
+    assert "\\ud83d" in Path("run/calls.jsonl").read_text("utf-8")
+    framejury.report("run", "run.html")
+    assert Path("run.html").stat().st_size and framejury.replay("run").ok
+    write_archive(Path("paper.zip"), {"run": StoredRun("run")}, {})
+    assert framejury.replay("paper.zip/run").ok
+
+
+def test_a_function_that_changes_its_row_gets_it_whole_each_time(judge):
+    prompt = write_prompt("type: bool").resolve()
+
+    async def popping(panel, item):
+        await panel.ask(prompt, candidate=item.references.pop())
+        return {"left": len(item.references)}
+
+    rows = [{"id": "1", "system": system, "candidate": "x", "references": list("abcdef")} for system in "AB"]
+    run = judge(popping, rows, "ab", by_judge=True, out="run")
+    assert run.scores.value.tolist() == [5] * 6
+    assert framejury.replay("run", protocol=popping).ok
+
+
+def test_pandas_na_among_references_is_padding():
+    rows = [{"id": "1", "candidate": "a dog", "references": ["a cat", pd.NA]}]
+    assert figures(framejury.score(rows, "bleu-1")) == {"bleu-1": pytest.approx(0.5)}

@@ -117,7 +117,7 @@ def test_every_import_is_declared():
     extras = [lines for name, lines in project["optional-dependencies"].items() if name not in ("dev", "bench")]
     required = [line for lines in [project["dependencies"], *extras] for line in lines]
     declared = {re.match(r"[\w-]+", line)[0].lower().replace("-", "_") for line in required}
-    packages = {"PIL": "pillow", "yaml": "pyyaml", "distributed": "dask"}
+    packages = {"PIL": "pillow", "yaml": "pyyaml", "distributed": "dask", "cv2": "opencv_python_headless"}
     used = {packages.get(name, name) for path in SOURCE.rglob("*.py") for name in imported(path.read_text("utf-8"))}
     assert {"numpy", "torch"} <= used
     assert used - declared - sys.stdlib_module_names == set(), "Declare these in pyproject.toml"

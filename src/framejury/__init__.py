@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from framejury.api.run import arun as arun
     from framejury.api.run import run as run
     from framejury.api.score import score as score
+    from framejury.api.scorer import Scorer as Scorer
+    from framejury.api.transcribe import transcribe as transcribe
     from framejury.data.sentences import sentences as sentences
     from framejury.judges.panel import Panel as Panel
     from framejury.judges.protocol import protocol as protocol
@@ -51,11 +53,13 @@ _HOMES = {
     "run": "api.run",
     "arun": "api.run",
     "score": "api.score",
+    "Scorer": "api.scorer",
     "paper": "api.paper",
     "check": "api.check",
     "export": "api.export",
     "curate": "api.produce",
     "generate": "api.produce",
+    "transcribe": "api.transcribe",
     "replay": "api.replay",
     "rejudge": "api.rejudge",
     "compare": "api.compare",

@@ -41,5 +41,5 @@ def category_notes(results: Iterable[Result]) -> Iterator[str]:
     if tested := [one["p_holm"] for one in results if one["category"] is not None and one["p_holm"] is not None]:
         yield (
             f"By category, {sum(p < SIGNIFICANT for p in tested):,} of {len(tested):,} differences are significant "
-            f"(Holm p < {SIGNIFICANT}). Each category is corrected on its own, so among many, some will be by chance."
+            f"(Holm p < {SIGNIFICANT}). Each category is corrected on its own, so some may differ by chance."
         )

@@ -42,9 +42,9 @@ def _warned(document: dict[str, Any]) -> dict[str, Any]:
         document["warnings"].append(f"Up to {unpaired:,} rows are scored on one side only, and are left out.")
     pairs = [(" against ".join(dict.fromkeys(f"'{r[s]}'" for s in ("system", "baseline"))), r) for r in differences]
     if few := few_groups((pair, result["groups"]) for pair, result in pairs):
-        document["warnings"].append(f"Some tests rest on too few groups to show any but a large difference: {few}.")
+        document["warnings"].append(f"Some tests have too few groups to find a small difference: {few}.")
     if few := few_groups((f"'{r['category']}'", r["groups"]) for r in document["results"] if r["category"] is not None):
-        document["warnings"].append(f"Some categories have too few groups to show any but a large difference: {few}.")
+        document["warnings"].append(f"Some categories have too few groups to find a small difference: {few}.")
     for warning in document["warnings"]:
         logging.getLogger("framejury").warning(warning)
     return document
@@ -73,7 +73,7 @@ def between_runs(a: StoredRun, b: StoredRun, baseline: str | None = None, seed: 
         document = judge_change(a, b, table_a, table_b, categories, metrics, same, seed)
         if others := sorted({*texts_a, *texts_b} - set(same)):
             document["warnings"].append(
-                f"Left out, as the two runs do not hold the same texts for: {', '.join(others)}."
+                f"These are left out, because their texts differ between the two runs: {', '.join(others)}."
             )
     else:
         label = {system: f"{system} (B)" if system in texts_a else system for system in texts_b if system not in same}
@@ -86,7 +86,7 @@ def between_runs(a: StoredRun, b: StoredRun, baseline: str | None = None, seed: 
         document = _systems(a, table, categories, metrics, pairs, baseline, seed)
         if differs:
             document["warnings"].append(
-                f"The signatures differ in {', '.join(differs)}, so a difference may not be the systems' own."
+                f"The signatures differ in {', '.join(differs)}, so the systems may not cause the difference."
             )
     document["warnings"] += disputed
     if "idf" in differs and any("cider" in metric.name for metric in metrics):

@@ -10,7 +10,7 @@ from framejury.runs.summary import Result, counts_of, figure_fields, rate
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.stats import paired
-from framejury.stats.bootstrap import estimate, group_sums
+from framejury.stats.bootstrap import estimate, estimates, group_sums
 from framejury.stats.intervals import SHARE, widened, widened_difference, with_spread
 from framejury.stats.pooling import POOLS, mean_of_ratios
 from framejury.stats.ties import gaps
@@ -114,10 +114,12 @@ def best_and_worst(name: str, metrics: Sequence[Metric], table: Table, seed: int
     cells = [[[column[system][one].score.value for system in systems] for one in ids] for column in columns]
     signs = np.array([-1 if metric.better == "lower" else 1 for metric in metrics])
     values = (np.array(cells, dtype=float) * signs[:, None, None]).mean(axis=0)
+    groups = [first[one].group for one in ids]
     for metric, shares in (("best-rate", paired.credit(values)), ("worst-rate", paired.credit(-values))):
-        for system, own in zip(systems, shares.T, strict=True):
-            sums = group_sums(np.column_stack([own, np.ones(len(ids))]), [first[one].group for one in ids])
-            value, low, high = widened(estimate(sums, mean_of_ratios, seed), sums, mean_of_ratios, SHARE)
+        totals = group_sums(np.column_stack([shares, np.ones(len(ids))]), groups)
+        figures = [(totals.take([n, -1], axis=1), mean_of_ratios) for n in range(len(systems))]
+        for system, (sums, _), resampled in zip(systems, figures, estimates(figures, seed), strict=True):
+            value, low, high = widened(resampled, sums, mean_of_ratios, SHARE)
             yield {
                 "metric": metric,
                 "about": name,

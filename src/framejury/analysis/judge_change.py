@@ -9,6 +9,7 @@ import numpy as np
 
 from framejury.analysis.categories import category_notes, split
 from framejury.analysis.differences import SIGNIFICANT, Rows, Table, difference, valued, with_holm
+from framejury.analysis.questions import ROTATION
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result
 from framejury.schemas.score import Metric, RowScore
@@ -17,6 +18,8 @@ from framejury.stats.correlation import correlations
 from framejury.stats.pooling import Floats
 from framejury.stats.resample import mean, resample
 from framejury.stats.ties import tied
+
+_SAID = ["model", "value", "choice", "status", "reason"]
 
 Votes = dict[tuple[str, str], dict[tuple[str, str], list[dict[str, Any]]]]  # row -> question -> votes
 
@@ -128,12 +131,15 @@ def _ranking(shifts: list[Result], side: str, metric: Metric) -> list[list[str]]
 
 
 def _votes(run: StoredRun) -> Votes:
+    """The rotations of a question are one question. A vote for a letter has the option's text as its `choice`."""
     votes: Votes = defaultdict(lambda: defaultdict(list))
+    rotated = run.manifest.rules and run.manifest.rules.rotations
     for vote in run.records("votes.jsonl") if run.has("votes.jsonl") else ():
         if vote["status"] != "skipped":
             step = "" if run.manifest.declared.direct else vote["step"]  # two files may differ in name
-            said = {name: vote[name] for name in ("model", "value", "status", "reason")}
-            votes[vote["id"], vote["system"]][step, vote["subject"]].append(said)
+            said = {name: vote[name] for name in _SAID if name in vote}
+            subject = ROTATION.sub("", vote["subject"]) if rotated else vote["subject"]
+            votes[vote["id"], vote["system"]][step, subject].append(said)
     return votes
 
 
@@ -142,7 +148,8 @@ def _flip(one: RowScore, other: RowScore, votes_a: Votes, votes_b: Votes) -> dic
     ours, theirs = votes_a[one.id, one.system], votes_b[one.id, one.system]
 
     def shares(votes: list[dict[str, Any]]) -> dict[str, float]:
-        values = [repr(vote["value"]) for vote in votes]
+        # A letter means another option in a run with another order.
+        values = [repr(vote.get("choice", vote["value"])) for vote in votes]
         return {value: values.count(value) / len(values) for value in values}
 
     questions = [

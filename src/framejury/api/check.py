@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from framejury.data.ids import Spelling
 from framejury.data.items import load_items
 from framejury.data.structure import describe, is_known
 from framejury.data.tables import sources
-from framejury.judges.catalog import ProtocolRef, resolve
+from framejury.execution.plan import first_fit
+from framejury.judges.catalog import ProtocolRef, as_prompt, is_also_a_prompt, resolve
 from framejury.judges.opponents import check_opponents
 from framejury.judges.protocol import Protocol
 from framejury.metrics.catalog import ALIASES, FAMILIES, Entry
@@ -40,13 +42,9 @@ def check(data: Any, protocol: ProtocolRef, **given: Any) -> Outcome:
         name, settings, further = protocol, scoring, partial(_for_metrics, chosen, scoring)
     else:
         pipeline = protocol in (CURATE.name, *PIPELINES)
-        found = stored_pipeline(str(protocol), {}) if pipeline else resolve(protocol, {}).protocol
-        name, needs, settings, further = (
-            found.name,
-            found.needs,
-            DataSettings.parse(given),
-            partial(_for_protocol, found),
-        )
+        settings = DataSettings.parse(given)
+        found = stored_pipeline(str(protocol), {}) if pipeline else _meant(protocol, data, settings)
+        name, needs, further = found.name, found.needs, partial(_for_protocol, found)
     with Cache(settings.cache) as cache:
         try:
             loaded = load_items(data, needs, settings, cache.memo)
@@ -95,6 +93,16 @@ def structure_text(document: dict[str, Any]) -> str:
         lines.append(f"A row of {file['file']}" + (f", under {file['rows']}:" if file["rows"] else ":"))
         lines += [f"  {path}: {sample!r:.80}" for path, sample in file["paths"].items()]
     return "\n".join([*lines, f"Try: {document['command']}"] if "command" in document else lines)
+
+
+def _meant(ref: ProtocolRef, data: Any, settings: DataSettings) -> Protocol:
+    """As in `run`, NAME.vN means the prompt of that name for rows that hold only its inputs."""
+    resolved = resolve(ref, {})
+    if is_also_a_prompt(ref):
+        with Cache(settings.cache) as cache, suppress(InputError):
+            meant = [resolved, as_prompt(str(ref), {})]
+            resolved, _ = first_fit(meant, lambda needs: load_items(data, needs, settings, cache.memo))
+    return resolved.protocol
 
 
 def _for_protocol(protocol: Protocol, items: list[Item], _: Cache) -> list[str]:

@@ -19,7 +19,7 @@ def export(run: str | PathLike[str], out: str | PathLike[str], *, table: str = "
     if table not in TABLES:
         raise InputError(f"A run has no table '{table}'. {suggest(table, TABLES)}")
     if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{out}: give the file the ending .csv or .parquet.")
+        raise InputError(f"{out}: the file's name must end in .csv or .parquet.")
     frame = getattr(Run(stored.document("summary.json"), stored.path), table)
     frame = frame.drop(columns=["counts", "missing"], errors="ignore")
     if table == "votes":  # true, 4 and "B" share a column

@@ -11,6 +11,7 @@ from framejury.execution.defaults import methods_for, to_resume
 from framejury.execution.loop import blocking
 from framejury.execution.plan import Expand, by_id, plan
 from framejury.judges.catalog import with_prompts
+from framejury.judges.facts import CLASSIFIER
 from framejury.judges.protocol import Protocol
 from framejury.pipelines import catalog
 from framejury.pipelines.curate import PROTOCOL as CURATE
@@ -45,11 +46,13 @@ def curate(data: Any, *, out: str | Path | None = None, **given: Any) -> Run:
     if not settings.models:
         from framejury.models import local
 
-        reader = settings.decomposer or Model(name=local.TEXT_DEFAULT)
+        earlier = to_resume(out, settings)
+        kept = earlier.rules.decomposer if earlier and earlier.rules else None
+        reader = settings.decomposer or Model(name=kept.model if kept and kept.local else CLASSIFIER)
         settings = settings.model_copy(update={"models": [Model(name=local.MATCHING_DEFAULT)], "decomposer": reader})
         notices.append(
             f"The judges are the defaults: {local.MATCHING_DEFAULT} matches frames, and {reader.name} compares "
-            "captions. A small model finds a change even where there is none: name larger judges with -m."
+            "captions. They are small: for a paper, name larger ones with -m."
         )
     return _produce("curate", CURATE, data, out, settings, same_frames, notices)
 
@@ -61,7 +64,7 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
     """
     settings = GenerateSettings.parse(given | {"decomposer": writer})
     if settings.samples > 1:
-        raise InputError("generate writes once with each model. For more candidates, add models.")
+        raise InputError("generate writes one text with each model. For more candidates, add models.")
     if settings.inputs and "audio" in settings.inputs and not settings.native:
         settings = settings.model_copy(update={"native": "audio"})
     if settings.native == "video" and settings.inputs and "audio" in settings.inputs and not settings.uses("video"):

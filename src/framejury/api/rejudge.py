@@ -9,6 +9,7 @@ from typing import Any
 from framejury.api.run import carry_out
 from framejury.cache.store import Cache
 from framejury.data.items import Loaded
+from framejury.execution.kept_readings import keep_readings
 from framejury.execution.loop import blocking
 from framejury.execution.plan import Plan, plan_rows
 from framejury.execution.stored_media import with_media
@@ -63,6 +64,7 @@ def rejudge(
         loaded.warnings += [f"{count:,} rows {words}." for words, count in doubts.items()]
         # A probe's rows already hold their damaged copies.
         planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
+        keep_readings(planned, stored)
     planned.manifest.kind = "probe" if is_probe else "run"
     for warning in _unasked_changes(manifest, rules, planned, asked):
         logging.getLogger("framejury").warning(warning)
@@ -132,8 +134,8 @@ def _settings(manifest: Manifest, rules: Rules, resolved: Resolved, asked: Setti
 def _unasked_changes(manifest: Manifest, rules: Rules, planned: Plan, asked: Settings) -> Iterator[str]:
     then, now = manifest.signature_parts, planned.manifest.signature_parts
     if any(then.get(part) != now.get(part) for part in ("protocol", "code")):
-        yield f"The code of '{manifest.protocol}' is not the run's, so a difference may not be the judge's."
+        yield f"The code of '{manifest.protocol}' is not the run's, so the judge may not cause the difference."
     if not asked.models and asked.model_fields_set.isdisjoint(_KEPT) and planned.rules.judges != rules.judges:
-        yield f"The run's panel was {then.get('panel')}, and here it is {now.get('panel')}. Every row is judged anew."
+        yield f"The run's panel was {then.get('panel')}, and here it is {now.get('panel')}. Every row is judged again."
     if not asked.models and not asked.api_base and any("api_base" in one for one in manifest.settings["models"]):
         yield "The run's judges were on a server of the author's choice. To send new calls to one, give --api-base."

@@ -1,13 +1,16 @@
 """Can a judge be trusted?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
-from framejury.analysis.reliability import assess
+from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import EPSILON, Findings
+from framejury.analysis.reliability.halves import Part
 from framejury.data.ratings import Mapped
+from framejury.reports.paper import agreement
 from framejury.runs.archive import archive_of
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun
@@ -17,14 +20,19 @@ from framejury.stats.agreement import Level
 
 def reliability(
     source: Any,
-    *,
+    *others: Any,
     human: Any = None,
     level: Level | None = None,
     epsilon: float = EPSILON,
     seed: int = 0,
     columns: Mapping[str, str] | None = None,
+    part: Part | None = None,
+    out: str | PathLike[str] | None = None,
 ) -> Outcome:
     """Reliability of a run, or of ratings (a file or a DataFrame), alone and against the ratings in `human`.
+
+    Given `others` too, or a list of runs, each pair is tested for which follows people better. `part` takes one of two
+    fixed halves of the groups, "tune" or "test". `out` is a .tex or .md file for the table of agreement with people.
 
     `level` defaults to what the values suggest. `epsilon` is the head start that the alternative annotator test
     gives the judge. A figure that cannot be computed has a null value, and a `reason`. `columns` gives the column or
@@ -34,16 +42,45 @@ def reliability(
         raise InputError(f"'{level}' is not a level. {suggest(level, get_args(Level))}")
     if not 0 <= epsilon <= 1 or not 0 <= seed < 2**32:
         raise InputError("--epsilon must be from 0 to 1, and --seed from 0 to 4294967295.")
+    if part is not None and part not in get_args(Part):
+        raise InputError(f"'{part}' is not a part. {suggest(part, get_args(Part))}")
+    path = None if out is None else Path(out).expanduser()
+    if path and path.suffix.lower() not in (".tex", ".md"):
+        raise InputError(f"{path}: the agreement table's name must end in .tex or .md.")
+    if path and human is None:
+        raise InputError(f"{path} would be a table of agreement with people. Give their ratings with --human.")
+    human = list(human) if isinstance(human, Iterator) else human  # it is read more than once
+    listed = isinstance(source, list | tuple) and source and all(isinstance(one, str | PathLike) for one in source)
+    sources = [*source, *others] if listed else [source, *others]
     if columns and human is not None:
         human = Mapped(human, columns)
     elif columns:
-        if _is_run(source):
-            raise InputError(
-                f"--column is for a ratings file, and {source} is a run. Add --human FILE, or leave it out."
-            )
-        source = Mapped(source, columns)
-    judged = StoredRun(source).complete() if _is_run(source) else source
-    return Outcome(assess(Findings(level, epsilon, seed), judged, human))
+        for run in filter(_is_run, sources):
+            raise InputError(f"--column is for a ratings file, and {run} is a run. Add --human FILE, or leave it out.")
+    judged = {
+        name: StoredRun(one).complete() if _is_run(one) else Mapped(one, columns) if columns and human is None else one
+        for name, one in zip(_names(sources), sources, strict=True)
+    }
+    document = assess_several(Findings(level, epsilon, seed, part), judged, human)
+    if path:
+        table = agreement.document(document, path.name)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(table, "utf-8")
+        except OSError as error:
+            raise InputError(f"{path} cannot be written ({error.strerror}). Give another place with -o.") from None
+    return Outcome(document)
+
+
+def _names(sources: list[Any]) -> list[str]:
+    """The last parts of each path, as many as tell them apart. A source that is alone needs no name."""
+    paths = [Path(one).resolve().parts if isinstance(one, str | PathLike) else ("ratings",) for one in sources]
+    depth = next(n for n in count(1) if len({path[-n:] for path in paths}) == len(set(paths)))
+    names: list[str] = []
+    for path in paths:
+        name = Path(*path[-depth:]).as_posix()
+        names.append(next(one for n in count(1) if (one := f"{name} ({n})" if n > 1 else name) not in names))
+    return names if len(names) > 1 else [""]
 
 
 def _is_run(source: Any) -> bool:

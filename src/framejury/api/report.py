@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from framejury.execution.config import read_toml
 from framejury.reports.once import each_warning_once
@@ -28,12 +28,14 @@ def report(
     cache: RunRef | None = None,
     columns: Mapping[str, str] | None = None,
     table: RunRef | Mapping[str, Any] | None = None,
+    frame_limit: int | Literal["all"] | None = None,
 ) -> Path:
     """Write a report on one or more runs to `out`, whose ending gives its form, and return that path.
 
     .html is one page with the figures and all their evidence; `human` adds people's ratings to it. .tex and .md are a
     table, methods and prompts for a paper. .pdf and .svg are plots. Given a `baseline`, systems are tested only against
     it. The page's thumbnails are remembered in `cache`. `columns` gives the column or JMESPath of a field in `human`.
+    The page holds up to `frame_limit` frames, which is 500 by default, or "all".
 
     `runs` may be a dict from each data set's name to its runs. `table` is a dict of `columns`, `baseline`, `names` and
     `quoted`, or a TOML file that has these under [table].
@@ -44,6 +46,10 @@ def report(
         raise InputError(f"{path}: a report's name must end in {', '.join(_ENDINGS[:-1])} or {_ENDINGS[-1]}.")
     if human is not None and ending != ".html":
         raise InputError(f"--human is for an .html report, and {path} is not one. Leave it out.")
+    if frame_limit is not None and ending != ".html":
+        raise InputError(f"--frame-limit is for an .html report, and {path} is not one. Leave it out.")
+    if frame_limit not in (None, "all") and not (isinstance(frame_limit, int) and frame_limit >= 0):
+        raise InputError(f"--frame-limit is {frame_limit!r}. Give a number of frames, or 'all'.")
     if columns:
         if human is None:
             raise InputError("--column is for the ratings in --human. Add that file, or leave it out.")
@@ -58,7 +64,9 @@ def report(
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if ending == ".html":
-            import_module("framejury.reports.html").write(datasets, path, human, baseline, cache and Path(cache))
+            import_module("framejury.reports.html").write(
+                datasets, path, human, baseline, cache and Path(cache), frame_limit
+            )
         elif ending in (".tex", ".md"):
             path.write_text(
                 import_module("framejury.reports.paper").document(datasets, settings, (), path.name), "utf-8"

@@ -8,6 +8,7 @@ from framejury.cache.store import Cache
 from framejury.execution.config import read_config
 from framejury.execution.defaults import methods_for, readings, to_resume
 from framejury.execution.dry_run import estimate
+from framejury.execution.kept_readings import keep_own_readings
 from framejury.execution.loop import blocking
 from framejury.execution.plan import Expand, Plan, plan, rehearse
 from framejury.execution.runner import execute
@@ -56,6 +57,7 @@ def prepare(
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
     with cache, using(planned.manifest.methods):
         await rehearse(planned)
+        keep_own_readings(planned, out)
         if planned.settings.dry_run:
             return await estimate(planned, cache)
         return await execute(planned, cache, out)

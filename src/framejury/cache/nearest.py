@@ -11,7 +11,7 @@ _SEARCHED = 100_000
 
 def explain_miss(asked: dict[str, Any], lines: Iterable[str]) -> str:
     if asked["attempt"]:
-        return "Its cached replies are cut off or unreadable, and a further attempt was never bought."
+        return "Its cached replies are cut off or unreadable, and they were never asked for again."
     wanted = _parts(asked)
     words = set(wanted["text"].split())
 

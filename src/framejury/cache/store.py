@@ -44,9 +44,11 @@ class TextStore:
             self._cache = diskcache.Cache(str(folder), disk=_TextDisk, eviction_policy="none", cull_limit=0)
 
     def get(self, key: str) -> str | None:
-        with self._guarded():
+        try:  # not `_guarded`, as a run from the cache would feel its cost
             value: str | None = self._cache.get(key, retry=True)
-            return value
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explained(error) from None
+        return value
 
     def add(self, key: str, value: str) -> bool:
         with self._guarded():
@@ -54,7 +56,7 @@ class TextStore:
 
     def discard(self, keys: Iterable[str], value: str) -> None:
         """Remove those of `keys` that still hold `value`."""
-        with self._guarded(), self._cache.transact(retry=True):
+        with self.transaction():
             for key in keys:
                 if self._cache.get(key) == value:
                     self._cache.delete(key)
@@ -67,16 +69,25 @@ class TextStore:
         self._cache.close()
 
     @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Many writes as one, which is quicker. Other processes cannot write until the block ends."""
+        with self._guarded(), self._cache.transact(retry=True):
+            yield
+
+    @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.OperationalError, OSError) as error:
-            raise RunStopped(
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> RunStopped:
+        if isinstance(error, sqlite3.OperationalError | OSError):
+            return RunStopped(
                 f"The cache in {self.folder} cannot be used ({error}). Check that the disk has room and the "
                 "folder is writable, then run the same command again. What it already holds is kept."
-            ) from None
-        except sqlite3.DatabaseError as error:
-            raise _damaged(self.folder, error) from None
+            )
+        return _damaged(self.folder, error)
 
 
 class Cache:

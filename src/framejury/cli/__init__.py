@@ -25,6 +25,7 @@ from framejury.cli import (
     report,
     run,
     score,
+    transcribe,
 )
 from framejury.cli.output import printable
 from framejury.schemas.versions import VERSION
@@ -56,7 +57,8 @@ class _Warnings(logging.Handler):
 def cli() -> None:
     """Evaluate video captions and summaries with LLM judges, in runs that anyone can reproduce.
 
-    Exit status: 0 done; 1 coverage is under the floor, or a check failed; 2 bad usage or input; 3 stopped early.
+    The exit status is 0 when all went well, 1 if a check failed or too few rows got a score, 2 for a wrong command or
+    input, and 3 if the work stopped early.
     """
 
 
@@ -73,6 +75,7 @@ for _command in (
     probe.probe,
     produce.curate,
     produce.generate,
+    transcribe.transcribe,
     report.report,
     rate.rate,
     export.export,

@@ -13,14 +13,17 @@ from framejury.cli.score import tiou
     "protocol",
     required=True,
     metavar="PROTOCOL",
-    help="What to read it for: a protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
+    help="What the data is for: a protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
 )
 @options.flag("--dense", "Read dense captions, as score --dense does.")
 @tiou
 @options.data
 @options.as_json
 def check(data: tuple[str, ...], protocol: str, as_json: bool, **settings: Any) -> None:
-    """Show what was read from DATA, and every problem. Exits 1 if there is any."""
+    """Show how DATA is read, and list its problems.
+
+    Nothing is sent to a model. The exit status is 1 if there is a problem.
+    """
     from framejury.api.check import check
 
     output.finish(check(data, protocol, **options.given(settings)).to_dict(), as_json, _render)

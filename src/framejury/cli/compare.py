@@ -17,7 +17,8 @@ _SHOWN = 5
 def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> None:
     """Test systems against each other, or see what a new judge changed.
 
-    With one RUN, every pair of its systems is tested. Two runs on the same texts are compared as judges.
+    With one RUN, every pair of its systems is tested. With two runs on the same texts, you see how the two judges
+    differ.
     """
     from framejury.api.compare import compare
 
@@ -86,5 +87,6 @@ def _flip(flip: output.Document) -> str:
         for side in "ab":
             for vote in question[side][:3]:
                 reason = " ".join((vote["reason"] or "").split())
-                lines.append(f"    {side.upper()}, {vote['model']}: {vote['value']}. {reason:.140}".rstrip())
+                said = f"'{' '.join(vote['choice'].split()):.100}'" if vote.get("choice") else vote["value"]
+                lines.append(f"    {side.upper()}, {vote['model']}: {said}. {reason:.140}".rstrip())
     return "\n".join(lines)

@@ -17,7 +17,7 @@ _PROTOCOLS = ("caption-matching", "progression", "support")
 def demo(out: Path, as_json: bool, **settings: Any) -> None:
     """Judge two systems on real video, with small local models and no key.
 
-    One system is faithful, and the other has planted errors. The first run downloads 1.8 GB of models.
+    One system is faithful, and the other has planted errors. The first run downloads 2.3 GB of models.
     """
     import logging
 
@@ -40,7 +40,6 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
     }
     notes = (
         f"{output.account(document)} The runs are in {out}.\n"
-        "The default text judge is at chance on progression: those figures show only the form of a result.\n"
         "The captions and labels are model-written, and so few that the intervals are rough.\n"
         "Footage: Big Buck Bunny (Blender Foundation, CC BY 3.0), and clips that this project draws.\n\n"
         f"To see each frame, prompt, reply and vote, open {page}"

@@ -50,33 +50,44 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON d
 cache = click.option(
     "--cache", type=Path, metavar="DIR", help="Where replies are kept. [default: $FRAMEJURY_CACHE, or the user's cache]"
 )
-seed = click.option("--seed", type=int, metavar="N", help="Seeds the resampling and any shuffling. [default: 0]")
+seed = click.option(
+    "--seed", type=int, metavar="N", help="The random seed for intervals, tests and shuffling. [default: 0]"
+)
+data_format = click.option(
+    "--format",
+    metavar="NAME",
+    help="Read DATA as jsonl, json, csv, xlsx, parquet, lines, id-tab-text, text-folder, coco, karpathy, "
+    "msr-vtt, vatex, charades, tvc, activitynet, youcook2, lmms-eval, progresscaptioner, vista, ego4d-hcap, "
+    "summscreen3d, dream1k, video-chatgpt, vdc or capability. [default: recognised from the file's name "
+    "and content]",
+)
 
 data = group(
     click.option(
-        "--references", multiple=True, metavar="FILE", help="Separate ground truth, joined by id. Repeatable."
+        "--references",
+        multiple=True,
+        metavar="FILE",
+        help="A file of references or other ground truth, matched to DATA by id. Repeatable.",
     ),
-    click.option(
-        "--format",
-        metavar="NAME",
-        help="Read DATA as jsonl, json, csv, xlsx, parquet, lines, id-tab-text, text-folder, coco, karpathy, "
-        "msr-vtt, vatex, charades, tvc, activitynet, youcook2, lmms-eval, progresscaptioner, "
-        "vista, ego4d-hcap, summscreen3d, dream1k, video-chatgpt, vdc or capability. "
-        "[default: by its ending and shape]",
-    ),
+    data_format,
     click.option("--references-format", metavar="NAME", help="Read --references as this format."),
-    click.option("--media-root", type=Path, metavar="DIR", help="Media paths start here. [default: beside DATA]"),
+    click.option(
+        "--media-root",
+        type=Path,
+        metavar="DIR",
+        help="The folder that paths to videos and images start from. [default: DATA's folder]",
+    ),
     pairs("--column", "columns", "FIELD=PATH", "Read a field from another column, or by a JMESPath. Repeatable."),
     click.option("--rows", metavar="PATH", help="The JMESPath to the list or object that holds DATA's rows."),
-    pairs("--references-column", "references_columns", "FIELD=PATH", "As --column, for --references alone."),
-    click.option("--references-rows", metavar="PATH", help="As --rows, for --references."),
+    pairs("--references-column", "references_columns", "FIELD=PATH", "Like --column, but only for --references."),
+    click.option("--references-rows", metavar="PATH", help="Like --rows, but for --references."),
     click.option(
         "--strip-from-ids",
         multiple=True,
         metavar="TEXT",
-        help="To join with --references, ignore this start or end of an id, such as v_ or .mp4. Repeatable.",
+        help="When matching ids with --references, ignore this start or end of an id, such as v_ or .mp4. Repeatable.",
     ),
-    flag("--ignore-id-case", "To join with --references, ignore the letter case of ids."),
+    flag("--ignore-id-case", "When matching ids with --references, ignore upper and lower case."),
     click.option("--limit", type=int, metavar="N", help="Use only the first N ids."),
     click.option(
         "--frames", type=int, metavar="N", help="Frames to take, evenly spaced. [default: 8 of a video; every image]"
@@ -98,7 +109,7 @@ folder = group(
         "--min-coverage",
         type=float,
         metavar="SHARE",
-        help="Exit 1 if a smaller share of rows is scored. [default: 0.95]",
+        help="The share of rows that must get a score. Below it, the exit status is 1. [default: 0.95]",
     ),
     click.option(
         "--breakdown",
@@ -111,7 +122,8 @@ folder = group(
         "--method-version",
         "method_versions",
         "METHOD=N",
-        "Use an earlier version of sentences, frames, intervals, overlap or rows. Repeatable.",
+        "Use an earlier version of a method, to get its old figures. METHOD is sentences, frames, intervals, "
+        "overlap or rows. Repeatable.",
     ),
     seed,
     as_json,
@@ -119,52 +131,77 @@ folder = group(
 
 calls = group(
     click.option(
-        "-m", "--model", "models", multiple=True, metavar="MODEL",
-        help="A litellm name, or local/HUB_ID_OR_FOLDER. Repeat it for a panel. [default: a small local model]",
+        "-m",
+        "--model",
+        "models",
+        multiple=True,
+        metavar="MODEL",
+        help="The model, as a litellm name or local/HUB_ID_OR_FOLDER. Repeat it for a panel of judges. [default: a "
+        "small local model]",
     ),
     click.option("--api-base", metavar="URL", help="Send the calls to this server. The models must share a provider."),
     click.option(
-        "--temperature", type=float, metavar="T",
+        "--temperature",
+        type=float,
+        metavar="T",
         help="The sampling temperature. [default: 0, or none for a model that refuses it]",
     ),
-    click.option("--max-tokens", type=int, metavar="N", help="Cap on a reply. Raising it re-asks only those cut off."),
+    click.option(
+        "--max-tokens",
+        type=int,
+        metavar="N",
+        help="The most tokens in a reply. If you raise it, only the replies that were cut off are asked for again.",
+    ),
     pairs("--prompt", "prompts", "STEP=PROMPT", "Use NAME.vN, or a prompt file, for this step. Repeatable."),
-    click.option("--concurrency", type=int, metavar="N", help="The most calls in flight at once. [default: 16]"),
+    click.option(
+        "--concurrency", type=int, metavar="N", help="The most calls to have open at the same time. [default: 16]"
+    ),
     click.option("--timeout", type=float, metavar="SECONDS", help="How long to wait for one request. [default: 120]"),
     click.option(
-        "--schema", type=click.Choice(["on", "off"]),
+        "--schema",
+        type=click.Choice(["on", "off"]),
         help="'off' sends no JSON schema, and states the form of the answer in words. [default: on]",
     ),
-    flag("--offline", "Serve only from the cache, and exit 3 on a miss."),
+    flag("--offline", "Use only cached replies. If one is missing, stop with exit status 3."),
     flag("--dry-run", "Count the calls, tokens and cost, and send nothing."),
-    click.option("--max-cost", type=float, metavar="USD", help="Stop before this command spends more."),
-    flag("--retry-failed", "Buy further attempts for unreadable, refused and cut-off replies."),
-    flag("--batch", "Send the calls as batch jobs, at half price. The same command collects them."),
-    flag("--no-wait", "With --batch: exit 3 while jobs are running, and do not wait for them."),
-)  # fmt: skip
+    click.option("--max-cost", type=float, metavar="USD", help="The most that this command may spend, in US dollars."),
+    flag("--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money."),
+    flag("--batch", "Send the calls as batch jobs, at half price. Run the same command again to collect the replies."),
+    flag("--no-wait", "With --batch: do not wait for the jobs. The exit status is 3 while they are running."),
+)
 
-samples = click.option("--samples", type=int, metavar="N", help="Votes from each model on each question. [default: 1]")
+samples = click.option(
+    "--samples", type=int, metavar="N", help="How many times each model answers each question. [default: 1]"
+)
 
 judging = group(
     samples,
     click.option(
-        "--decomposer", metavar="MODEL",
-        help="The model that splits text into facts, or 'sentences' to take each sentence as one. "
-        "[default: the first -m by name; sentences for a default model]",
+        "--decomposer",
+        metavar="MODEL",
+        help="The model that splits text into facts. Give 'clauses' to split by rule, or 'sentences' to take each "
+        "sentence as one fact. [default: the first -m, in alphabetical order, that can write; or else a rule]",
     ),
     click.option(
-        "--pack", type=int, metavar="N",
-        help="The most entries, such as claims, to ask about in one call. [default: the protocol's own]",
+        "--pack",
+        type=int,
+        metavar="N",
+        help="Ask about up to N claims, facts or questions in one call, which costs less. [default: the protocol's "
+        "own]",
     ),
     click.option(
-        "--baseline", metavar="SYSTEM", help="Pairwise: set each system against this one only. [default: every pair]"
+        "--baseline",
+        metavar="SYSTEM",
+        help="For pairwise: compare each system with this one only. [default: every pair]",
     ),
     flag("--early-stop", "Skip votes that cannot change the verdict."),
     flag("--by-judge", "Also score each judge of the panel alone."),
     click.option(
-        "--scoring", type=click.Choice(["vote", "weighted"]),
-        help="'weighted' takes a scale's expectation under the model's probabilities. [default: vote]",
+        "--scoring",
+        type=click.Choice(["vote", "weighted"]),
+        help="'weighted' scores a scale by the mean of its values, weighted by the model's probabilities. [default: "
+        "vote]",
     ),
-    flag("--shuffle", "Caption matching: shuffle the options, by --seed."),
-    flag("--rotations", "Caption matching: ask with each rotation of the options."),
-)  # fmt: skip
+    flag("--shuffle", "For caption-matching: put the captions in a random order, set by --seed."),
+    flag("--rotations", "For caption-matching: ask once with each caption in each position."),
+)

@@ -9,7 +9,7 @@ import click
 
 Document = dict[str, Any]
 
-_PLACE = ("about", "against", "among", "rater", "system")
+_PLACE = ("run", "about", "against", "among", "rater", "system")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMERIC = re.compile(r"[-+$<]?[\d.,/%]*")
 
@@ -96,6 +96,7 @@ def estimates(results: Sequence[Document], *labels: str) -> str:
                 "value": number(result["value"]),
                 "95% interval": span(result["ci_low"], result["ci_high"]),
                 "n": str(result.get("n", "")),
+                "no verdict": str(result.get("no_verdict") or ""),
             }
             for result in results
             if result["value"] is not None
@@ -158,7 +159,11 @@ def _dry_run(document: Document) -> str:
     ]
     cost, cached = dollars(estimate["cost_usd"]), dollars(estimate["cost_usd_with_prompt_caches"])
     cost += f", or {cached} if the providers' prompt caches work in full" if cached != cost else ""
-    guessed = "" if estimate["calls_exact"] else " So is the number of calls, as later steps depend on replies."
+    guessed = (
+        ""
+        if estimate["calls_exact"]
+        else " The number of calls is an estimate too, because later steps depend on replies."
+    )
     return (
         f"{table(rows)}\n\nDry run: {estimate['calls']:,} calls to send, {document['calls']['cached']:,} cached. "
         f"Cost: {cost}.\nTokens and cost are an estimate, without re-asks or hidden "

@@ -10,16 +10,18 @@ from framejury.cli import options, output
 @click.argument("file", metavar="FILE.toml", type=Path)
 @click.option("-o", "--out", type=Path, metavar="DIR", help="The folder to write. [default: the file's 'out']")
 @options.flag("--dry-run", "Count the calls, tokens and cost of all the runs, and send nothing.")
-@click.option("--max-cost", type=float, metavar="USD", help="Stop before all the runs together spend more.")
-@options.flag("--offline", "Serve only from the cache.")
-@options.flag("--retry-failed", "Buy further attempts for unreadable, refused and cut-off replies.")
+@click.option(
+    "--max-cost", type=float, metavar="USD", help="The most that all the runs together may spend, in US dollars."
+)
+@options.flag("--offline", "Use only cached replies, and send nothing.")
+@options.flag("--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money.")
 @options.cache
 @options.as_json
 def paper(file: Path, as_json: bool, **settings: Any) -> None:
-    """Make or resume every run that FILE.toml names, and write the table.
+    """Make a paper's table, with all its runs, from one TOML file.
 
-    The folder gets runs/, results.tex, results.md, results.html and runs.zip. If a run fails, the others are kept, and
-    the exit status is 1; it is 3 if the same command would resume that run.
+    The folder gets runs/, results.tex, results.md, results.html and runs.zip. If a run fails, the other runs are kept
+    and the exit status is 1. If a run only stopped early, the exit status is 3, and the same command resumes it.
     """
     from framejury.api.paper import paper
 

@@ -5,7 +5,7 @@ import click
 from framejury.cli import options, output
 
 
-@click.command()
+@click.command(short_help="Test whether a judge notices planted errors.")
 @click.argument("protocol")
 @click.argument("data", nargs=-1)
 @options.folder
@@ -13,10 +13,10 @@ from framejury.cli import options, output
 @options.judging
 @options.data
 def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """See whether the judge notices planted damage.
+    """Test whether a judge notices errors that are added on purpose.
 
-    PROTOCOL and DATA are as for run. Each row is judged as it is and in up to seven damaged forms, so start with
-    --limit. No human labels are needed.
+    PROTOCOL and DATA are as for run. Each row is judged as it is, and again with up to seven changes, such as a
+    negation. That takes many calls, so start with --limit. You need no human labels.
     """
     from framejury.api.probe import probe
 

@@ -10,12 +10,14 @@ from framejury.cli import options, output
 @options.folder
 @options.calls
 @options.samples
-@options.flag("--shuffle", "Shuffle the captions that a frame is matched against, by --seed.")
+@click.option("--decomposer", metavar="MODEL", help="The model that compares captions. [default: the judges]")
+@options.flag("--shuffle", "Show the judge the captions in a random order, set by --seed.")
 @options.data
 def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Filter several systems' frame captions into training data.
 
-    Rows with one id are the candidates for the same frames. Writes decisions.jsonl, sft.jsonl and dpo.jsonl.
+    Rows with the same id are rival captions for the same frames. The run folder gets decisions.jsonl, sft.jsonl and
+    dpo.jsonl.
     """
     from framejury.api.produce import curate
 
@@ -34,10 +36,15 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 @click.option(
     "--inputs",
     metavar="A,B",
-    help="What the model is given: any of video, audio and transcript; for recursive, video and text. "
-    "[default: all that a row has, but audio]",
+    help="What the model gets: any of video, audio and transcript. For recursive, choose from video and text. "
+    "[default: all that a row has, except audio]",
 )
-@click.option("--gap", type=float, metavar="SECONDS", help="screenplay: a longer pause is a silent clip. [default: 15]")
+@click.option(
+    "--gap",
+    type=float,
+    metavar="SECONDS",
+    help="screenplay: a pause in the dialogue that is longer than this counts as a silent clip. [default: 15]",
+)
 @options.flag("--no-names", "screenplay: describe clips without the dialogue or names.")
 @options.flag("--no-visual-order", "screenplay: do not ask the summary to include what is seen.")
 @click.option("--clip-seconds", type=float, metavar="SECONDS", help="recursive: the length of a clip. [default: 4]")
@@ -48,11 +55,11 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 @options.calls
 @options.data
 def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """Write captions or summaries, as rows for run, score or curate.
+    """Write captions or summaries with a model, to use as baselines.
 
-    PIPELINE is frame-captions, keyframes, plan-summary, direct-summary, silver-plan, screenplay or recursive.
-    Each -m is a system of its own. The rows go to RUN/generated.jsonl. Without -m, small local models are used:
-    one captions frame by frame, and another writes.
+    PIPELINE is frame-captions, keyframes, plan-summary, direct-summary, silver-plan, screenplay or recursive. Each -m
+    model becomes one system. The texts go to RUN/generated.jsonl, which run, score and curate can read. Without -m,
+    small local models are used.
     """
     from framejury.api.produce import generate
 

@@ -64,7 +64,7 @@ def render(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Show all that is sent for one row: frames, text and schema.
+    """Show the text, frames and schema that are sent for one row.
 
     DATA holds the prompt's own inputs, or is the data of a protocol or pipeline that uses the prompt.
     """
@@ -98,7 +98,10 @@ def diff(first: str, second: str, as_json: bool) -> None:
 @_folder
 @options.as_json
 def check(folder: Path | None, as_json: bool) -> None:
-    """Lint the prompts, and check them against their lock. Exits 1 on any problem."""
+    """Check prompts for mistakes, and for edits since they were locked.
+
+    The exit status is 1 if there is a problem.
+    """
     output.finish(_api().check_prompts(folder).to_dict(), as_json, _audited)
 
 
@@ -106,7 +109,10 @@ def check(folder: Path | None, as_json: bool) -> None:
 @_folder
 @options.as_json
 def lock(folder: Path | None, as_json: bool) -> None:
-    """Record the prompts' hashes in prompts.lock, so that editing a version fails from now on."""
+    """Lock the prompts, so that a later edit to one is an error.
+
+    Their hashes are written to prompts.lock. To change a locked prompt, save it as a new version.
+    """
     output.finish(_api().lock_prompts(folder).to_dict(), as_json, _audited)
 
 

@@ -26,7 +26,8 @@ def _some_of_run(command: Any) -> Any:
 @click.option(
     "--decomposer",
     metavar="MODEL",
-    help="The model that splits text into facts. Name the run's own to reuse its facts. [default: the new panel's]",
+    help="The model that splits text into facts. To keep the run's facts, name the model that wrote them. "
+    "[default: one of the new judges]",
 )
 @click.option("--protocol", metavar="FILE.py:NAME", help="The function that made the run, if it is not shipped.")
 @click.option("--media-root", type=Path, metavar="DIR", help="Look for the run's media in and under this folder.")
@@ -34,14 +35,14 @@ def _some_of_run(command: Any) -> Any:
     "--strip-from-ids",
     multiple=True,
     metavar="TEXT",
-    help="To join DATA, ignore this start or end of an id. Repeatable.",
+    help="When matching DATA's ids to the run's, ignore this start or end of an id. Repeatable.",
 )
-@options.flag("--ignore-id-case", "To join DATA, ignore the letter case of ids.")
+@options.flag("--ignore-id-case", "When matching DATA's ids to the run's, ignore upper and lower case.")
 def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Judge a stored run again, with another panel or prompt.
 
-    RUN is a run folder or its zip. DATA, as PATH or SYSTEM=PATH, adds systems of your own. What is not given stays
-    as the run had it, whatever default is shown below: with no -m, that is the panel too.
+    RUN is a run folder or its zip. DATA, as PATH or SYSTEM=PATH, adds systems of your own. An option that you leave out
+    keeps the value that it had in RUN, and not the default shown below. So without -m, the judges stay the same.
     """
     from framejury.api.rejudge import rejudge
 

@@ -10,9 +10,11 @@ from framejury.cli import options, output
 @click.argument("runs", metavar="[DATASET=]RUN...", nargs=-1, required=True)
 @click.option(
     "-o", "--out", type=Path, metavar="FILE", default=Path("report.html"), show_default=True,
-    help="Its ending gives the form: .html, .tex, .md, .pdf or .svg.",
+    help="The file to write. Its name must end in .html, .tex, .md, .pdf or .svg.",
 )  # fmt: skip
-@click.option("--human", type=Path, metavar="FILE", help="People's ratings, to set the judges against. For .html.")
+@click.option(
+    "--human", type=Path, metavar="FILE", help="People's ratings, to compare with the judges in an .html report."
+)
 @options.pairs("--column", "columns", "FIELD=PATH", "Read a field of --human from another column. Repeatable.")
 @click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
 @click.option("--table", type=Path, metavar="FILE", help="A TOML file whose [table] has the settings of the table.")
@@ -20,7 +22,13 @@ from framejury.cli import options, output
     "--show", multiple=True, metavar="COLUMN", help="A column of the table: [DATASET/]METRIC[/CATEGORY]. Repeatable."
 )
 @options.pairs("--name", "names", "NAME=TEXT", "Print a system, data set or column under this name. Repeatable.")
-@click.option("--cache", type=Path, metavar="DIR", help="Where thumbnails are remembered. [default: as for run]")
+@click.option(
+    "--frame-limit", metavar="N|all", type=lambda word: int(word) if word.isdecimal() else word,
+    help="The most frames that an .html report holds. [default: 500]",
+)  # fmt: skip
+@click.option(
+    "--cache", type=Path, metavar="DIR", help="Where thumbnails are cached. [default: the same cache as for run]"
+)
 @options.as_json
 def report(
     runs: tuple[str, ...],
@@ -31,7 +39,7 @@ def report(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Write a page of all the evidence, a table for a paper, or a plot.
+    """Write an HTML report, a table for a paper, or a plot.
 
     An .html report is one file that opens offline. A .tex or .md report has the table, the methods and the prompts.
     Give each run as DATASET=RUN to group the columns by data set.

@@ -5,10 +5,12 @@ import click
 from framejury.cli import options, output
 from framejury.judges.protocols import NAMES
 
-_HELP = f"""Judge DATA by a protocol.
+_HELP = f"""Judge captions or summaries with one or more models.
 
-PROTOCOL is a shipped one; your own, as FILE.py:NAME; a prompt file; or a TOML file of settings, which the options
-override. DATA is PATH or SYSTEM=PATH.
+PROTOCOL is the method of judging. Give a name from the list below, a prompt file, or your own function as FILE.py:NAME.
+You can also give a TOML file of settings, which the options override.
+
+DATA is a file of the texts to judge. To name the system that wrote them, write SYSTEM=PATH.
 
 The shipped protocols are {", ".join(NAMES)}.
 """

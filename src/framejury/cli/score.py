@@ -9,12 +9,12 @@ tiou = click.option(
     "--tiou",
     multiple=True,
     metavar="X",
-    help="With --dense: the temporal IoU to pass, from 0 to 1. To average several, repeat it or use commas. "
-    "[default: 0.5]",
+    help="With --dense: two segments are paired if their overlap in time (IoU) is above this, from 0 to 1. To "
+    "average over several values, repeat the option or use commas. [default: 0.5]",
 )
 
 
-@click.command()
+@click.command(short_help="Compute metrics such as CIDEr and BERTScore.")
 @click.argument("data", nargs=-1, required=True)
 @click.option(
     "--metric",
@@ -22,18 +22,22 @@ tiou = click.option(
     multiple=True,
     required=True,
     metavar="NAME",
-    help="A metric to compute. Repeat it, or use commas.",
+    help="The metrics to compute. Separate them with commas, or repeat the option.",
 )
 @click.option(
     "--tokenizer",
     type=click.Choice(["ptb", "whitespace", "unicode"]),
-    help="For overlap metrics; 'unicode' suits any script. [default: each metric's standard]",
+    help="How overlap metrics split text into words. 'unicode' works for any script. [default: the metric's usual one]",
 )
 @options.flag("--stem", "ROUGE: stem the words, as rouge-score's use_stemmer does.")
 @options.flag("--rouge-detail", "ROUGE: also report precision and recall.")
 @options.flag("--dense", "Dense captions: pair each video's segments by time, and average over videos.")
 @tiou
-@click.option("--encoder", metavar="HUB_ID_OR_FOLDER", help="An embedding metric's model. [default: its paper's]")
+@click.option(
+    "--encoder",
+    metavar="HUB_ID_OR_FOLDER",
+    help="The model for an embedding metric. [default: the one in the metric's paper]",
+)
 @click.option(
     "--layer", type=int, metavar="N", help="BERTScore: the layer to compare. [default: the encoder's usual one]"
 )
@@ -42,12 +46,13 @@ tiou = click.option(
 @click.option(
     "--precision",
     type=click.Choice(["fp32", "float32", "fp16", "float16", "int8"]),
-    help="Embedding metrics: the encoder's arithmetic. [default: fp32 on a CPU, half on a GPU]",
+    help="Embedding metrics: the number format that the model runs in. [default: fp32 on a CPU, half on a GPU]",
 )
 @click.option(
     "--mode",
     type=click.Choice(["V", "T", "VT"]),
-    help="FactVC, EMScore: against the video, the references or both. [default: V; T if there is no video]",
+    help="FactVC, EMScore: compare with the video (V), the references (T) or both (VT). [default: V; T if there "
+    "is no video]",
 )
 @click.option("--alpha", type=float, help="FactVC: the weight of the word-level part. [default: 0.75]")
 @options.flag("--by-sentence", "FactVC, EMScore: score each sentence and average, so that paragraphs are not cut.")
@@ -57,11 +62,11 @@ tiou = click.option(
 @options.folder
 @options.data
 def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """Score DATA on overlap and embedding metrics.
+    """Compute metrics that need no judge, such as CIDEr and BERTScore.
 
-    DATA is PATH or SYSTEM=PATH. The overlap metrics are bleu-1, bleu-2, bleu-3, bleu-4, sacrebleu, meteor,
-    meteor-2005, cider-d, cider-plain, rouge-1, rouge-2, rouge-l, rouge-lsum and rouge-l-coco. The embedding metrics
-    are bertscore, factvc, emscore and videoscore.
+    DATA is PATH or SYSTEM=PATH. The overlap metrics are bleu-1, bleu-2, bleu-3, bleu-4, sacrebleu, meteor, meteor-2005,
+    cider-d, cider-plain, rouge-1, rouge-2, rouge-l, rouge-lsum and rouge-l-coco. The embedding metrics are bertscore,
+    factvc, emscore and videoscore.
     """
     from framejury.api.score import score
 

@@ -47,7 +47,7 @@ def json_in(text: str, path: Path, line: int) -> Iterator[tuple[int, Any]]:
         except ValueError as error:
             stop = first + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else line
             lines = f"line {line}" if stop == line else f"lines {line} to {stop}"
-            raise InputError(f"{path}, {lines}: not valid JSON ({getattr(error, 'msg', error)}). Mend it.") from None
+            raise InputError(f"{path}, {lines}: not valid JSON ({getattr(error, 'msg', error)}). Correct it.") from None
         yield line, value
 
 

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -73,9 +74,10 @@ def text(name: str, value: Any) -> str:
 
 
 def texts(name: str, value: Any) -> list[str]:
-    # A blank caption keeps its place beside its frame. Elsewhere a blank is only padding, as is pandas' NaN.
+    # A blank caption keeps its place beside its frame. Elsewhere a blank is only padding, as are pandas' NaN and NA.
     if name in ("references", "claims", "facts") or (name in ("events", "elements") and version("rows") > 1):
-        given = (one for one in listed(name, value) if one is not None and one == one)
+        missing = getattr(sys.modules.get("pandas"), "NA", None)  # importing pandas would slow every start
+        given = (one for one in listed(name, value) if one is not None and one is not missing and one == one)
         return [found for one in given if (found := text(name, one)).strip()]
     return [text(name, one) for one in listed(name, value)]
 

@@ -55,7 +55,7 @@ def records(path: Path, text: str, field: str) -> list[tuple[str, dict[str, Any]
             line = "\t".join(cells)
             raise InputError(
                 f"{path}, line {number}: expected an id, a tab and a text, not {line!r:.60}. "
-                "Mend the line, name the columns in a first line, or use --format lines if there are no ids."
+                "Correct the line, name the columns in a first line, or use --format lines if there are no ids."
             )
         found.append((f"line {number}", {"id": cells[0], field: _captions(cells[1], path, number)}))
     # Flickr numbers an image's captions: name.jpg#0, name.jpg#1.
@@ -87,6 +87,8 @@ def _captions(cell: str, path: Path, line: int) -> Any:
     texts = []
     for _, entries in json_in(cell, path, line):
         if not isinstance(entries, list) or not all(isinstance(one, dict) and "caption" in one for one in entries):
-            raise InputError(f"{path}, line {line}: expected objects with a 'caption', not {entries!r:.60}. Mend it.")
+            raise InputError(
+                f"{path}, line {line}: expected objects with a 'caption', not {entries!r:.60}. Correct it."
+            )
         texts += [one["caption"] for one in entries]
     return texts[0] if len(texts) == 1 else texts

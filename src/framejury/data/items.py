@@ -17,6 +17,7 @@ from framejury.data.tables import Row, Table, default_system, read_table, source
 from framejury.data.thinking import Thinking
 from framejury.data.transcripts_span import Spans
 from framejury.data.truth import Truth
+from framejury.data.unheard import Unheard
 from framejury.data.visual import SPAN, Visuals
 from framejury.media.sampling import Media, Memo
 from framejury.schemas.errors import InputError, suggest
@@ -65,6 +66,7 @@ class _Loader:
         self.required = [[name] for name in needs.fields if name not in needs.optional + needs.one_of]
         self.required += [list(needs.one_of)] if needs.one_of else []
         self.spans = Spans(self.kinds)
+        self.unheard = Unheard(self.media, needs, self.kinds, settings.native)
         self.known = [*_LABELS, *self.kinds, *(("video", *SPAN) if self.images else self.spans.columns)]
         for option, mapping in (("--column", settings.columns), ("--references-column", settings.references_columns)):
             for name in mapping:
@@ -131,8 +133,10 @@ class _Loader:
         for cause, places in self.causes.items():
             others = f" (And in {len(places) - 1:,} more rows.)" if len(places) > 1 else ""
             loaded.problems.append(f"{places[0]}: {cause}{others}")
+        loaded.warnings += (unheard := list(self.unheard.warnings()))
         for words, count in Counter(filter(None, map(self.needs.warn, loaded.items))).items():
-            loaded.warnings.append(f"{count:,} rows {words}.")
+            if not (unheard and "no transcript" in words):  # the protocol would say the same again
+                loaded.warnings.append(f"{count:,} rows {words}.")
         loaded.warnings += self.media.warnings()
         loaded.problems += self.media.undecodable() if self.needs.judged else ()
         if self.categories and loaded.items and not loaded.problems:
@@ -182,6 +186,7 @@ class _Loader:
             if problem := self.needs.check(item := Item(found)):
                 raise InputError(problem)
             self.loaded.items.append(item)
+            self.unheard.note(found, cells, row.place)
 
     def _read(self, cells: dict[str, Row], found: dict[str, Any], place: str) -> dict[str, InputError]:
         """Fill in `found`, and return what is wrong with each field that could not be read."""
@@ -226,7 +231,7 @@ def _gaps(name: str, places: list[str], total: int, outcome: str) -> Iterator[st
     if 0 < len(places) < total:
         yield (
             f"{places[0]}: '{name}' is blank in {len(places):,} of {total:,} rows. {outcome}. "
-            "If that is not meant, fill it in on every row."
+            "If you did not intend that, fill it in on every row."
         )
 
 

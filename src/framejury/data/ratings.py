@@ -47,12 +47,8 @@ def read_ratings(source: Any, warnings: list[str] | None = None) -> pd.DataFrame
     A rating that was left blank keeps its row, with the value None. What is left out is told in `warnings`.
     """
     warnings = [] if warnings is None else warnings
-    source, columns = source if isinstance(source, Mapped) else (source, {})
-    for field in columns:
-        if field not in COLUMNS:
-            raise InputError(f"--column {field}=...: ratings have no such field. {suggest(field, COLUMNS)}")
-    name, frame = _frame(source, columns)
-    frame = standard(name, frame, columns, warnings)
+    name, frame = read_cells(source, warnings)
+    columns = source.columns if isinstance(source, Mapped) else {}
     header = ", ".join(map(str, frame.columns))
     is_long = not {"value", "rating", "score", *_BOTH_ORDERS}.isdisjoint(frame.columns)
     for alias, column in _ALIASES.items():
@@ -75,6 +71,9 @@ def read_ratings(source: Any, warnings: list[str] | None = None) -> pd.DataFrame
     if frame.empty:
         raise InputError(f"{name} has no ratings.")
     from_page = "shown" in frame  # a column that `rate` writes
+    if from_page and "subject" in frame:  # answers to a run's questions, of which one row has many
+        ids, subjects = (frame[column].map(cell_text) for column in ("id", "subject"))
+        frame = frame.assign(id=ids.where((ids == "") | (subjects == ""), ids + ": " + subjects))
     frame = frame.reindex(columns=COLUMNS, fill_value="")
     for column in COLUMNS:
         try:
@@ -85,7 +84,7 @@ def read_ratings(source: Any, warnings: list[str] | None = None) -> pd.DataFrame
                 f"{name}, {place_of(at)}: '{columns.get(column, column)}' holds {cell!r:.40}. "
                 f"Give one value, or its path with --column {column}=PATH."
             ) from None
-        texts = [_text(cell) for cell in distinct]
+        texts = [cell_text(cell) for cell in distinct]
         if column in ("id", "system", "group"):  # spelt as in the rows that they rate
             texts = [text and label(column, text) for text in texts]
         if column == "value":  # as an East Asian keyboard types digits
@@ -115,8 +114,12 @@ def read_ratings(source: Any, warnings: list[str] | None = None) -> pd.DataFrame
     return pd.concat([part.assign(value=_values(name, part["value"], from_page)) for part in parts], ignore_index=True)
 
 
-def _frame(source: Any, columns: Mapping[str, str]) -> tuple[str, pd.DataFrame]:
-    """The cells, indexed by their line in the file or by their place."""
+def read_cells(source: Any, warnings: list[str]) -> tuple[str, pd.DataFrame]:
+    """The source's name, and its cells under the standard columns, indexed by their line or by their place."""
+    source, columns = source if isinstance(source, Mapped) else (source, {})
+    for field in columns:
+        if field not in COLUMNS:
+            raise InputError(f"--column {field}=...: ratings have no such field. {suggest(field, COLUMNS)}")
     name = str(source) if isinstance(source, str | Path) else "ratings"
     expected = [*COLUMNS, *_ALIASES, *HEADERS, *map(column_key, columns.values())]
     if isinstance(source, str | Path) and (grid := read_grid(Path(source).expanduser(), expected)):
@@ -126,8 +129,11 @@ def _frame(source: Any, columns: Mapping[str, str]) -> tuple[str, pd.DataFrame]:
         places = [row.place.rpartition(", ")[2] for row in rows]
         frame = pd.DataFrame([row.values for row in rows], index=places, dtype=object)
     known = {*COLUMNS, *_ALIASES, *_BOTH_ORDERS}
+    if {"step", "shown"} <= set(map(column_key, frame.columns)):  # `rate` wrote it
+        known |= {"step", "shown", "subject", "run"}
     frame = frame.loc[:, [not _UNNAMED.fullmatch(str(column)) for column in frame]]
-    return name, frame.rename(columns=lambda column: key if (key := column_key(column)) in known else column)
+    frame = frame.rename(columns=lambda column: key if (key := column_key(column)) in known else column)
+    return name, standard(name, frame, columns, warnings)
 
 
 def _melted(frame: pd.DataFrame, columns: list[Any], into: str) -> pd.DataFrame:
@@ -140,18 +146,18 @@ def _without_summaries(name: str, frame: pd.DataFrame, warnings: list[str]) -> p
 
     def title(at: int) -> str:
         row = frame.iloc[at]
-        return _text(row["id"]) or next(filter(None, map(_text, row)), "")
+        return cell_text(row["id"]) or next(filter(None, map(cell_text, row)), "")
 
     def is_rating(at: int) -> bool:
         """In a long file, an item may well come last: it has a rater and a value that other items have too."""
-        return all(c in frame and _text(frame[c].iloc[at]) in seen[c] for c in ("rater", "value"))
+        return all(c in frame and cell_text(frame[c].iloc[at]) in seen[c] for c in ("rater", "value"))
 
     end = len(frame)
     while end > 1 and _SUMMARY.fullmatch(title(end - 1)):
         end -= 1
     if end == len(frame):
         return frame
-    seen = {c: set(map(_text, frame[c].iloc[:end])) - {""} for c in ("id", "rater", "value") if c in frame}
+    seen = {c: set(map(cell_text, frame[c].iloc[:end])) - {""} for c in ("id", "rater", "value") if c in frame}
     last = range(end, len(frame))
     items = {title(at) for at in last if title(at) in seen["id"] or is_rating(at)}
     for at in (summaries := [at for at in last if title(at) not in items]):
@@ -179,7 +185,7 @@ def _without_notes(name: str, frame: pd.DataFrame, column: str, warnings: list[s
     names = frame[column].unique()
     for notes in filter(_NOTES.fullmatch, names) if len(names) > 1 else ():
         own = frame[column] == notes
-        if not all(_NUMBER.fullmatch(cell) for cell in frame["value"][own] if cell):
+        if not all(_NUMBER.fullmatch(cell) or cell.casefold() in TRUTHS for cell in frame["value"][own] if cell):
             warnings.append(f"{name}: '{notes}' is left out, as free text. If it holds ratings, rename it.")
             frame = frame[~own]
     return frame
@@ -195,7 +201,7 @@ def _near_names(name: str, column: str, texts: list[str]) -> list[str]:
     ]
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else repr(cell)
     return "" if cell is None else unguarded(str(cell).strip())

@@ -136,7 +136,7 @@ def _form(path: Path) -> str:
         )
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(
-            f"{path}: its ending names no known format ({', '.join(_SUFFIXES)}). Rename it, or use --format."
+            f"{path}: its extension is not that of a known format ({', '.join(_SUFFIXES)}). Rename it, or use --format."
         )
     return _SUFFIXES[path.suffix.lower()]
 
@@ -225,7 +225,7 @@ def _rows_option(truth: bool) -> str:
 
 def _misfit(path: Path, form: str, error: Exception) -> InputError:
     cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
-    return InputError(f"{path} does not fit the format '{form}': {cause}. Mend it, or see --format.")
+    return InputError(f"{path} does not fit the format '{form}': {cause}. Correct it, or see --format.")
 
 
 def _from_object(document: dict[str, Any], expected: Collection[str], truth: bool) -> Records:

@@ -34,7 +34,7 @@ class Thinking:
     def warnings(self) -> Iterator[str]:
         """One for all the rows."""
         if self._places:
-            cut = f" In {self._unclosed:,} of them it is never closed, so no candidate follows it."
+            cut = f" In {self._unclosed:,} of them it is never closed, so the rest of the text was dropped too."
             yield (
                 f"{len(self._places):,} rows have a <think> block in the candidate, which was dropped. "
                 f"One is at {self._places[0]}.{cut if self._unclosed else ''}"

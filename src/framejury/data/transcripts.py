@@ -51,7 +51,7 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
         return untimed(text.strip().split("\n"))
     if cues := _cues(text, path.suffix.lower()[1:], version("rows")):
         return cues
-    raise InputError(f"{path} holds no timed lines. If it is plain text, give it the ending .txt.")
+    raise InputError(f"{path} holds no timed lines. If it is plain text, rename it to end in .txt.")
 
 
 def untimed(lines: list[str]) -> list[dict[str, Any]]:

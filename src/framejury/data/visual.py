@@ -14,7 +14,7 @@ from framejury.schemas.settings import DEFAULT_FRAMES, DataSettings
 
 SPAN = ("times", "start", "end")
 _IMAGES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
-_VIDEOS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".gif"}
+VIDEOS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".gif"}
 
 
 class Visuals:
@@ -45,7 +45,7 @@ class Visuals:
                     f"{paths[0]} is a folder of frames, which has no times. List the frames, or give the video."
                 )
             paths, count = _frames_in(paths[0]), count or (None if each or settings.fps else DEFAULT_FRAMES)
-        elif column == "video" or (len(paths) == 1 and paths[0].suffix.lower() in _VIDEOS):
+        elif column == "video" or (len(paths) == 1 and paths[0].suffix.lower() in VIDEOS):
             if len(paths) > 1:
                 raise InputError("'video' lists several files. Give each its own row.")
             span = {
@@ -68,7 +68,7 @@ class Visuals:
         """Benchmarks name a video only by its id, so --media-root is searched for that."""
         by_stem: dict[str, list[Path]] = {}
         for path in sorted(self._settings.media_root.iterdir()) if self._settings.media_root else ():
-            if path.is_dir() or path.suffix.lower() in _VIDEOS | _IMAGES:
+            if path.is_dir() or path.suffix.lower() in VIDEOS | _IMAGES:
                 by_stem.setdefault(path.name if path.is_dir() else path.stem, []).append(path)
         return by_stem
 

@@ -14,17 +14,17 @@ from framejury.schemas.verdict import Vote
 from framejury.stats.intervals import NO_SPREAD
 
 _FIXES = {
-    "cut-off": "Raise --max-tokens: only these are asked again.",
+    "cut-off": "Raise --max-tokens. Only these calls will be sent again.",
     "unreadable": "--retry-failed buys further attempts.",
     "refused": "--retry-failed buys further attempts.",
     "too-long": "Use a model with a longer context, or give it less.",
     "no-probabilities": "--scoring weighted needs a provider that returns logprobs and follows the schema.",
-    "error": "The same command asks again for only these.",
+    "error": "Run the same command again to retry only these calls.",
 }
+_REPEATS = "Another attempt would give the same reply. Change the text, the prompt or the model."
 # What a status or a flag means. A protocol adds its own.
 _MEANINGS = {
-    "tie": "the panel was evenly split, which an odd number of votes makes rarer",
-    "partial": "rest on only some of their facts, frames or pairs, as the others got no verdict",
+    "partial": "are scored on only some of their facts, frames or pairs, because the others got no verdict",
     "empty-candidate": "have an empty candidate",
     "cut": "have a text that was cut to fit the model",
     "no-weight": "have no score, as every token of a text is in every reference and --idf gives it no weight",
@@ -46,15 +46,36 @@ def before(rules: Rules, items: Sequence[Item]) -> Iterator[str]:
         yield f"{blind:,} of {len(items):,} rows have no frames or video, and are judged without. The others have."
 
 
-def about_calls(totals: CallTotals, failed: Collection[Vote]) -> Iterator[str]:
+def about_calls(rules: Rules, totals: CallTotals, failed: Collection[Vote]) -> Iterator[str]:
     for judge, served in sorted(totals.served.items()):
         if len(served) > 1:
             yield f"{judge} was served by several models ({', '.join(sorted(served))}). Name a dated version."
     for judge, dropped in sorted(totals.dropped.items()):
-        yield f"{judge} would not take our default {' or '.join(sorted(dropped))}, so it was left out."
+        yield f"{judge} did not accept the default {' or '.join(sorted(dropped))}, so it was left out."
+    repeating = {one.name for one in [*rules.judges, rules.decomposer] if one and one.repeats_itself}
     example = {(vote.model, vote.status): vote.reason for vote in failed}
     for (judge, status), count in sorted(Counter((vote.model, vote.status) for vote in failed).items()):
-        yield f"{judge}: {count:,} calls failed as '{status}' ({example[judge, status]}). {_FIXES[status]}"
+        fix = _REPEATS if judge in repeating and status in ("refused", "unreadable") else _FIXES[status]
+        yield f"{judge}: {count:,} calls failed as '{status}' ({example[judge, status]}). {fix}"
+
+
+def about_ties(rules: Rules | None) -> dict[str, str]:
+    """What the status "tie" means for this panel, and what would help."""
+    if rules is None:
+        return {}
+    votes = len(rules.judges) * rules.samples
+    if rules.rotations:
+        meaning = "no option won in more than half of the orders. The report's rows show what was chosen in each"
+    elif votes == 1:
+        meaning = "the protocol found no majority among its questions"
+    elif votes % 2 == 0:
+        meaning = f"no answer got more than half of the {votes} votes. An odd number of votes makes that rarer"
+    else:
+        meaning = (
+            f"the {votes} votes were spread over three or more options, and none got more than half. "
+            "Fewer options, or clearer ones, make that rarer"
+        )
+    return {"tie": meaning}
 
 
 def about_figures(
@@ -75,16 +96,16 @@ def about_figures(
     for status, rows in sorted(unscored.items()):
         yield f"{len(rows):,} rows have the status '{status}': {meanings[status]}. One is id '{min(rows)[0]}'."
     if names := dict.fromkeys(r["metric"] for r in results if r["value"] is None and r["scored"] and "reason" not in r):
-        yield f"Undefined, as the scored rows hold only one class of label: {', '.join(names)}."
+        yield f"These are undefined, because the scored rows have only one class of label: {', '.join(names)}."
     if any(result.get("reason") == NOT_LINKED for result in results):
         yield f"There is {NOT_LINKED}."
     for result in results:
         if result.get("coverage") and result["value"] is not None and result["value"] < floor:
             yield f"Only {result['value']:.1%} of the facts of '{result['system']}' got a verdict to score by."
     if few := few_groups((f"'{result['system']}'", result["groups"]) for result in results):
-        yield f"Some intervals rest on too few groups to rely on: {few}."
+        yield f"Some intervals are unreliable, because they have too few groups (videos): {few}."
     if names := dict.fromkeys(f"{r['metric']} of '{r['system']}'" for r in results if r.get("reason") == NO_SPREAD):
-        yield f"No interval for {', '.join(names)}: the groups all score alike, and the metric's range is open."
+        yield f"No interval for {', '.join(names)}: all groups have the same score, and the metric has no fixed range."
     if (worst := min(results, key=coverage, default=None)) and coverage(worst) < floor:
         yield (
             f"Coverage is under --min-coverage {floor:g}: {worst['metric']} is scored on "

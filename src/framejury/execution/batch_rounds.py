@@ -16,6 +16,7 @@ from framejury.judges.steps import Steps
 from framejury.models.attempts import Attempts
 from framejury.models.batch.jobs import Batches
 from framejury.models.batch.state import Job
+from framejury.models.batch.stranded import originals
 from framejury.models.budget import Budget, budget_for
 from framejury.models.client import Client
 from framejury.models.faults import FIXES, Fault, Unanswered, refused_default
@@ -35,9 +36,9 @@ class BatchClient(Client):
     """Spools what a live client would send. Once `fill` has ended, every vote is cached or has failed for good."""
 
     def __init__(self, plan: Plan, cache: Cache, record: Callable[[str, Call, bool], object], folder: Path) -> None:
-        super().__init__(plan.judge_models, plan.settings, cache, record)
+        super().__init__(plan.judge_models, plan.settings, cache, record, readings=plan.readings)
         self._plan, hosted = plan, [judge_model for judge_model in plan.judge_models.values() if not judge_model.local]
-        self._batches = Batches(folder, hosted)
+        self._batches, self._folder = Batches(folder, hosted), folder
         if plan.settings.max_cost is not None:
             check_priced(hosted)
         self._spooled: set[str] = set()
@@ -97,6 +98,9 @@ class BatchClient(Client):
         cap = self._cap(attempts)
 
         async def spool(turns: list[Any], response_format: Any) -> None:
+            if state := self._stranded.pop(attempts.key, None):  # it is paid for already
+                self._spooled.add(attempts.key)
+                self._batches.adopt(state)
             if attempts.key not in self._spooled and (worst := self._reserve(attempts, turns, cap)) is not None:
                 self._spooled.add(attempts.key)
                 schema = response_format if judge_model.sends_schema else None
@@ -149,7 +153,7 @@ class BatchClient(Client):
         pause = FIRST_POLL
         while True:
             for job in self._batches.submitted():
-                await self._batches.collect(job, self._keep)
+                await self._collect(job)
                 self._learn(job)
                 if fatal := next((fault for fault in job.faults.values() if fault.kind in FIXES), None):
                     fix = f"{FIXES[fatal.kind]}, then run the same command again"
@@ -161,6 +165,15 @@ class BatchClient(Client):
                 raise RunStopped(f"{self._waiting()} Run the same command later to collect them.")
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, LONGEST_POLL)
+
+    async def _collect(self, job: Job) -> None:
+        """An adopted job may hold replies that this run does not need, so they only go to the cache."""
+        adopted = originals(self._cache.folder, job.name, self._folder)
+        try:
+            await self._batches.collect(job, (lambda _, call: self._cache.add(call)) if adopted else self._keep)
+        finally:
+            for path in adopted if job.collected else ():
+                path.unlink(missing_ok=True)
 
     def _waiting(self) -> str:
         jobs = self._batches.submitted()

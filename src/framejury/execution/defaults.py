@@ -1,6 +1,7 @@
 """What a command leaves unsaid: the judge and its prompts, and the versions that the run in its folder has."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from framejury.judges.catalog import (
@@ -9,7 +10,7 @@ from framejury.judges.catalog import (
     ProtocolRef,
     Resolved,
     as_prompt,
-    is_shipped_prompt,
+    is_also_a_prompt,
     resolve,
     with_prompts,
 )
@@ -36,14 +37,16 @@ def methods_for(earlier: Manifest | None, settings: FolderSettings) -> dict[str,
 
 def readings(ref: ProtocolRef, settings: Settings, earlier: Manifest | None) -> list[Resolved]:
     """What `ref` may mean. NAME.vN is a protocol; or the prompt of that name, for rows that hold only its inputs."""
-    if earlier and earlier.origin == "prompt" and ref in VERSIONS and is_shipped_prompt(ref):
+    if earlier and earlier.origin == "prompt" and is_also_a_prompt(ref):
         return [as_prompt(str(ref), settings.prompts)]
     stored = earlier.signature_parts.get("protocol", "") if earlier and ref in PROTOCOLS else ""
     resolved = resolve(stored if stored in VERSIONS and VERSIONS[stored].name == ref else ref, {})
+    if not settings.models:
+        resolved = resolved._replace(protocol=_with_earlier_judge(resolved.protocol, earlier))
     protocol, origin, prompts = packed(resolved) if _packs(resolved.protocol, settings) else resolved
     resolved = with_prompts(protocol, origin, settings.prompts, prompts)
     found = [resolved if settings.models else _for_default_judge(resolved, settings, earlier)]
-    if ref in VERSIONS and is_shipped_prompt(ref) and not settings.prompts:
+    if is_also_a_prompt(ref) and not settings.prompts:
         found.append(as_prompt(str(ref), {}))
     return found
 
@@ -57,8 +60,19 @@ def default_judge(resolved: Resolved, images: bool, warnings: list[str]) -> Mode
     name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
     name = protocol.keyless_judge or name
     prompts = "".join(f", asked with {resolved.prompts[step].ref}" for step in protocol.keyless_prompts)
-    warnings.append(f"The judge is the default, {name}{prompts}. It is small: for a paper, name larger ones with -m.")
+    if protocol.judge_is_kept:
+        warnings.append(f"The judge is {name}{prompts}, as it made this folder. A new folder gets the default judge.")
+    else:
+        advice = "It is small. For a paper, name larger judges with -m."
+        warnings.append(f"The judge is the default, {name}{prompts}. {advice}")
     return Model(name=name)
+
+
+def _with_earlier_judge(protocol: Protocol, earlier: Manifest | None) -> Protocol:
+    """A folder keeps the local judge that made it, though the protocol's keyless judge may be another by now."""
+    judges = earlier.rules.judges if earlier and earlier.rules and earlier.protocol == protocol.name else ()
+    kept = len(judges) == 1 and judges[0].local and protocol.keyless_judge not in (None, False, judges[0].model)
+    return replace(protocol, keyless_judge=judges[0].model, judge_is_kept=True) if kept else protocol
 
 
 def _packs(protocol: Protocol, settings: Settings) -> bool:

@@ -102,11 +102,14 @@ def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Res
             family = _built[token][0]
             if family.signature() != signature:
                 raise RunStopped(
-                    f"A worker would compute {family.signature()}, and not {signature}. Drive it from a like machine."
+                    f"A worker would compute {family.signature()}, and not {signature}. "
+                    "Run the command on a machine of the same kind as the workers."
                 )
             agent.check_visible(frame for n in share for frame in items[n].get("frames", ()))
             return [result for part in family.compute(share, **which) for result in part]
     except FramejuryError as error:
         return error
     except (OSError, ValueError) as error:  # the driver would take these for a broken connection
-        return RunStopped(f"On a worker: {type(error).__name__}: {error}. Mend that, then run the same command again.")
+        return RunStopped(
+            f"On a worker: {type(error).__name__}: {error}. Correct that, then run the same command again."
+        )

@@ -52,7 +52,9 @@ def read_paper(path: Path, given: dict[str, Any]) -> PaperFile:
         place = f"{path}, [datasets.{name}]"
         _check_keys(own, _OF_A_DATASET, place)
         if "/" in name or not name.strip():
-            raise InputError(f"{place}: a data set's name cannot be blank or hold '/', which parts a column's name.")
+            raise InputError(
+                f"{place}: a data set's name cannot be blank or hold '/', which separates the parts of a column's name."
+            )
         if whole := [key for key in _FOR_ALL if key in own]:
             raise InputError(f"{place}: '{whole[0]}' is for the whole paper. Move it to the top of the file.")
         own = located(own, path)

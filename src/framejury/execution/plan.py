@@ -4,7 +4,7 @@ import json
 import logging
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from framejury.cache.store import Cache
@@ -13,8 +13,10 @@ from framejury.execution import advice
 from framejury.execution.defaults import default_judge
 from framejury.execution.rehearsal import Rehearsal
 from framejury.judges.catalog import Resolved
+from framejury.judges.classifiers import other_scripts, unread_prompts
 from framejury.judges.opponents import check_opponents, damaged_pairs
 from framejury.judges.packing import pack_size
+from framejury.models.attempts import KeptReadings
 from framejury.models.judge_models import JudgeModel, check_endpoints, judge_model_for
 from framejury.models.secrets import origins_only
 from framejury.parsing.reading import PARSER_VERSION
@@ -25,7 +27,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import CATEGORY, Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
-from framejury.schemas.settings import SENTENCES, FolderSettings, Model, Settings
+from framejury.schemas.settings import CLAUSES, SENTENCES, FolderSettings, Model, Settings
 from framejury.schemas.versions import NEWEST, VERSION, version
 
 log = logging.getLogger("framejury")
@@ -44,6 +46,7 @@ class Plan:
     rules: Rules
     manifest: Manifest
     warnings: list[str]
+    readings: KeptReadings = field(default_factory=dict)
 
 
 def plan(meant: Sequence[Resolved], data: Any, settings: Settings, cache: Cache, expand: Expand | None = None) -> Plan:
@@ -66,12 +69,19 @@ def plan_rows(resolved: Resolved, loaded: Loaded, settings: Settings, expand: Ex
         warnings += [f"'{protocol.name}' asks no question, so -m is not used."] if settings.models else []
     if protocol.declared.opponents and expand:
         if settings.baseline is not None:
-            raise InputError("A probe sets each damaged text against its original. Leave out --baseline.")
+            raise InputError("A probe compares each damaged text with its original. Leave out --baseline.")
         rules = rules.model_copy(update={"pairs": damaged_pairs(items)})
     if protocol.writer == "optional" and rules.decomposer is None:
-        warnings.append("Each sentence is taken as one fact. For single facts, give --decomposer a model that writes.")
+        how = (
+            "Texts are split into facts by rule, so many facts are whole sentences"
+            if rules.clauses
+            else "Each sentence is taken as one fact"
+        )
+        warnings.append(f"{how}. For single facts, give --decomposer a model that writes.")
     if (settings.pack or 1) > 1 and rules.judges and not rules.pack:
-        warnings.append("--pack is not used, as a local judge gets one entry at a time.")
+        warnings.append("--pack is not used, because a local judge is asked about one claim or fact at a time.")
+    warnings += unread_prompts(protocol, resolved.prompts, settings.prompts, rules)
+    warnings += other_scripts(protocol, items, rules)
     warnings += advice.before(rules, items)
     for warning in warnings:
         log.warning(warning)
@@ -170,22 +180,26 @@ def _check_options(resolved: Resolved, settings: Settings) -> None:
 
 
 def _judges(resolved: Resolved, models: list[Model], settings: Settings) -> tuple[dict[str, JudgeModel], Rules]:
-    named = settings.decomposer if settings.decomposer and settings.decomposer.name != SENTENCES else None
+    chosen = settings.decomposer.name if settings.decomposer else None
+    named = None if chosen in (SENTENCES, CLAUSES) else settings.decomposer
     check_endpoints([*models, *filter(None, [named])], settings.api_base)
     panel = sorted((judge_model_for(model, settings) for model in models), key=lambda one: one.identity.name)
     by_name = {one.identity.name: one for one in panel}
     if len(by_name) < len(panel):
         raise InputError("A model is on the panel twice. Use --samples for more votes, or give each a 'label'.")
     writer: JudgeModel | None = None
+    first = min(panel, key=lambda one: one.identity.reads_pairs)  # a classifier cannot write
     if named:
         writer = judge_model_for(named, settings, votes=False)
         if writer.identity.name in by_name and named.model_fields_set - {"name", "label"}:
             raise InputError("The decomposer is on the panel too: give only its name, or a 'label' of its own.")
         writer = by_name.setdefault(writer.identity.name, writer)
-    elif not settings.decomposer and _needs_writer(resolved, panel[0]):
-        writer = panel[0]
+    elif not chosen and _needs_writer(resolved, first):
+        writer = first
     options = settings.model_dump(include=set(Rules.model_fields) - {"decomposer"})
     options["pack"] = pack_size(resolved, settings.pack)
+    if resolved.protocol.writer == "optional" and not writer:
+        options["clauses"] = chosen == CLAUSES if chosen else first.identity.reads_pairs
     judges = tuple(one.identity for one in panel)
     return by_name, Rules(judges=judges, decomposer=writer.identity if writer else None, **options)
 
@@ -195,7 +209,8 @@ def _needs_writer(resolved: Resolved, first: JudgeModel) -> bool:
     if first.local and protocol.writer == "optional":
         from framejury.models import local
 
-        return first.model.name not in (local.TEXT_DEFAULT, local.VISION_DEFAULT)  # these cannot write facts
+        small = first.model.name in (local.TEXT_DEFAULT, local.VISION_DEFAULT)
+        return not (small or first.identity.reads_pairs or isinstance(first.local, local.Ensemble))  # none writes facts
     return protocol.writer != "named" and not (
         protocol.steps and all(p.answer.closed for p in resolved.prompts.values())
     )

@@ -11,6 +11,7 @@ from framejury.execution.loop import blocking
 from framejury.execution.plan import first_fit
 from framejury.execution.rehearsal import Rehearsal
 from framejury.judges.catalog import PROTOCOLS, Resolved, own_protocol, with_prompts
+from framejury.judges.classifiers import entailments
 from framejury.judges.lone_prompt import from_prompt
 from framejury.judges.packing import USUAL_PACK, packed
 from framejury.judges.protocol import Protocol, step_name
@@ -78,12 +79,16 @@ def preview(
     notes = [] if calls else [f"'{protocol.name}' does not ask this prompt about this row."]
     written = any(not heard.question.answer.closed for heard in rehearsal.heard)
     if protocol.writer == "optional" and written and prompt.answer.closed:
-        notes.insert(0, "Sentences stand in here for the facts that the decomposer will write.")
+        notes.insert(0, "This preview shows sentences in place of the facts that the decomposer will write.")
     elif protocol.staged and protocol.writer != "optional":
         notes.insert(
-            0, f"As '{protocol.name}' asks it with its default settings, and with stand-ins for earlier replies."
+            0, f"As '{protocol.name}' asks it with its default settings, and with made-up replies to the earlier steps."
         )
     notes += [f"As with --pack {USUAL_PACK}."] if packs else []
+    if pair := entailments(protocol, resolved.prompts).get(_step(protocol, prompt)):
+        notes.append(
+            f"An entailment classifier reads only the premise {pair.premise!r} and the hypothesis {pair.hypothesis!r}."
+        )
     return {"results": [], "prompt": prompt.ref, "id": item.id, "system": item.system, "calls": calls, "notes": notes}
 
 

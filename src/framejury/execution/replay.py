@@ -55,7 +55,7 @@ class Replay:
         manifest, found, prompts = self.manifest, self.found, self.stored.prompts()
         self._votes.check_calls(rules)
         self._votes.check_votes(rules)
-        shared = rules.model_dump(exclude={"judges", "decomposer", "pack", "pairs"})
+        shared = rules.model_dump(exclude={"judges", "decomposer", "clauses", "pack", "pairs"})
         found.compare("manifest.json, settings", {n: manifest.settings.get(n) for n in shared}, shared)
         protocol = protocol or protocol_of(manifest, prompts)
         known = protocol or outline(manifest)
@@ -73,7 +73,7 @@ class Replay:
                 "code from a run. To check them, give its file with --protocol FILE.py:NAME, or in Python "
                 "protocol=function."
             )
-        of_code = {"code"} if protocol else {"code", "avg", "settings"}
+        of_code = {"code"} if protocol else {"code", "avg", "settings", "entailment"}
         self._signature({n: parts.get(n) for n in manifest.signature_parts | parts if n not in of_code})
         if manifest.origin != "function":
             found.expect("manifest.json", {"protocol": manifest.protocol}, {"protocol": known.name})
@@ -148,7 +148,9 @@ class Replay:
             found.compare_all(f"{name}, line", map(_placeless, self.stored.records(name)), rows, ("id",))
         self._metrics = reported(at_levels(protocol.metrics, map(protocol.needs.level_of, items)), scores)
         # An author may since have changed a label, which changes no figure.
-        self._same_metrics(self._metrics, _SCALE if self.manifest.origin == "function" else None)
+        # Format 1 stored no more than the scale.
+        only_scale = self.manifest.origin == "function" or self.manifest.format == 1
+        self._same_metrics(self._metrics, _SCALE if only_scale else None)
         if extra := {metric.name for metric in self.manifest.metrics} - {metric.name for metric in self._metrics}:
             found.problems.append(f"manifest.json: no row has a score on its metric {min(extra)!r}.")
         return scores

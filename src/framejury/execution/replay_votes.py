@@ -6,12 +6,12 @@ from dataclasses import fields
 from typing import Any
 
 from framejury.execution.replay_findings import Findings, about, same
-from framejury.parsing.reading import read
+from framejury.parsing.reading import read_stored
 from framejury.runs.call_totals import CallTotals
 from framejury.runs.records import Record
 from framejury.runs.stored import StoredRun
 from framejury.schemas.answers import Answer
-from framejury.schemas.call import Call, Identity, Question, judge_name, request
+from framejury.schemas.call import Call, Identity, Question, earlier_key, judge_name, request
 from framejury.schemas.hashing import digest, normalise
 from framejury.schemas.manifest import Rules
 from framejury.schemas.verdict import Place, Reading, Vote
@@ -45,12 +45,11 @@ class RecordedVotes:
                 problems.append(f"calls.jsonl, line {number}: this call is there twice.")
             if {name: asked[name] for name in Identity.model_fields} not in models:
                 strangers.setdefault(judge, number)
-            text, answer = asked["messages"][0]["content"][-1]["text"], Answer.from_spec(asked["answer"])
             who = {"model": judge, "sample": asked["sample"], "attempt": asked["attempt"]}
-            self._calls[call.key] = who, read(call.reply, text, answer, rules.scoring == "weighted")
-            self._closed |= answer.closed
-            if asked["attempt"]:
-                earlier[digest(asked | {"attempt": asked["attempt"] - 1})] = number
+            self._calls[call.key] = who, read_stored(call.reply, asked, rules.scoring == "weighted")
+            self._closed = self._closed or Answer.from_spec(asked["answer"]).closed
+            if before := earlier_key(asked):
+                earlier[before] = number
         for judge, number in strangers.items():
             problems.append(f"manifest.json: its rules have no model {judge} as calls.jsonl, line {number} asks it.")
         for key in earlier.keys() - self._calls.keys():

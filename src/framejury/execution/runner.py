@@ -15,10 +15,11 @@ from framejury.execution.plan import Plan
 from framejury.execution.progress import Progress
 from framejury.judges.rows import Judged, judge_rows
 from framejury.judges.steps import Steps
+from framejury.models.batch import BATCHES
 from framejury.models.client import Client
 from framejury.runs import outputs, records, signature
 from framejury.runs.call_totals import CallTotals
-from framejury.runs.folder import BATCHES, Folder
+from framejury.runs.folder import Folder
 from framejury.runs.result import Run
 from framejury.runs.summary import Result, at_levels, coverage, overall, reported, summarise
 from framejury.schemas.call import Call
@@ -67,7 +68,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
         folder.write_records("items.jsonl", (records.item_record(item, home) for item in plan.items))
         for name in ("calls.jsonl", "votes.jsonl", *written):
             folder.write(name, "")
-        client = Client(plan.judge_models, settings, cache, record, refill)
+        client = Client(plan.judge_models, settings, cache, record, refill, plan.readings)
         try:
             if settings.batch and not settings.offline:
                 from framejury.execution.batch_rounds import BatchClient  # it imports litellm
@@ -101,7 +102,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
             "calls": totals.calls(len(client.failed)),
             **({"files": written} if written else {}),
         }
-        late = list(advice.about_calls(totals, client.failed.values()))
+        late = list(advice.about_calls(plan.rules, totals, client.failed.values()))
         metrics = at_levels(protocol.metrics, map(protocol.needs.level_of, plan.items))
         return conclude(folder, scores, metrics, settings, account, plan.warnings, late, protocol.warnings)
 
@@ -122,6 +123,7 @@ def conclude(
     manifest.signature = signature.line(manifest.signature_parts)
     manifest.versions |= _versions()
     results = summarise(scores, manifest.metrics, settings.seed)
+    meanings = {**advice.about_ties(manifest.rules), **meanings}
     late = [*late, *advice.about_figures(results, scores, settings.min_coverage, meanings)]
     document = {
         "protocol": manifest.protocol,

@@ -8,7 +8,7 @@ from framejury.judges.protocol import Protocol
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.call import Call, Identity, judge_name
 from framejury.schemas.manifest import Manifest, Rules
-from framejury.schemas.settings import SENTENCES, Model, Settings
+from framejury.schemas.settings import CLAUSES, SENTENCES, Model, Settings
 
 # A run may come from a stranger, who must not choose where the reader's calls go, or with which key.
 _NEVER_TAKEN = ("api_base", "api_key_env")
@@ -29,8 +29,9 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
         return {"models": models}
     if writer is None and old is None:
         # With a hosted judge, taking sentences as facts was the author's choice, and not a small model's limit.
-        chosen = protocol.writer == "optional" and not (asked.models and rules.judges[0].local)
-        writer = Model(name=SENTENCES) if chosen else None
+        usual = rules.judges[0].local and rules.clauses == all(judge.reads_pairs for judge in rules.judges)
+        chosen = protocol.writer == "optional" and not (asked.models and usual)
+        writer = Model(name=CLAUSES if rules.clauses else SENTENCES) if chosen else None
     elif writer is None and asked.models:
         writer = _by_name(min(models, key=_name)) if protocol.writer == "named" else None
     elif old and (writer is None or (writer.model_fields_set <= {"name", "label"} and _name(writer) == old.name)):

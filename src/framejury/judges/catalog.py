@@ -47,6 +47,11 @@ def resolve(ref: ProtocolRef, pins: Mapping[str, str | Path]) -> Resolved:
     raise InputError(f"'{ref}' is not a protocol, a prompt file or FILE.py:NAME. {suggest(str(ref), known)}")
 
 
+def is_also_a_prompt(ref: ProtocolRef) -> bool:
+    """Whether NAME.vN names both a protocol's version and a shipped prompt."""
+    return ref in VERSIONS and is_shipped_prompt(ref)
+
+
 def is_shipped_prompt(ref: object) -> bool:
     return any(path.name.startswith(f"{ref}.") for path in registry.files())
 

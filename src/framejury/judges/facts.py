@@ -2,19 +2,22 @@
 
 from asyncio import gather
 from collections.abc import Sequence
+from statistics import fmean
 
 from framejury import Metric, Panel, Score, Verdict, ratio, sentences
 
 COVERAGE = Metric("fact-coverage", better="neither", pooling="pooled", auxiliary=True, coverage=True)
 UNSUPPORTED = Verdict(False, "ok", ())  # needs no judge: an empty text supports nothing
+CLASSIFIER = "local/MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+CLAIM_JUDGE = "local/claim-checker.v1"
+SUPPORT_AS_ENTAILMENT = {"premise": "{evidence}", "hypothesis": "{claim}"}
 
 
 async def decompose(panel: Panel, text: str) -> Verdict:
     """The text's facts. If any sentence fails there is no list, as no one knows how many facts are missing."""
-    parts = sentences(text)
     if panel.writer is None:
-        return Verdict(parts, "ok", ())
-    verdicts = await gather(*(panel.ask("decompose", part, sentence=part) for part in parts))
+        return Verdict(panel.split(text), "ok", ())
+    verdicts = await gather(*(panel.ask("decompose", part, sentence=part) for part in sentences(text)))
     if any(verdict.status != "ok" for verdict in verdicts):
         return Verdict(None, Score.failed(verdicts).status, ())
     return Verdict([fact for verdict in verdicts for fact in verdict.value], "ok", ())
@@ -34,3 +37,12 @@ def joined(references: Sequence[str]) -> str:
 def coverage(verdicts: Sequence[Verdict]) -> Score:
     """The share of facts that got a verdict."""
     return ratio(sum(verdict.status == "ok" for verdict in verdicts), len(verdicts))
+
+
+def probability(verdicts: Sequence[Verdict]) -> Score:
+    """The mean probability of "true", over judges and then over claims. A verdict that needed no judge is 0 or 1."""
+    by_claim = [[vote.probability for vote in one.votes] if one.votes else [one.value] for one in verdicts]
+    means = [fmean(p or 0 for p in given) for given in by_claim if None not in given]
+    if not means:
+        return Score.failed(vote for verdict in verdicts for vote in verdict.votes or [verdict])
+    return Score(fmean(means), flags=("partial",) if len(means) < len(verdicts) else ())

@@ -59,7 +59,7 @@ def from_prompt(prompt: Prompt, step: str | None = None) -> Protocol:
         (name,),
         tuple(metrics),
         version="prompt-v1",
-        keyless_judge=None if header.keyless_judge else False,
+        keyless_judge=None if header.keyless_judge is True else header.keyless_judge,
         declared=declared,
     )
 

@@ -15,7 +15,7 @@ def check_opponents(items: Sequence[Item], needs: Needs, baseline: str | None) -
     systems = dict.fromkeys(item.system for item in items)
     if len(systems) < 2:
         raise InputError(
-            f"'{needs.name}' sets systems against each other, and the data has only '{items[0].system}'. "
+            f"'{needs.name}' compares systems with each other, and the data has only '{items[0].system}'. "
             "Give two or more, as in: ours=ours.jsonl theirs=theirs.jsonl"
         )
     if baseline is not None and baseline not in systems:

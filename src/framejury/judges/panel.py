@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from framejury.data.sentences import sentences
+from framejury.judges.clauses import clauses
 from framejury.judges.options import NONE, option_orders
 from framejury.judges.steps import Steps
 from framejury.judges.vote import still_needed, tally
@@ -55,6 +57,11 @@ class Panel:
         """The name of the model that writes lists and texts, if the run has one."""
         return self._rules.decomposer.name if self._rules.decomposer else None
 
+    def split(self, text: str) -> list[str]:
+        """A text's facts, with no model: its sentences or, under --decomposer clauses, their clauses."""
+        whole = sentences(text)
+        return [clause for sentence in whole for clause in clauses(sentence)] if self._rules.clauses else whole
+
     @property
     def gives_probabilities(self) -> bool:
         """Whether every vote on a yes-or-no question has a `probability`: all judges are local, and none is skipped."""
@@ -80,10 +87,11 @@ class Panel:
         step, found = self._find(prompt, inputs)
         if found.answer.each:
             raise InputError(f"{found.place} has an answer for each entry. Ask it with panel.ask_each.")
-        question, place = found.render(inputs), Place(self._item.id, self._item.system, step, subject)
+        question, place = found.render(inputs), Place(self._item["id"], self._item["system"], step, subject)
 
         async def cast(judge: Identity, sample: int) -> list[Vote]:
-            return [await self._voter.vote(judge, question, sample, place)]
+            asked = replace(question, pair=self._steps.pair(step, inputs)) if judge.reads_pairs else question
+            return [await self._voter.vote(judge, asked, sample, place)]
 
         return (await self._poll(found, question.answer, [place], cast))[0]
 
@@ -130,7 +138,8 @@ class Panel:
             part = dict(zip(lists, zip(*entries[span], strict=True), strict=True))
             question = whole if len(own) == len(given) else found.render(inputs | part)
             if alone:
-                return [await self._voter.vote(judge, replace(question, answer=single), sample, own[0])]
+                pair = self._steps.pair(step, inputs | part) if judge.reads_pairs else None
+                return [await self._voter.vote(judge, replace(question, answer=single, pair=pair), sample, own[0])]
             place = own[0]._replace(entries=tuple(one.subject for one in own))
             return list((await self._voter.vote(judge, question, sample, place)).value)
 
@@ -188,7 +197,7 @@ class Panel:
         self._log.outputs.append((file, row))
 
     def _weighed(self, answer: Answer) -> list[Answer]:
-        return [one for one in answer.leaves if one.type == "scale" and self._rules.scoring == "weighted"]
+        return [one for one in answer.leaves if one.type == "scale"] if self._rules.scoring == "weighted" else []
 
     def _find(self, prompt: str | Path, inputs: dict[str, Any]) -> tuple[str, Prompt]:
         step, found = self._steps.find(prompt)

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from framejury.judges.perturbations import PERTURBATIONS
 from framejury.judges.scores import Scores, share
+from framejury.schemas.entailment import Entailment
 from framejury.schemas.errors import InputError, explain, suggest
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.manifest import Declared
@@ -38,8 +39,10 @@ class Protocol:
     files: tuple[str, ...] = ()
     options: str = ""  # a pipeline's own settings, for the signature
     keyless_judge: str | Literal[False] | None = None
+    judge_is_kept: bool = False  # `keyless_judge` is that of the run in the folder, and not the protocol's own
     keyless_prompts: Mapping[str, str] = field(default_factory=dict)
     packed_prompts: Mapping[str, str] = field(default_factory=dict)
+    entailment: Mapping[str, Entailment] = field(default_factory=dict)  # by step
     writer: Writer = "needed"
     shuffles: bool = False
     pack: int | None = None
@@ -84,6 +87,7 @@ def protocol(
     keyless_judge: str | Literal[False] | None = None,
     keyless_prompts: Mapping[str, str] | None = None,
     packed_prompts: Mapping[str, str] | None = None,
+    entailment: Mapping[str, Mapping[str, Any]] | None = None,
     writer: Writer = "needed",
     shuffles: bool = False,
     pack: int | None = None,
@@ -108,8 +112,9 @@ def protocol(
         raise InputError(f"@framejury.protocol: {problem}")
     try:
         declared = Declared(candidate=tuple(candidate), **shown)
+        pairs = {step: Entailment.model_validate(one) for step, one in (entailment or {}).items()}
     except ValidationError as error:
-        known = [*inspect.signature(protocol).parameters, *Declared.model_fields]
+        known = [*inspect.signature(protocol).parameters, *Declared.model_fields, *Entailment.model_fields]
         raise InputError(f"@framejury.protocol: {explain(error, known)}") from None
     if (declared.opponents and not together) or (any(m.is_rating for m in metrics) and not declared.opponents):
         raise InputError("@framejury.protocol: to set systems against each other, give together=True, opponents=True.")
@@ -128,11 +133,12 @@ def protocol(
             function, needs, tuple(map(str, prompts)), tuple(metrics), str(version), staged, together, tuple(files),
             keyless_judge=keyless_judge, keyless_prompts=keyless_prompts or {}, writer=writer, shuffles=shuffles,
             pack=pack, warnings=warnings or {}, declared=declared, home=source.parent if in_file else Path(),
-            asks=_uses_panel(function), packed_prompts=packed_prompts or {},
+            asks=_uses_panel(function), packed_prompts=packed_prompts or {}, entailment=pairs,
         )  # fmt: skip
-        for step in made.packed_prompts.keys() - made.prompts.keys():
-            fix = suggest(step, made.prompts) if prompts else "List its prompt in 'prompts'."
-            raise InputError(f"@framejury.protocol: 'packed_prompts' names '{step}', which is not a step. {fix}")
+        for option, steps in (("packed_prompts", made.packed_prompts), ("entailment", pairs)):
+            for step in steps.keys() - made.prompts.keys():
+                fix = suggest(step, made.prompts) if prompts else "List its prompt in 'prompts'."
+                raise InputError(f"@framejury.protocol: '{option}' names '{step}', which is not a step. {fix}")
         return made
 
     return decorate

@@ -68,7 +68,9 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
     for rater, own_rules in raters.items():
         logs = [RowLog() for _ in items]
         panels = [Panel(own_rules, steps, voter, item, log) for item, log in zip(items, logs, strict=True)]
-        rows = [DeclaredItem(item, protocol.needs) for item in items] if protocol.needs.strict else items
+        # A row is judged again by the trial, --by-judge and --batch, so a protocol's changes to it must not last.
+        rows = [Item({name: _copied(value) for name, value in item.items()}) for item in items]
+        rows = [DeclaredItem(row, protocol.needs) for row in rows] if protocol.needs.strict else rows
         try:
             given = await protocol.judge(panels, rows) if protocol.together else [await protocol.judge(*panels, *rows)]
         except Exception:
@@ -88,15 +90,21 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
             judged.scores.extend(RowScore(*about, *named, category) for named in _scores(protocol, item, returned, log))
             # One judge's own pass mostly repeats the panel's questions. Only what is new is recorded.
             known = {(a.place, v.model, v.sample, v.call) for a in judged.asked for v in a.votes}
-            for asked in log.asked:
-                if new := [v for v in asked.votes if (asked.place, v.model, v.sample, v.call) not in known]:
-                    judged.asked.append(asked._replace(votes=new))
+            for place, answer, votes in log.asked:
+                if new := [v for v in votes if (place, v.model, v.sample, v.call) not in known]:
+                    judged.asked.append(Asked(place, answer, new))
             if stray := {file for file, _ in log.outputs} - set(protocol.files):
                 raise InputError(f"'{protocol.name}' writes to {min(stray)}. Declare it in 'files'.")
             judged.outputs.extend(() if rater else log.outputs)
     for problem in one_sided(judged.scores):
         raise InputError(f"'{protocol.name}', {problem}")
     return judged
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is list:
+        return list(map(_copied, value))
+    return {name: _copied(one) for name, one in value.items()} if type(value) is dict else value
 
 
 def _only_written(log: RowLog, judge: str, protocol: Protocol, steps: Steps) -> bool:

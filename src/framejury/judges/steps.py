@@ -9,6 +9,7 @@ from framejury.prompts.audit import find_checked
 from framejury.prompts.prompt import Prompt
 from framejury.prompts.registry import is_path
 from framejury.schemas.answers import Answer
+from framejury.schemas.entailment import Pair
 from framejury.schemas.errors import InputError
 
 
@@ -33,6 +34,21 @@ class Steps:
     def is_packed(self, step: str) -> bool:
         """Whether --pack has put a prompt about many entries in the place of this step's prompt about one."""
         return step in self._protocol.packed_prompts and bool(self.prompts[step].answer.each)
+
+    def pair(self, step: str, inputs: Mapping[str, Any]) -> Pair | None:
+        """What an entailment classifier reads for one question of a step, if its prompt or the protocol says."""
+        prompt = self.prompts[step]
+        if not (declared := prompt.header.entailment or self._protocol.entailment.get(step)):
+            return None
+        if self.is_packed(step) and not prompt.header.entailment:  # it names the inputs of the prompt about one entry
+            single = find_prompt(self._protocol, self._protocol.prompts[step])
+            lists = [name for name in single.inputs if name not in prompt.inputs]
+            inputs = {**inputs, **{n: inputs[f"{n}s" if len(lists) > 1 else prompt.answer.each or ""] for n in lists}}
+            prompt = single
+        if problem := declared.problem(prompt.inputs, prompt.answer):
+            raise InputError(f"'{self._protocol.name}', the 'entailment' of the step '{step}': {problem}.")
+        texts = {name: inputs.get(name) or "" for name in prompt.inputs}
+        return declared.pair({name: text if isinstance(text, str) else text[0] for name, text in texts.items()})
 
     def add(self, step: str, ref: str | Path) -> None:
         prompt = find_prompt(self._protocol, ref)

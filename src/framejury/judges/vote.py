@@ -25,7 +25,8 @@ def _winner(values: list[Any], requested: int, answer: Answer) -> Any:
         return None
     if answer.type == "scale":
         return median(values)
-    return max(values, key=values.count) if not answer.closed or _lead(values) > requested / 2 else None
+    first = max(values, key=values.count)
+    return first if not answer.closed or values.count(first) > requested / 2 else None
 
 
 def still_needed(votes: Sequence[Vote], requested: int, answer: Answer) -> int:

@@ -1,6 +1,7 @@
 """A video's sound, for models that take it."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 from framejury.media.container import lead, opened
@@ -9,6 +10,23 @@ from framejury.schemas.errors import InputError
 
 BIT_RATE = 32_000  # enough for speech, and nearly an hour fits in one request
 _RATE = 16_000
+_SILENT = 0.001  # of full scale
+
+
+def has_sound(path: Path) -> bool:
+    """Whether a video has a sound track that is not silent throughout. It stops at the first sound."""
+    import av
+    import numpy as np
+
+    with opened(path) as (source, _):
+        if not source.streams.audio:
+            return False
+        resampler = av.AudioResampler("flt")
+        try:
+            frames = (out for frame in source.decode(source.streams.best("audio")) for out in resampler.resample(frame))
+            return any((np.abs(frame.to_ndarray()) > _SILENT).any() for frame in frames)
+        except (av.FFmpegError, ValueError):  # its frames can be judged all the same
+            return True
 
 
 def mp3(clip: Frame) -> bytes:

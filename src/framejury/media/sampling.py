@@ -41,6 +41,7 @@ class Media:
         self._unchecked: dict[tuple[Frame, ...], str] = {}
         self._version = version("frames")
         self._surveys: dict[Path, survey.Survey] = {}
+        self._sounds: dict[Path, bool] = {}
         self._overruns: dict[str, str] = {}  # by place
 
     def images(self, paths: Sequence[Path], count: int | None, place: str) -> list[Frame]:
@@ -92,6 +93,12 @@ class Media:
     def duration(self, path: Path) -> float:
         """When the picture ends, in seconds."""
         return self._survey(path).end
+
+    def has_sound(self, path: Path) -> bool:
+        """Whether there is anything to hear in a video."""
+        if path not in self._sounds:
+            self._sounds[path] = self._remembered("has-sound", path, audio.has_sound)
+        return self._sounds[path]
 
     def warnings(self) -> Iterator[str]:
         """What the user should know about the rows so far."""

@@ -12,12 +12,17 @@ from framejury.schemas.versions import version
 
 REASKS = 2
 
+KeptReadings = dict[tuple[str, str], Reading]  # by a call's key and its reply's text; they overrule the parser
+
 
 class Attempts:
     """The replies so far to one question. Each entry of an `each` question keeps its first clear answer."""
 
-    def __init__(self, judge: Identity, question: Question, sample: int, weighted: bool) -> None:
+    def __init__(
+        self, judge: Identity, question: Question, sample: int, weighted: bool, kept: KeptReadings | None = None
+    ) -> None:
         self.judge, self.question, self.sample, self._weighted = judge, question, sample, weighted
+        self._kept = kept
         self.calls: list[Call] = []
         self.readings: list[Reading] = []
         self.key = digest(self.next_request())  # of the next attempt
@@ -39,7 +44,8 @@ class Attempts:
     def add(self, call: Call, bought: bool = False) -> None:
         self.calls.append(call)
         self._bought, cut = bought, self.cut(call.reply)
-        reading = cut or read(call.reply, self.question.text, self.question.answer, self._weighted)
+        kept = self._kept.get((call.key, call.reply.text)) if self._kept else None
+        reading = kept or cut or read(call.reply, self.question.text, self.question.answer, self._weighted)
         self.readings.append(reading)
         self._votes = self._with(reading, None if cut else call.key, len(self.calls) - 1)
         if not self.answered:
@@ -57,9 +63,7 @@ class Attempts:
             return _has_more_room(cap, self.calls[-1].reply)
         if self.was_cut:  # each command asks once, as the server's context may have grown since the last
             return not self._bought
-        # A local model at temperature 0 would only repeat itself.
-        repeats = self.judge.local is not None and not self.judge.settings.get("temperature")
-        return statuses[-1] == "unreadable" and not repeats and statuses.count("unreadable") <= REASKS
+        return statuses[-1] == "unreadable" and not self.judge.repeats_itself and statuses.count("unreadable") <= REASKS
 
     def vote(self, instead: Reading | None = None) -> Vote:
         """The vote so far, with `instead` for what is unanswered. For `each`, its value is a Vote for each entry."""

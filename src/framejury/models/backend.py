@@ -16,7 +16,7 @@ class Backend(Protocol):
 
     @property
     def sending(self) -> int:
-        """The paid calls in flight."""
+        """The paid calls to finish."""
 
     async def answer(self, judge_model: JudgeModel, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
         """Request attempts until the vote is settled, handing each reply to `keep` as it arrives."""

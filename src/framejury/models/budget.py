@@ -51,10 +51,12 @@ class Budget:
                 f"--max-cost ${self.limit:g} is less than one call to {judge} may cost (${needed:.4f}). Raise it, "
                 "or make the call smaller with a lower --max-tokens or fewer frames. --dry-run estimates the whole run."
             )
-        lost = (
-            f" (${self.assumed:.4f} of it is assumed, for calls with no account of their cost)" if self.assumed else ""
+        lost = f" (${self.assumed:.4f} of it is assumed, for calls whose cost was not reported)" if self.assumed else ""
+        fix = (
+            "Raise it"
+            if needed > self.limit
+            else "Raise the limit, or run the command again to spend the same amount once more"
         )
-        fix = "Raise it" if needed > self.limit else "Run the command again to spend as much again, or raise it"
         return RunStopped(
             f"--max-cost ${self.limit:g} is reached: ${self.spent:.4f} is spent{lost}, and the next call to {judge} "
             f"may cost ${needed:.4f}. {fix}."

@@ -6,18 +6,20 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import cached_property, partial
+from pathlib import Path
 
 from framejury.cache.claims import Claims
 from framejury.cache.nearest import explain_miss
 from framejury.cache.store import Cache
-from framejury.models.attempts import Attempts
+from framejury.models.attempts import Attempts, KeptReadings
 from framejury.models.backend import Backend, Local
+from framejury.models.batch.stranded import stranded
 from framejury.models.faults import Unanswered
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import StopSignal
 from framejury.models.workers.cluster import Cluster
 from framejury.schemas.call import Call, Identity, Question, Reply
-from framejury.schemas.errors import RunStopped
+from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import Settings
 from framejury.schemas.verdict import Place, Reading, Vote
 
@@ -36,8 +38,9 @@ class Client:
         cache: Cache,
         record: Callable[[str, Call, bool], object],
         refill: Callable[[], object] | None = None,
+        readings: KeptReadings | None = None,
     ) -> None:
-        self.judge_models, self.settings = judge_models, settings
+        self.judge_models, self.settings, self._readings = judge_models, settings, readings
         self._cache, self._record, self._refill = cache, record, refill
         self.failed: dict[str, Vote] = {}  # remembered, so that all rows see one outcome and pay for one
         self._in_flight: dict[str, asyncio.Task[Vote]] = {}
@@ -54,7 +57,7 @@ class Client:
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         """One sample of one judge. For an `each` question, its value is always a list with a Vote for each entry."""
-        attempts = Attempts(judge, question, sample, self.settings.scoring == "weighted")
+        attempts = Attempts(judge, question, sample, self.settings.scoring == "weighted", self._readings)
         first = attempts.key
         if first in self.failed:
             return self.failed[first]
@@ -77,7 +80,10 @@ class Client:
             if self._in_flight and self._sending():
                 await asyncio.wait(self._in_flight.values(), timeout=0.3 if patience is None else patience)
                 if patience is None and self._sending():
-                    log.warning("Waiting for %d paid calls in flight. Ctrl-C now loses their replies.", self._sending())
+                    log.warning(
+                        "Waiting for %d paid calls in flight. If you press Ctrl-C again, their replies are lost.",
+                        self._sending(),
+                    )
                     while self._sending():
                         await asyncio.wait(self._in_flight.values(), timeout=0.1)
         finally:
@@ -95,6 +101,11 @@ class Client:
             raise RunStopped(
                 f"--offline: no cached reply from {judge_model.identity.name} for id '{place.id}', system "
                 f"'{place.system}', step '{place.step}'. {explain_miss(attempts.next_request(), self._cache.lines())}"
+            )
+        if state := self._stranded.get(attempts.key):
+            raise InputError(
+                f"{state.parent} has batch jobs that are not collected yet. Collect them with --batch; or, to pay for "
+                "their requests again, delete that folder."
             )
         async with nullcontext() if judge_model.local else self._claimed(attempts):
             if attempts.wants_more(judge_model.cap):
@@ -117,6 +128,10 @@ class Client:
         finally:
             if not attempts.answered:
                 self._claims.release(first)
+
+    @cached_property
+    def _stranded(self) -> dict[str, Path]:
+        return stranded(self._cache.folder)
 
     @cached_property
     def _claims(self) -> Claims:

@@ -9,7 +9,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.settings import Model, Settings
 
 if TYPE_CHECKING:
-    from framejury.models.local import LocalJudge
+    from framejury.models.local import Ensemble, LocalJudge
 
 LOCAL_CAP = 512
 
@@ -18,7 +18,7 @@ LOCAL_CAP = 512
 class JudgeModel:
     model: Model  # with the run's own settings filled in
     identity: Identity
-    local: "LocalJudge | None"
+    local: "LocalJudge | Ensemble | None"
     votes: bool  # False for a decomposer from outside the panel
 
     @property
@@ -37,9 +37,9 @@ def judge_model_for(model: Model, settings: Settings, votes: bool = True) -> Jud
     generation: dict[str, Any] = {"temperature": model.temperature or 0, **model.params}
     local = None
     if model.is_local:
-        from framejury.models.local import LocalJudge
+        from framejury.models.local import local_judge
 
-        local = LocalJudge(model, offline=settings.offline)
+        local = local_judge(model, offline=settings.offline)
     elif settings.scoring == "weighted":
         generation |= {"logprobs": True, "top_logprobs": 20}
     if settings.reply_schema == "off" and not local:  # it changes what the model sees, so it is keyed and signed

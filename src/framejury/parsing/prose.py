@@ -208,8 +208,10 @@ def _labelled(text: str, answer: Answer) -> str:
         clause = _CONCLUDES.split(lead)[-1]
         ends = mark[0].endswith(">") or re.match(r" ?[A-Z]", text[mark.end() : mark.end() + 2])
         said = f"{value}\n" if value and ends else value
-        if answer.parts or _REPORTS.search(clause) or _NOT_OWN.search(clause):
+        if _REPORTS.search(clause) or _NOT_OWN.search(clause):
             return said
+        if answer.parts:  # answer tags may hold a line for each part
+            return f"\n{mark[2]}\n" if "\n" in (mark[2] or "").strip() else said
         own.add(exactly(value, answer))
         return said if _LABELLED.fullmatch(f"{lead.rstrip()} ") else f"\nAnswer: {said}"
 

@@ -55,6 +55,11 @@ def read(reply: Reply, asked: str, answer: Answer, weighted: bool) -> Reading:
     return _weigh(reading, reply, answer) if scales else reading
 
 
+def read_stored(reply: Reply, request: dict[str, Any], weighted: bool) -> Reading:
+    """`read`, for a request as a stored call holds it."""
+    return read(reply, request["messages"][0]["content"][-1]["text"], Answer.from_spec(request["answer"]), weighted)
+
+
 def entries(reading: Reading, answer: Answer) -> list[Reading]:
     """A Reading for each entry of an `each` answer. A reply that fails whole fails every entry."""
     own: Any = reading.value

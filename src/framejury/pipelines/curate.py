@@ -9,7 +9,9 @@ from typing import NamedTuple
 from framejury.judges.panel import Panel
 from framejury.judges.protocol import Protocol, Scores
 from framejury.judges.protocols.caption_matching import match, row_problem
+from framejury.judges.protocols.progression import NO_CHANGE
 from framejury.pipelines import training
+from framejury.schemas.entailment import Entailment
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Declared
 from framejury.schemas.score import Metric, Score
@@ -128,6 +130,7 @@ PROTOCOL = Protocol(
         Metric("rejection-rate", better="lower"),
         Metric("drop-rate", better="neither"),
     ),
+    entailment={"change": Entailment.model_validate(NO_CHANGE | {"answers": ["same", "different", "different"]})},
     staged=True,
     together=True,
     writer="named",

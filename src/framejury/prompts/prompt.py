@@ -12,10 +12,11 @@ import jinja2
 import yaml
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame, Question
+from framejury.schemas.entailment import Entailment
 from framejury.schemas.errors import InputError, explain
 
 FILE_NAME = re.compile(r"(?P<name>\w[\w.-]*)\.v(?P<version>[1-9]\d*)\.jinja")
@@ -31,7 +32,9 @@ class Header(BaseModel):
     answer: Answer
     better: Literal["higher", "lower", "neither"] = "higher"  # as a protocol, for a bool or a scale
     candidate: tuple[str, ...] | None = None  # the inputs that a system wrote
-    keyless_judge: bool = True  # as a protocol, whether it may run with no -m
+    # As a protocol, whether it may run with no -m, or the model to ask then.
+    keyless_judge: bool | str = Field(True, union_mode="left_to_right")
+    entailment: Entailment | None = None  # how an entailment classifier answers it
     probes: dict[str, tuple[str, ...]] = {}  # for each metric, the perturbations that should make it worse
 
     @model_validator(mode="after")
@@ -46,6 +49,10 @@ class Header(BaseModel):
             raise ValueError("'each' and 'options_from' must name different inputs")
         if self.answer.count_from and self.inputs.get(self.answer.count_from, "text") == "text":
             raise ValueError("'count_from' must name an input of type texts or images")
+        if isinstance(self.keyless_judge, str) and not self.keyless_judge.startswith("local/"):
+            raise ValueError("'keyless_judge' must be false, or a model whose name starts with local/")
+        if self.entailment and (problem := self.entailment.problem(self.inputs, self.answer)):
+            raise ValueError(f"'entailment': {problem}")
         return self
 
 
@@ -126,7 +133,8 @@ class Prompt:
             if any("options" in e["loc"] and e["type"] == "string_type" for e in error.errors()):
                 cause = "YAML reads unquoted yes, no, true, false and numbers as values. Write ['yes', 'no']"
             else:
-                cause = explain(error, [*Header.model_fields, *Answer.model_fields]).rstrip(".")
+                known = [*Header.model_fields, *Answer.model_fields, *Entailment.model_fields]
+                cause = explain(error, known).rstrip(".")
             raise InputError(f"{self.place}, header: {cause}.") from None
 
     def _compile(self) -> jinja2.Template:
@@ -141,6 +149,7 @@ class Prompt:
             raise InputError(f"{self.place}, line {self.body_line + error.lineno}: {error.message}") from None
         if not self.body.strip():
             raise InputError(f"{self.place}: the template is empty. Write the question under the header.")
+        template.globals = dict(template.globals)  # each rendering copies them, and Jinja's ChainMap is slow to copy
         return template
 
 

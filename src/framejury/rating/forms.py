@@ -1,9 +1,9 @@
 """What people are asked, and the ratings that their answers become."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
@@ -127,11 +127,13 @@ class Asked(Form):
     def __init__(self, prompt: Prompt, metric: str | None = None) -> None:
         if not prompt.answer.closed:
             raise InputError(
-                f"{prompt.place} asks for a {prompt.answer.type}, which is no rating. "
+                f"{prompt.place} asks for a {prompt.answer.type}, which is not a rating. "
                 "Give --form a prompt whose answer is a bool, a choice, a scale or fields."
             )
         if "system" in prompt.inputs:
-            raise InputError(f"{prompt.place} has the input 'system', which would unblind the raters. Remove it.")
+            raise InputError(
+                f"{prompt.place} has the input 'system', which would show the raters who wrote the text. Remove it."
+            )
         self.prompt, self.name, self.identity = prompt, metric or prompt.name, prompt.sha256
         if taken := {"rank", "pick"} & set(prompt.answer.parts or [self.name]):
             raise InputError(f"{prompt.place}: 'reliability' reads '{min(taken)}' as a preference. Use another name.")
@@ -139,20 +141,14 @@ class Asked(Form):
 
     def questions(self, items: Items) -> list[Question]:
         answer, first = self.prompt.answer, items[0]
-        each = [Question(name, _options(one, first), None, (first.system, name)) for name, one in answer.parts.items()]
-        return each or [Question("Your answer", _options(answer, first), None, (first.system, self.name))]
-
-    def blocks(self, item: Item) -> Iterator[dict[str, Any]]:
-        """The rendered prompt, with each tagged text set apart under its tag."""
-        parts = re.split(r"<([\w-]+)>\n(.*?)\n</\1>", self.prompt.render(item).text, flags=re.DOTALL)
-        for at in range(0, len(parts), 3):
-            if parts[at].strip():
-                yield {"text": parts[at].strip()}
-            if at + 1 < len(parts):
-                yield {"label": parts[at + 1], "text": parts[at + 2]}
+        each = [
+            Question(name, options_of(one, first), None, (first.system, name)) for name, one in answer.parts.items()
+        ]
+        return each or [Question("Your answer", options_of(answer, first), None, (first.system, self.name))]
 
 
-def _options(answer: Answer, item: Item) -> list[Option]:
+def options_of(answer: Answer, item: Item) -> list[Option]:
+    """The options of an answer with one value."""
     if answer.type == "bool":
         return [Option("Yes (true)", "Y", True), Option("No (false)", "N", False)]
     if answer.type == "scale":

@@ -15,11 +15,22 @@ from filelock import FileLock, Timeout
 from framejury.data.delimited import guarded, unguarded
 from framejury.data.tables import read_table
 from framejury.rating.forms import Ratings
+from framejury.rating.run_questions import StepForm
 from framejury.rating.study import Page, Study
 from framejury.schemas.errors import InputError
 from framejury.schemas.files import replacing
 
 COLUMNS = ["id", "system", "metric", "rater", "value", "group", "shown"]
+QUESTION_COLUMNS = [*COLUMNS, "step", "subject", "run"]  # for ratings of a run's own questions
+
+
+def ratings_so_far(path: Path) -> list[dict[str, str]]:
+    """The rows of a ratings file, which show what its study asks."""
+    path = path.expanduser()
+    with suppress(OSError, InputError):  # RatingsFile says what is wrong with the file
+        if path.suffix.lower() in (".jsonl", ".csv"):
+            return [{name: _text(cell) for name, cell in row.values.items()} for row in read_table(path, COLUMNS).rows]
+    return []
 
 
 class RatingsFile:
@@ -30,6 +41,7 @@ class RatingsFile:
         if path.suffix.lower() not in (".jsonl", ".csv"):
             raise InputError(f"{path}: a ratings file's name must end in .jsonl or .csv.")
         self._csv = path.suffix.lower() == ".csv"
+        self._columns = QUESTION_COLUMNS if isinstance(study.form, StepForm) else COLUMNS
         self._claim = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
         self._turn = threading.Lock()
         self._saved: dict[tuple[str, str], Ratings] = {}  # by rater, and by what the page showed
@@ -70,17 +82,19 @@ class RatingsFile:
         with self._turn:
             merged = self.saved(rater, page) | ratings
             lines = self._lines | {key: self._encoded(rater, page, merged)}
-            self._replace((",".join(COLUMNS) + "\r\n" if self._csv else "") + "".join(lines.values()))
+            self._replace((",".join(self._columns) + "\r\n" if self._csv else "") + "".join(lines.values()))
             self._saved[key], self._lines = merged, lines
 
     def _encoded(self, rater: str, page: Page, ratings: Ratings) -> str:
         items = {item.system: item for item in page.items}
+        form = self._study.form
+        question = [form.name, page.items[0].subject, form.run] if isinstance(form, StepForm) else []
         rows = [
-            [items[system].id, system, metric, rater, value, items[system].group, page.shown]
+            [items[system].id, system, metric, rater, value, items[system].group, page.shown, *question]
             for (system, metric), value in ratings.items()
         ]
         if not self._csv:
-            return "".join(json.dumps(dict(zip(COLUMNS, row, strict=True))) + "\n" for row in rows)
+            return "".join(json.dumps(dict(zip(self._columns, row, strict=True))) + "\n" for row in rows)
         text = io.StringIO()
         csv.writer(text).writerows([guarded(c) if isinstance(c, str) else json.dumps(c) for c in row] for row in rows)
         return text.getvalue()
@@ -101,18 +115,23 @@ class RatingsFile:
         pages = {page.shown: page for page in self._study.pages}
         due = cache(lambda shown: self._study.form.cells(pages[shown].items))
         for row in read_table(self.path, COLUMNS).rows:
-            if set(row.values) != set(COLUMNS):
+            self._check_step(row.place, _text(row.values.get("step")), _text(row.values.get("run")))
+            if set(row.values) != set(self._columns):
                 raise InputError(
                     f"{row.place}: the columns are {', '.join(row.values)}, and 'rate' keeps exactly "
-                    f"{', '.join(COLUMNS)}. Choose another -o, so that this file is not overwritten."
+                    f"{', '.join(self._columns)}. Choose another -o, so that this file is not overwritten."
                 )
             cells = {name: _text(value) for name, value in row.values.items()}
             page, cell = pages.get(cells["shown"]), (cells["system"], cells["metric"])
             allowed = due(page.shown).get(cell) if page else None
             if not page or not allowed or cells["id"] != page.items[0].id:
+                form = self._study.form
+                runs = ""
+                if isinstance(form, StepForm) and cells["run"] != form.run:
+                    runs = f" It rates the run '{cells['run']}', and this is '{form.run}'."
                 raise InputError(
                     f"{row.place}: this rating of id '{cells['id']}' belongs to another study: the form, the texts, "
-                    "the media or the sample differ. Repeat that study's command, or choose another -o."
+                    f"the media or the sample differ.{runs} Repeat that study's command, or choose another -o."
                 )
             values = {str(value).casefold(): value for value in allowed}
             own = self._saved.setdefault((cells["rater"], page.shown), {})
@@ -121,6 +140,16 @@ class RatingsFile:
                 raise InputError(f"{row.place}: the rating '{cells['value']:.40}' {cause}. Remove the row.")
             own[cell] = values[cells["value"].casefold()]
         self._lines = {key: self._encoded(key[0], pages[key[1]], own) for key, own in self._saved.items()}
+
+    def _check_step(self, place: str, step: str, run: str) -> None:
+        form = self._study.form
+        if step != (form.name if isinstance(form, StepForm) else ""):
+            then = f"the step '{step}' of the run '{run}'" if step else "whole rows"
+            now = f"step '{form.name}' of the run '{form.run}'" if isinstance(form, StepForm) else f"form '{form.name}'"
+            raise InputError(
+                f"{place}: this file rates {then}, and the command asks for the {now}. "
+                "Repeat that study's command, or choose another -o."
+            )
 
 
 def _text(cell: Any) -> str:

@@ -5,9 +5,9 @@ import logging
 import mimetypes
 import secrets
 import socket
+import threading
 import unicodedata
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from werkzeug.serving import make_server
 
 from framejury.data.delimited import unguarded
 from framejury.media import frames as pixels
+from framejury.rating.progress import Progress
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.study import Study
 from framejury.rating.view import Document, View
@@ -29,7 +30,8 @@ log = logging.getLogger("framejury")
 MAX_NAME = 60
 _STATIC = Path(__file__).with_name("static")
 # Named here, as Windows may take a script for plain text.
-_ASSETS = {"index.html": "text/html", "rate.js": "text/javascript", "rate.css": "text/css"}
+_KINDS = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_ASSETS = {path.name: _KINDS[path.suffix] for path in _STATIC.iterdir() if path.suffix in _KINDS}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -38,16 +40,21 @@ _HEADERS = {
 }
 
 
-class _Posted(BaseModel):
+class _Place(BaseModel):
     rater: str
     page: NonNegativeInt
+
+
+class _Posted(_Place):
     answers: dict[NonNegativeInt, NonNegativeInt]
+    tab: str = ""
+    sequence: NonNegativeInt = 0  # rises with each request of one tab
 
 
 def serve(
     study: Study, ratings_file: RatingsFile, guidelines: str, host: str, port: int, ready: Callable[[str], None]
 ) -> None:
-    """Calls `ready` with the link, and serves until interrupted."""
+    """Calls `ready` with the link, and serves until interrupted. Unfinished work is told at both ends."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -60,19 +67,33 @@ def serve(
         name = socket.gethostname() if address.is_unspecified else host
         # On a network, a machine has names that it does not know.
         hosts = {name.lower(), "localhost", "127.0.0.1", "::1"} if address.is_loopback else None
-        app = application(study, ratings_file, guidelines, token, hosts)
+        progress = Progress(study, ratings_file)
+        app = application(study, ratings_file, guidelines, token, hosts, progress)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)  # its line for each request holds the token
         server = make_server(bound, port, app, threaded=True, fd=listener.fileno())
+        progress.report_all()
         ready(f"http://{f'[{name}]' if ':' in name else name}:{port}/{token}/")
-        server.serve_forever()
+        try:
+            server.serve_forever()
+        finally:
+            progress.report_all()
 
 
-def application(study: Study, ratings_file: RatingsFile, guidelines: str, token: str, hosts: set[str] | None) -> Flask:
+def application(
+    study: Study,
+    ratings_file: RatingsFile,
+    guidelines: str,
+    token: str,
+    hosts: set[str] | None,
+    progress: Progress | None = None,
+) -> Flask:
     """`hosts` are the names by which it may be asked, or None for any."""
     app, view = Flask(__name__, static_folder=None), View(study.form)
     app.config["MAX_CONTENT_LENGTH"] = 1 << 16
     spellings = {rater.casefold(): rater for rater in ratings_file.raters()}
-    due = cache(lambda at: len(study.form.cells(study.pages[at].items)))
+    progress = progress or Progress(study, ratings_file)
+    saving = threading.Lock()
+    newest: dict[tuple[str, str, int, int], int] = {}  # the last sequence saved, by tab, rater, page and question
 
     def known(typed: str) -> str:
         """Someone who comes back as 'ann' is still 'Ann'."""
@@ -81,10 +102,19 @@ def application(study: Study, ratings_file: RatingsFile, guidelines: str, token:
             abort(400, f"Give a name of 1 to {MAX_NAME} characters.")
         return spellings.setdefault(name.casefold(), name)
 
-    def progress(rater: str) -> Document:
-        saved = (len(ratings_file.saved(rater, page)) for page in study.pages)
-        left = [at for at, count in enumerate(saved) if not count or count < due(at)]
-        return {"total": len(study.pages), "done": len(study.pages) - len(left), "unfinished": next(iter(left), None)}
+    def answers(rater: str, at: int) -> Document:
+        rated = study.pages[at]
+        return {"answers": study.form.answers(study.order(rated, rater), ratings_file.saved(rater, rated))}
+
+    def save(rater: str, posted: _Posted) -> None:
+        """A request that arrives late does not undo a newer answer from the same tab."""
+        rated = study.pages[posted.page]
+        keys = {question: (posted.tab, rater, posted.page, question) for question in posted.answers}
+        with saving:
+            fresh = {q: option for q, option in posted.answers.items() if newest.get(keys[q], 0) <= posted.sequence}
+            if fresh:
+                ratings_file.save(rater, rated, study.form.ratings(study.order(rated, rater), fresh))
+            newest.update({keys[question]: posted.sequence for question in fresh})
 
     @app.before_request
     def guard() -> None:
@@ -114,37 +144,42 @@ def application(study: Study, ratings_file: RatingsFile, guidelines: str, token:
 
     @app.get(f"/{token}/api/page")
     def page() -> Document:
-        """With no `page`, the rater's first unfinished one."""
+        """With no `page`, the rater's first unfinished one. The page 'end' has only the rater's progress."""
         rater = known(request.args.get("rater", ""))
-        state = progress(rater)
-        at = request.args.get("page", state["unfinished"], type=int)
+        state = progress.of(rater)
+        at = None if request.args.get("page") == "end" else request.args.get("page", state["unfinished"], type=int)
         form = study.form
         state |= {"rater": rater, "page": at, "form": type(form).__name__.lower(), "title": form.title}
         if at is None:
             return state
         if not 0 <= at < len(study.pages):
             abort(404)
-        items = study.order(study.pages[at], rater)
-        answers = form.answers(items, ratings_file.saved(rater, study.pages[at]))
-        return state | view.page(items) | {"answers": answers, "guidelines": list(form.guidelines), "own": guidelines}
+        shown = view.page(study.order(study.pages[at], rater))
+        return state | shown | answers(rater, at) | {"guidelines": list(form.guidelines), "own": guidelines}
 
     @app.post(f"/{token}/api/answers")
     def answer() -> Document:
         try:
             posted = _Posted.model_validate(request.get_json())
-            rater, rated = known(posted.rater), study.pages[posted.page]
-            ratings = study.form.ratings(study.order(rated, rater), posted.answers)
+            rater = known(posted.rater)
+            save(rater, posted)
         except InputError as error:
             abort(400, str(error))
         except (ValidationError, IndexError):
             abort(400, "That is not an answer to this page.")
-        try:
-            if ratings:
-                ratings_file.save(rater, rated, ratings)
         except OSError as error:
             log.warning(f"An answer was not saved to {ratings_file.path} ({error.strerror}). The rater can try again.")
             abort(503, "The ratings file cannot be written. Tell the person who runs the study.")
-        return progress(rater)
+        return progress.of(rater) | answers(rater, posted.page)
+
+    @app.post(f"/{token}/api/unfinished")
+    def unfinished() -> Document:
+        try:
+            place = _Place.model_validate(request.get_json())
+            progress.report_left(known(place.rater), place.page)
+        except (ValidationError, IndexError):
+            abort(400, "That is not a page of this study.")
+        return {}
 
     @app.get(f"/{token}/media/<name>")
     def media(name: str) -> Any:

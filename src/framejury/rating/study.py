@@ -1,7 +1,8 @@
 """A study: the rows of a run or of data files, drawn by seed and laid out as pages."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,9 @@ from framejury.judges.lone_prompt import from_prompt
 from framejury.media.sampling import Media, Memo
 from framejury.prompts import registry
 from framejury.prompts.audit import find_checked
+from framejury.prompts.prompt import Prompt
 from framejury.rating.forms import Asked, Form, Likert, Pick
+from framejury.rating.run_questions import drawn_questions, step_form
 from framejury.runs.archive import archive_of
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
@@ -22,6 +25,7 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.settings import DataSettings
+from framejury.schemas.versions import FIRST, using
 
 log = logging.getLogger("framejury")
 
@@ -46,7 +50,7 @@ class Page(NamedTuple):
     """What a rater sees at once."""
 
     items: list[Item]  # of one id
-    shown: str  # a hash of the form and of all that the page shows
+    shown: str  # a hash of the form and of all that the page shows; for a run's question, of its content
 
 
 @dataclass
@@ -62,20 +66,40 @@ class Study:
         return sorted(page.items, key=lambda item: digest([self.seed, rater, item.id, item.system]))
 
 
-def prepare(sources: Sequence[str], form: str | None, sample: int | None, seed: int, **given: Any) -> Study:
-    """`sources` is one run, or DATA. `form` is likert, pick or a prompt; by default, the one that suits the rows."""
+def prepare(
+    sources: Sequence[str],
+    form: str | None,
+    sample: int | None,
+    seed: int,
+    step: str | None = None,
+    whole_rows: bool = False,
+    **given: Any,
+) -> Study:
+    """`sources` is one run, or DATA. `form` is likert, pick or a prompt, and `step` is one of the run's.
+
+    With neither, people get a run's own questions; or, for DATA or with `whole_rows`, the form that suits the rows.
+    """
     settings = DataSettings.parse(given)
-    runs = [source for source in sources if _is_run(Path(source).expanduser())]
+    runs = [source for source in sources if is_run(Path(source).expanduser())]
     if runs and len(sources) > 1:
         raise InputError(f"{runs[0]} is a run, and a study takes one run alone. Give the data files instead.")
     if runs and (idle := set(given) - {"media_root", "cache"}):
         option = min(idle).replace("_", "-").replace("columns", "column")
         raise InputError(f"--{option} is for data files, and {runs[0]} is a run, whose rows are fixed. Leave it out.")
+    if step is not None and (form or not runs):
+        raise InputError(f"--step picks one of a run's own questions. {'Leave out --form' if form else 'Give a run'}.")
+    run = StoredRun(runs[0]).complete() if runs else None
     with Cache(settings.cache) as cache:
-        chosen, items = _from_run(runs[0], form) if runs else _from_data(sources, form, settings, cache.memo)
+        media = Media(cache.memo, settings.max_side)
+        own_questions = run and (step is not None or not (form or whole_rows or _asks_about_rows(run)))
+        if run and own_questions and (asked := step_form(run, step)):
+            items = [
+                _located(one, media, settings.media_root) for one in drawn_questions(run, asked.name, sample, seed)
+            ]
+            return Study(asked, [Page([item], item.content.key) for item in items], seed)
+        chosen, items = _from_run(run, form) if run else _from_data(sources, form, settings, cache.memo)
         by_id = _drawn(chosen, items, sample, seed)
-        if runs:
-            media = Media(cache.memo, settings.max_side)
+        if run:
             by_id = [[_located(item, media, settings.media_root) for item in own] for own in by_id]
     if isinstance(chosen, Asked):
         by_id = sorted(([item] for own in by_id for item in own), key=lambda o: digest([seed, o[0].id, o[0].system]))
@@ -84,12 +108,34 @@ def prepare(sources: Sequence[str], form: str | None, sample: int | None, seed: 
     return Study(chosen, [Page(own, _fingerprint(chosen, own)) for own in by_id], seed)
 
 
+def as_begun(make: Callable[[], Study], rated: set[str]) -> Study:
+    """The study that has the `rated` pages. If 0.1.0 began it, its rows are read with the methods of that release."""
+
+    def older() -> Study | None:
+        with suppress(InputError), using(FIRST):
+            if rated and has_all(study := make()):
+                return study
+        return None
+
+    def has_all(study: Study) -> bool:
+        return rated <= {page.shown for page in study.pages}
+
+    try:
+        study = make()
+    except InputError:
+        if found := older():
+            return found
+        raise
+    return study if has_all(study) else older() or study
+
+
 def captioned(item: Item) -> bool:
     """Whether what is rated is a caption for each frame. A row that also has a candidate is rated on that."""
     return "captions" in item and "candidate" not in item
 
 
-def _is_run(path: Path) -> bool:
+def is_run(path: Path) -> bool:
+    """Whether a path is a run's folder or zip, and not a data file."""
     return (path / "manifest.json").is_file() or (
         (archive := archive_of(path)) is not None and archive.suffix.lower() == ".zip"
     )
@@ -111,15 +157,27 @@ def _suited(items: list[Item]) -> Form:
     return Pick() if several and any(map(captioned, items)) else Likert()
 
 
-def _from_run(path: str, form: str | None) -> tuple[Form, list[Item]]:
-    run = StoredRun(path).complete()
-    items, manifest, prompts = run.items(), run.manifest, run.prompts()
+def _asks_about_rows(run: StoredRun) -> bool:
+    """Whether a form for whole rows asks just what the judge was asked. Its ratings compare with the scores."""
+    as_likert = [prompt.ref for prompt in run.prompts().values()] == [Likert.identity]
+    return run.manifest.declared.direct and (as_likert or _own_prompt(run) is not None)
+
+
+def _own_prompt(run: StoredRun) -> Prompt | None:
+    """The prompt of a run that asks one question about each row's fields."""
+    declared, prompts = run.manifest.declared, list(run.prompts().values())
+    if not declared.direct or declared.overall or len(prompts) != 1:
+        return None
+    fields = {*next(run.records("items.jsonl")), *prompts[0].header.optional}
+    return prompts[0] if set(prompts[0].inputs) <= fields else None  # a protocol's code may rename its fields
+
+
+def _from_run(run: StoredRun, form: str | None) -> tuple[Form, list[Item]]:
+    items, manifest = run.items(), run.manifest
     chosen = _named(form) if form else None
-    if not form and manifest.declared.direct and not manifest.declared.overall and len(prompts) == 1:
-        (prompt,) = prompts.values()
-        if set(prompt.inputs) <= {*items[0], *prompt.header.optional}:  # a protocol's code may rename its fields
-            lone = len(manifest.metrics) == 1 and not manifest.metrics[0].level and prompt.answer.type != "choice"
-            chosen = Asked(prompt, manifest.metrics[0].name if lone else manifest.protocol)
+    if not form and (prompt := _own_prompt(run)):
+        lone = len(manifest.metrics) == 1 and not manifest.metrics[0].level and prompt.answer.type != "choice"
+        chosen = Asked(prompt, manifest.metrics[0].name if lone else manifest.protocol)
     if not isinstance(chosen, Asked):
         items = [_by_role(item, manifest.declared.candidate) for item in items]
     chosen = chosen or _suited(items)
@@ -130,7 +188,7 @@ def _from_run(path: str, form: str | None) -> tuple[Form, list[Item]]:
             lacking = [] if "candidate" in item or "captions" in item else ["candidate"]
         if lacking:
             raise InputError(
-                f"{path}, id '{item.id}': the form '{chosen.name}' needs '{lacking[0]}', and the run kept only "
+                f"{run.path}, id '{item.id}': the form '{chosen.name}' needs '{lacking[0]}', and the run kept only "
                 f"{', '.join(item)}. Give the data files instead, or another --form."
             )
     return chosen, items

@@ -1,10 +1,13 @@
 """A page as the browser gets it. No system's name, id or file name is in it."""
 
+import re
 import secrets
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from framejury.rating.forms import Asked, Form, Items, letter
+from framejury.rating.run_questions import StepForm
 from framejury.rating.study import captioned
 from framejury.runs.records import is_frames
 from framejury.schemas.call import Frame
@@ -27,9 +30,12 @@ class View:
             {"label": q.label, "card": q.card, "options": [{"label": o.label, "key": o.key} for o in q.options]}
             for q in form.questions(items)
         ]
+        if isinstance(form, StepForm):
+            source = self._as_judged(items[0].frames) | {"blocks": list(_blocks(items[0].content.text))}
+            return {"form": "asked", "source": source, "cards": [], "questions": questions}
         if isinstance(form, Asked):
             frames = [frame for name in form.prompt.inputs if is_frames(items[0].get(name)) for frame in items[0][name]]
-            source = self._visual(items[0], frames) | {"blocks": list(form.blocks(items[0]))}
+            source = self._visual(items[0], frames) | {"blocks": list(_blocks(form.prompt.render(items[0]).text))}
             return {"source": source, "cards": [], "questions": questions}
         sources = [self._visual(item, item.get("frames", ())) | {"blocks": _context(item)} for item in items]
         shared = all(source == sources[0] for source in sources)
@@ -54,10 +60,28 @@ class View:
             visual["video"] = {"address": self._address(whole), "start": item.get("start"), "end": item.get("end")}
         return visual
 
+    def _as_judged(self, frames: list[Frame]) -> Document:
+        """The frames; and their video only if the judge got the video or its sound."""
+        visual: Document = {"frames": [self._address(frame) for frame in frames if not frame.native], "video": None}
+        if native := next((frame for frame in frames if frame.native), None):
+            whole = Frame(native.sha256, 0, 0, native.path, "video")
+            visual["video"] = {"address": self._address(whole), "start": native.time or None, "end": native.end}
+        return visual
+
     def _new_address(self, frame: Frame) -> str:
         name = secrets.token_hex(12)
         self.media[name] = frame
         return f"media/{name}"
+
+
+def _blocks(prompt: str) -> Iterator[Document]:
+    """A rendered prompt, with each tagged text set apart under its tag."""
+    parts = re.split(r"<([\w-]+)>\n(.*?)\n</\1>", prompt, flags=re.DOTALL)
+    for at in range(0, len(parts), 3):
+        if parts[at].strip():
+            yield {"text": parts[at].strip()}
+        if at + 1 < len(parts):
+            yield {"label": parts[at + 1], "text": parts[at + 2]}
 
 
 def _context(item: Item) -> list[Document]:

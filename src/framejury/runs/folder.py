@@ -13,6 +13,7 @@ from typing import IO, Any, Self
 
 from filelock import FileLock, Timeout
 
+from framejury.models.batch import BATCHES
 from framejury.runs.commit import FILES, INCOMING, commit, finish
 from framejury.runs.stored import StoredRun, is_inside, manifest_text
 from framejury.schemas.clock import now
@@ -20,8 +21,9 @@ from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.files import replacing
 from framejury.schemas.manifest import Manifest
 
-BATCHES, PROBE = "batches", "probe.json"
+PROBE = "probe.json"
 _STAGE = ".partial"
+_BUFFER = 1 << 16  # bytes
 _HARMLESS = {_STAGE, INCOMING, ".DS_Store", ".gitkeep", "Thumbs.db"}
 _CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
@@ -92,7 +94,7 @@ class Folder:
         """Append to a file of the run."""
         try:
             if name not in self._files:
-                self._files[name] = (self._draft / FILES / name).open("wb"), hashlib.sha256()
+                self._files[name] = (self._draft / FILES / name).open("wb", _BUFFER), hashlib.sha256()
             file, sha256 = self._files[name]
             file.write(data := text.encode(errors="replace"))
             sha256.update(data)
@@ -101,7 +103,8 @@ class Folder:
             raise self._unwritable(error) from None
 
     def write_records(self, name: str, records: Iterable[dict[str, Any]]) -> None:
-        self.write(name, "")
+        if name not in self._files:
+            self.write(name, "")
         for record in records:
             self.write(name, _encode(record) + "\n")
 
@@ -151,6 +154,7 @@ class Folder:
         recoded = earlier.manifest.status == "complete" and then.get("code") != ours.get("code")
         if (recoded or earlier.manifest.identity != self.manifest.identity) and not self._overwrite:
             changed = [part for part in ours if part in then and then[part] != ours[part]]
+            changed = ["the rows or their ground truth" if part == "truth" else part for part in changed]
             what = f"a different run (it differs in: {', '.join(changed) or 'the rows or settings'})"
             raise self._taken(what, DifferentRun)
         return earlier

@@ -11,7 +11,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.manifest import Declared, Manifest
 from framejury.schemas.score import Metric, undeclared
-from framejury.schemas.settings import SENTENCES
+from framejury.schemas.settings import CLAUSES, SENTENCES
 
 
 def protocol_of(manifest: Manifest, prompts: Mapping[str, Prompt]) -> Protocol | None:
@@ -39,7 +39,7 @@ def outline(manifest: Manifest) -> Protocol:
         candidate=frozenset(manifest.declared.candidate), levels=any(metric.level for metric in manifest.metrics),
     )  # fmt: skip
     version = parts.get("protocol", "").removeprefix(f"{manifest.protocol}.")
-    writer: Writer = "optional" if parts.get("decomposer") == SENTENCES else "needed"
+    writer: Writer = "optional" if parts.get("decomposer") in (SENTENCES, CLAUSES) else "needed"
     return Protocol(no_code, needs, (), tuple(manifest.metrics), version, writer=writer, declared=manifest.declared)
 
 

@@ -23,14 +23,17 @@ def item_record(item: Item, folder: Path) -> Record:
 
 
 def read_item(record: Record, folder: Path) -> Item:
+    home = str(folder)
+
     def restored(value: Any) -> Any:
         if isinstance(value, list) and value and isinstance(value[0], dict) and "max_side" in value[0]:
             return [
-                Frame(
+                _frame(
                     one["sha256"],
                     one["time"],
                     one["max_side"],
-                    _joined(folder, one["path"]),
+                    home,
+                    one["path"],
                     one.get("type"),
                     one.get("end"),
                     one.get("decoder", 1),
@@ -52,9 +55,13 @@ def by_content(value: Any) -> Any:
 
 
 def vote_records(asked: Asked) -> Iterator[Record]:
+    place = asked.place
     for vote in asked.votes:
         record = {
-            **dict(zip(("id", "system", "step", "subject"), asked.place, strict=False)),
+            "id": place.id,
+            "system": place.system,
+            "step": place.step,
+            "subject": place.subject,
             "model": vote.model,
             "sample": vote.sample,
             "value": vote.value,
@@ -103,9 +110,15 @@ def read_score(record: Record) -> RowScore:
     return RowScore(*about, record["metric"], score, record.get("category"))
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _frame(sha256: str, time: float | None, max_side: int, folder: str, path: str, *rest: Any) -> Frame:
+    """An id's systems share their frames."""
+    return Frame(sha256, time, max_side, _joined(folder, path), *rest)
+
+
 @lru_cache(maxsize=4096)
-def _joined(folder: Path, path: str) -> Path:
-    return folder / path
+def _joined(folder: str, path: str) -> Path:
+    return Path(folder, path)
 
 
 @lru_cache(maxsize=1024)

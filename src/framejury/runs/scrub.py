@@ -31,7 +31,7 @@ _QUOTED_SERVER = re.compile(rf"(calls failed as '(?:{'|'.join(_OF_SERVER)})') \(
 _NAMES_PATH = re.compile(rf"^{_ROOT}|/{_ROOT}|\\|/(?:home|Users)/")
 _ABSOLUTE = re.compile(rf"{_ROOT}[^\n]*[/\\][^\n]*")
 _PRIVATE_SETTINGS = ("api_base", "api_key_env", "scheduler")
-_COMMIT = re.compile(r"[0-9a-f]{40}")
+_COMMIT = re.compile(r"[0-9a-f]{40}(\+[0-9a-f]{40})*")
 
 
 class Scrubber:

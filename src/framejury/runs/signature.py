@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from framejury.data.fields import KNOWN
+from framejury.judges.classifiers import entailments
 from framejury.judges.protocol import Protocol
 from framejury.prompts.prompt import Prompt
 from framejury.runs.records import by_content, is_frames
@@ -11,7 +12,7 @@ from framejury.schemas.hashing import canonical, digest, normalise
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Rules
 from framejury.schemas.score import Metric
-from framejury.schemas.settings import SENTENCES
+from framejury.schemas.settings import CLAUSES, SENTENCES
 from framejury.schemas.versions import version
 from framejury.stats import intervals
 
@@ -88,11 +89,15 @@ def _panel_parts(protocol: Protocol, rules: Rules, prompts: Mapping[str, Prompt]
     writer = None if idle else rules.decomposer
     temperatures = [f"{judge.settings['temperature']:g}" for judge in [*rules.judges, *filter(None, [writer])]]
     votes = {"median" if one.type == "scale" else "majority" for a in answers if a.closed for one in a.leaves}
-    modes = {judge.local["calibration"].rpartition(".")[0] if judge.local else "generated" for judge in rules.judges}
+    readings = (judge.local["calibration"] if judge.local else "generated" for judge in rules.judges)
+    modes = {mode.partition(".")[0] for reading in readings for mode in reading.split("+")}
+    by_rule = (CLAUSES if rules.clauses else SENTENCES) if protocol.writer == "optional" else ""
+    pairs = entailments(protocol, prompts) if any(one.reads_pairs for one in [*rules.judges, writer] if one) else {}
     return {
         "prompts": f"{'+'.join(used)}#{digest(used)[:8]}",
+        "entailment": digest({step: one.model_dump() for step, one in pairs.items()})[:8] if pairs else "",
         "panel": "+".join(map(_judge, rules.judges)),
-        "decomposer": _judge(writer) if writer else SENTENCES if protocol.writer == "optional" else "",
+        "decomposer": _judge(writer) if writer else by_rule,
         "samples": str(rules.samples),
         "temp": temperatures[0] if len(set(temperatures)) == 1 else "+".join(temperatures),
         "scoring": "+".join(sorted(modes)) + (",weighted" if rules.scoring == "weighted" else ""),
@@ -109,7 +114,7 @@ def dropped_part(dropped: Mapping[str, Collection[str]]) -> dict[str, str]:
 
 
 def _judge(judge: Identity) -> str:
-    details = [value[:8] if name == "revision" else value for name, value in (judge.local or {}).items()]
+    details = list(judge.local_in_short.values())
     own = {name: value for name, value in normalise(judge.settings).items() if name not in _SHARED}
     details += [f"{name}={canonical(value)}" for name, value in sorted(own.items())]
     return f"{judge.name}({','.join(details)})" if details else judge.name

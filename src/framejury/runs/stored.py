@@ -1,6 +1,7 @@
 """Reading a run, from a folder or a zip of one. An archive is read in place and never unpacked."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,12 +9,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from framejury.prompts.prompt import Prompt
 from framejury.runs import records
 from framejury.runs.archive import UNREADABLE, archive_of, open_run
 from framejury.runs.commit import Committed
+from framejury.schemas.call import parsed_json
 from framejury.schemas.errors import InputError, explain
 from framejury.schemas.hashing import digest, normalise
 from framejury.schemas.item import Item
@@ -22,6 +23,7 @@ from framejury.schemas.score import RowScore
 from framejury.schemas.versions import NEWEST
 
 MAX_LINE = 256 << 20  # bytes; a small archive can unpack to an endless line
+_BLOCK = 1 << 18  # bytes read at once
 
 
 class Damaged(InputError):
@@ -64,8 +66,8 @@ class StoredRun:
         """As written, even if Git on Windows has since changed the line ends."""
         sha256 = hashlib.sha256()
         with self._open(name) as file:
-            while line := file.readline(MAX_LINE):
-                sha256.update(line.replace(b"\r\n", b"\n"))
+            while block := file.read(_BLOCK) + file.readline(MAX_LINE):  # whole lines, so no line end is cut in two
+                sha256.update(block.replace(b"\r\n", b"\n") if b"\r" in block else block)
         return sha256.hexdigest()
 
     def content(self, name: str) -> bytes:
@@ -80,7 +82,7 @@ class StoredRun:
         return self._object(self.text(name), name)
 
     def lines(self, name: str) -> Iterator[str]:
-        with self._open(name) as file:
+        with self._open(name) as opened, io.BufferedReader(opened, _BLOCK) as file:  # type: ignore[type-var]
             while line := file.readline(MAX_LINE):
                 yield line.decode().rstrip("\r\n")
 
@@ -101,8 +103,8 @@ class StoredRun:
 
     def _object(self, text: str, place: str) -> dict[str, Any]:
         try:
-            record = from_json(text)  # three times as fast as the standard library, which a report feels
-        except ValueError:
+            record = parsed_json(text)
+        except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
             raise Damaged(f"{self.path}, {place}: not a JSON object. Get the run again from its source.")

@@ -106,7 +106,9 @@ class Answer(BaseModel):
     @property
     def parts(self) -> dict[str, "Answer"]:
         """The answer of each field or dimension, which is voted on by itself. Empty for an answer with one value."""
-        return dict(self.fields) or {name: self.model_copy(update=_ONE_SCORE) for name in self.dimensions}
+        if self.dimensions:
+            return dict.fromkeys(self.dimensions, self.model_copy(update=_ONE_SCORE))
+        return dict(self.fields)
 
     @property
     def leaves(self) -> list["Answer"]:

@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import from_json
 
 from framejury.schemas.answers import Answer
+from framejury.schemas.entailment import Pair
 from framejury.schemas.hashing import canonical, digest, normalise
 
 KEY_FORMAT = 1
+# The calibrations of the local models that read a premise and a hypothesis in place of the prompt.
+ENTAILMENT, SIMILARITY = "entailment-probabilities", "sentence-similarity"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,7 @@ class Question:
     text: str
     frames: tuple[Frame, ...]
     answer: Answer
+    pair: Pair | None = None  # what an entailment classifier reads in place of the text
 
     def messages(self) -> list[dict[str, Any]]:
         # Frames go first: systems share them, so a provider's prefix cache applies.
@@ -73,6 +78,30 @@ class Identity(BaseModel):
     def name(self) -> str:
         return judge_name(self.model, self.label)
 
+    @property
+    def repeats_itself(self) -> bool:
+        """A local model at temperature 0 gives the same reply to every attempt."""
+        return self.local is not None and not self.settings.get("temperature")
+
+    @property
+    def reads_pairs(self) -> bool:
+        """Whether it is, or includes, an entailment classifier or a sentence encoder."""
+        return any(name in (self.local or {}).get("calibration", "") for name in (ENTAILMENT, SIMILARITY))
+
+    @property
+    def reads_prompts(self) -> bool:
+        """False if it has only entailment classifiers and sentence encoders."""
+        readings = (self.local or {}).get("calibration", "").split("+")
+        return not all(reading.startswith((ENTAILMENT, SIMILARITY)) for reading in readings)
+
+    @property
+    def local_in_short(self) -> dict[str, str]:
+        """`local`, with eight characters for each model's revision."""
+        return {
+            name: "+".join(part[:8] for part in value.split("+")) if name == "revision" else value
+            for name, value in (self.local or {}).items()
+        }
+
 
 def request(judge: Identity, question: Question, sample: int, attempt: int) -> dict[str, Any]:
     """What is asked. Its digest is the cache key."""
@@ -86,7 +115,13 @@ def request(judge: Identity, question: Question, sample: int, attempt: int) -> d
         "answer": question.answer.spec(),
         "sample": sample,
         "attempt": attempt,
+        **({"pair": question.pair._asdict()} if question.pair else {}),
     }
+
+
+def earlier_key(asked: dict[str, Any]) -> str | None:
+    """The key of the attempt before this request, if there is one."""
+    return digest(asked | {"attempt": asked["attempt"] - 1}) if asked["attempt"] else None
 
 
 class Reply(BaseModel):
@@ -102,7 +137,7 @@ class Reply(BaseModel):
     cache_write_tokens: int = 0  # of the input: written to it
     cost_usd: float | None = None
     max_tokens: int | None = None
-    dropped: list[str] = []  # our own defaults that the model would not take
+    dropped: list[str] = Field(default_factory=list)  # our own defaults that the model would not take
     reasoning: str | None = None
     # From a local judge: the probability of each option, under "answer" or under each dimension.
     probabilities: dict[str, dict[str, float]] | None = None
@@ -127,7 +162,7 @@ class Call(NamedTuple):
     def load(cls, line: str, key: str | None = None) -> "Call":
         """Read a line, or raise ValueError. A caller that computed the key itself passes it to save time."""
         try:
-            record = json.loads(line)
+            record = parsed_json(line)
             if record["key"] != (key or digest(record["request"])):
                 raise ValueError("its request does not match its key")
             if record["checksum"] != digest([record["key"], record["reply"]]):
@@ -135,3 +170,10 @@ class Call(NamedTuple):
         except (KeyError, TypeError, RecursionError, json.JSONDecodeError):
             raise ValueError("it is not a stored call") from None
         return cls(record["key"], Reply.model_validate(record["reply"]), line)
+
+
+def parsed_json(line: str) -> Any:
+    try:
+        return from_json(line, cache_strings="keys")  # three times as fast as the standard library
+    except ValueError:
+        return json.loads(line)  # it also reads half of a surrogate pair, which a reply that was cut may end with

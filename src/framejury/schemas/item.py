@@ -1,6 +1,6 @@
 """One row of data, and what a protocol or metric needs of it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -31,6 +31,18 @@ class Item(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         return self._fields[name]
+
+    # Mapping's own versions of these three are several times slower, and every row of a run goes through them.
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """The field, or `default` if the row lacks it."""
+        return self._fields.get(name, default)
+
+    def items(self) -> ItemsView[str, Any]:
+        """Each field's name and value."""
+        return self._fields.items()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)
@@ -69,12 +81,10 @@ class DeclaredItem(Item):
     """A row as a protocol sees it. A field with no role is never loaded, and must not pass for an empty one."""
 
     __slots__ = ("_needs",)
+    __contains__, get = Mapping.__contains__, Mapping.get  # type: ignore[assignment]  # these ask `__getitem__`
 
     def __init__(self, item: Item, needs: Needs) -> None:
-        self._fields, self._needs = dict(item._fields), needs
-        for name, value in item._fields.items():
-            if isinstance(value, list):  # a row is judged more than once, and a protocol may change its lists
-                self._fields[name] = [dict(one) if isinstance(one, dict) else one for one in value]
+        self._fields, self._needs = item._fields, needs
 
     def __getattr__(self, name: str) -> Any:
         return super().__getattr__(name) if name.startswith("_") or name not in self else self[name]

@@ -26,6 +26,7 @@ class Rules(BaseModel):
     shuffle: bool = False
     rotations: bool = False
     seed: int = 0
+    clauses: bool = False  # with no decomposer, sentences are split into clauses
     pack: int | None = None  # the most entries in one call; None for all
     baseline: str | None = None  # the one system that every other meets; None if all meet
     pairs: tuple[tuple[str, str], ...] | None = None  # in a probe, the only systems that meet

@@ -29,6 +29,7 @@ BATCH_DISCOUNT = 0.5
 DEFAULT_FRAMES = 8
 MAX_FRAMES = 256
 SENTENCES = "sentences"  # as a decomposer: take each sentence as one fact, and call no model
+CLAUSES = "clauses"  # the same, but split a sentence by rule where that is safe
 
 Format = Literal[
     "jsonl", "json", "csv", "xlsx", "parquet", "lines", "id-tab-text", "text-folder",

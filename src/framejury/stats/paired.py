@@ -1,6 +1,6 @@
 """Is B better than A? `a` and `b` hold each group's summed statistics, for the same groups."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import expit, stdtr
@@ -14,6 +14,8 @@ _RARE = 0.001  # a p-value that rests on ten draws or fewer
 _TILTED = 1999
 _CELLS = 1 << 22  # swaps drawn at once; the draws depend on it
 _UNPACKED = 1 << 17  # swaps held as floats at once, few enough to stay in the processor's cache
+_SUMMED = 2000  # permutations summed at once, at least
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(float)
 
 
 def difference(pool: Pool) -> Pool:
@@ -35,13 +37,10 @@ def permutation_test(a: Floats, b: Floats, pool: Pool, seed: int, tests: int = 1
     # "At least as extreme", with room for rounding, so that identical systems get p = 1.
     size = max(abs(float(pool(np.abs(side).sum(axis=0)))) for side in (a, b))
     least = abs(float(gap(np.zeros_like(total_a)))) - ROUNDING * size
-    extreme = count = 0
-    for swaps in _swaps(len(change), seed):
-        extreme += int((~(np.abs(gap(swaps @ change)) < least)).sum())
-        count += len(swaps)
-    if tests > MANY_TESTS and len(change) >= PERMUTATIONS.bit_length() and extreme / count <= _RARE:
-        return _far_tail(change, gap, least, seed) or extreme / count
-    return extreme / count
+    p_value = float((~(np.abs(gap(_moved(change, seed))) < least)).mean())
+    if tests > MANY_TESTS and len(change) >= PERMUTATIONS.bit_length() and p_value <= _RARE:
+        return _far_tail(change, gap, least, seed) or p_value
+    return p_value
 
 
 def t_test(differences: Floats) -> float | None:
@@ -91,13 +90,20 @@ def _far_tail(change: Floats, gap: Callable[[Floats], Floats], least: float, see
     return float(np.clip(2 * total / (_TILTED + 1), np.finfo(float).tiny, 1))
 
 
-def _swaps(groups: int, seed: int) -> Iterator[Floats]:
+def _moved(change: Floats, seed: int) -> Floats:
+    """For each permutation, the sum of `change` over the groups that it swaps."""
+    groups, columns = change.shape
     if groups < PERMUTATIONS.bit_length():
-        yield (np.arange(2**groups)[:, None] >> np.arange(groups) & 1).astype(float)
-        return
-    yield np.zeros((1, groups))  # the data itself is one of the permutations
+        every: Floats = (np.arange(2**groups)[:, None] >> np.arange(groups) & 1).astype(float)
+        return every @ change
+    # A random byte decides eight groups, so its share of the sum is one of 256, and can be looked up.
+    eights = np.pad(change, [(0, 8 - groups % 8), (0, 0)]).reshape(-1, 8, columns)
     random, step = np.random.RandomState(seed), max(_CELLS // groups, 1)
-    for start in range(0, PERMUTATIONS, step):
-        octets = random.randint(256, size=(min(step, PERMUTATIONS - start), groups // 8 + 1), dtype=np.uint8)
-        for first in range(0, len(octets), rows := max(_UNPACKED // groups, 32)):
-            yield np.unpackbits(octets[first : first + rows], axis=1, count=groups).astype(float)
+    sizes = [min(step, PERMUTATIONS - start) for start in range(0, PERMUTATIONS, step)]
+    moved = [np.zeros((1, columns))]  # the data itself is one of the permutations
+    for first in range(0, len(sizes), together := _SUMMED // step + 1):
+        drawn = [random.randint(256, size=(size, len(eights)), dtype=np.uint8) for size in sizes[first:][:together]]
+        moved.append(total := np.zeros((sum(map(len, drawn)), columns)))
+        for eight, chosen in zip(eights, np.vstack(drawn).T, strict=True):
+            total += (_BITS @ eight).take(chosen, axis=0)
+    return np.vstack(moved)

@@ -22,7 +22,7 @@ _ALONE = 250  # groups whose own figures are looked at for ties
 # The figures that are means, with their ranges. A rater's scale is not declared, so its ratings stand for it.
 _MEANS: dict[Hashable, tuple[float, float] | None] = {
     **dict.fromkeys(["percent-agreement", "agreement-with-rest", "rest-agreement", "order-agreement"], intervals.SHARE),
-    **dict.fromkeys(["accuracy", "failure-rate", "alt-test-advantage"], intervals.SHARE),
+    **dict.fromkeys(["accuracy", "people-agreement", "failure-rate", "alt-test-advantage"], intervals.SHARE),
     **dict.fromkeys(["best-rate", "worst-rate", "top-1-rate", "top-2-rate"], intervals.SHARE),
     "first-option-bias": (-1.0, 1.0),
     "mean": None,

@@ -1,7 +1,7 @@
 """Can a judge be trusted? Agreement among judges, agreement with people, and known biases."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,8 +9,12 @@ import pandas as pd
 from framejury.analysis.declared import written
 from framejury.analysis.reliability import biases, from_run
 from framejury.analysis.reliability.findings import Findings
-from framejury.analysis.reliability.human_agreement import each_person, human_agreement
+from framejury.analysis.reliability.halves import shared_groups, within
+from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together
 from framejury.analysis.reliability.inter_rater import inter_rater
+from framejury.analysis.reliability.paired_tests import paired_tests, scorer_names
+from framejury.analysis.reliability.verdict_agreement import against_verdicts
+from framejury.analysis.reliability.verdicts import rates_questions
 from framejury.data.ratings import read_ratings
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
@@ -23,19 +27,115 @@ _PREFERENCES = ("rank", "pick")
 
 def assess(found: Findings, source: Any, human: Any) -> dict[str, Any]:
     """`source` is a stored run, or ratings. `human` is people's ratings of the same rows, or None."""
-    people = None if human is None else read_ratings(human, found.warnings)
-    if isinstance(source, StoredRun):
-        judged = _run(found, source, only_votes=people is None)
-        # A metric's scale is its own, whatever its range.
-        scales = {metric.name: metric if source.manifest.rules else None for metric in source.manifest.metrics}
-    else:
-        judged, scales = _ratings(found, read_ratings(source, found.warnings), "raters"), {}
-    unmatched = {} if people is None else _people(found, judged, people, scales)
+    return assess_several(found, {"": source}, human)
+
+
+def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> dict[str, Any]:
+    """Each source by its name, and the paired tests among all their judges and metrics."""
+    runs = {name: source for name, source in sources.items() if isinstance(source, StoredRun)}
+    by_verdict = human is not None and bool(runs) and rates_questions(human)
+    if by_verdict and (others := [name for name in sources if name not in runs]):
+        raise InputError(
+            f"The ratings in --human answer a run's own questions, and {others[0]} is not a run. Leave it out."
+        )
+    people = None if human is None or by_verdict else read_ratings(human, found.warnings)
+    sources = {
+        name: source if isinstance(source, StoredRun) else read_ratings(source, found.warnings)
+        for name, source in sources.items()
+    }
+    groups = found.part and shared_groups((row for own in sources.values() for row in _groups(own)), found.part)
+    judged = {}
+    for name, source in sources.items():
+        with found.about_run(name):
+            if isinstance(source, StoredRun):
+                judged[name] = _run(found, source, only_votes=human is None)
+            else:
+                judged[name] = _ratings(found, within(source, found.part), "raters")
+    unmatched = {}
+    if people is not None:
+        if (people := within(people, found.part, groups)).empty:
+            raise InputError(f"--part {found.part}: people rated none of its groups. Rate more, or leave out --part.")
+        unmatched = _against_rows(found, sources, judged, _ratings(found, people, "people"))
+    verdicts = against_verdicts(found, runs, human) if by_verdict else {}
+    paired_tests(found)
+    if found.part:
+        found.notes.append(f"These figures use only the {found.part} half of the groups.")
     warnings = list(dict.fromkeys(found.warnings))
     for warning in warnings:
         logging.getLogger("framejury").warning(warning)
-    tables = {"scale_use": found.scale_use, "confusion": found.confusion, "unmatched": unmatched}
-    return {"results": found.results, **tables, "notes": list(dict.fromkeys(found.notes)), "warnings": warnings}
+    tables = {"scale_use": found.scale_use, "confusion": found.confusion, "unmatched": unmatched.get("", unmatched)}
+    notes = list(dict.fromkeys(found.notes))
+    about = {"scorers": list(_scorers(found, runs)), "part": found.part, "notes": notes, "warnings": warnings}
+    return {"results": found.results, **tables, **verdicts, **about}
+
+
+def _scorers(found: Findings, runs: Mapping[str, StoredRun]) -> Iterator[dict[str, Any]]:
+    """Each judge, panel and metric that was set against people, under the name that the paired tests give it."""
+    for against in dict.fromkeys(scorer.against for scorer in found.scorers):
+        own = [scorer for scorer in found.scorers if scorer.against == against]
+        for scorer, name in zip(own, scorer_names(own), strict=True):
+            rules = runs[scorer.run].manifest.rules if scorer.run in runs else None
+            judges = [judge.name for judge in rules.judges] if rules else []
+            kind = "metric" if scorer.rater == scorer.about else "judge"
+            yield {
+                "name": name,
+                "kind": "panel" if scorer.rater == from_run.PANEL and len(judges) > 1 else kind,
+                "run": scorer.run or None,
+                "about": scorer.about,
+                "rater": scorer.rater,
+                "against": against,
+                "judges": judges,
+                "n": len(scorer.rows),
+                "reversed": scorer.sign < 0,
+            }
+
+
+def _groups(source: StoredRun | pd.DataFrame) -> Iterable[tuple[str, str]]:
+    if isinstance(source, StoredRun):
+        return [(item.id, item.group) for item in source.items()]
+    return zip(source["id"], source["group"], strict=True)
+
+
+def _texts(run: StoredRun) -> dict[tuple[str, str], str]:
+    fields = run.manifest.declared.candidate
+    return {(item.id, item.system): " ".join(" ".join(written(item, fields)).split()) for item in run.items()}
+
+
+def _against_rows(
+    found: Findings, sources: Mapping[str, Any], judged: Mapping[str, pd.DataFrame], people: pd.DataFrame
+) -> dict[str, Any]:
+    """Set each source's row scores against people's ratings, and return each one's unmatched rows."""
+    if people.empty:
+        return {}
+    for theirs, human in people.groupby("metric", sort=False):
+        each_person(found, human, about=theirs)
+    runs = {name: source for name, source in sources.items() if isinstance(source, StoredRun)}
+    lower = {
+        name: {m.name.casefold() for m in run.manifest.metrics if m.better == "lower"} for name, run in runs.items()
+    }
+    unmatched = {}
+    for name in sources:
+        run = runs.get(name)
+        # A metric's scale is its own, whatever its range.
+        scales = {m.name: m if run.manifest.rules else None for m in run.manifest.metrics} if run else {}
+        with found.about_run(name):
+            unmatched[name] = _people(found, judged[name], people, scales)
+        texts = _texts(run) if run and len(runs) > 1 else {}
+        for scorer in (scorer for scorer in found.scorers if scorer.run == name):
+            ours, theirs = scorer.about.casefold(), scorer.against.casefold()
+            # People's ratings rise with quality, unless they have the name of a metric that falls.
+            if ours != theirs and (ours in lower.get(name, ())) != any(theirs in own for own in lower.values()):
+                scorer.sign = -1
+            scorer.rows["text"] = [texts.get(key, "") for key in scorer.rows.index]
+            if (people["system"] == "").all():  # each run has one system, under any name
+                scorer.rows = scorer.rows.reset_index().assign(system="").set_index(_ITEM)
+    for theirs, human in people.groupby("metric", sort=False):
+        # People are set beside the judges, so both figures must rest on the same rows.
+        scored = {key for scorer in found.scorers if scorer.against == theirs for key in scorer.rows.index}
+        scored |= {(one, "") for one, _ in scored}
+        if any(kept := [key in scored for key in zip(human["id"], human["system"], strict=True)]):
+            people_together(found, human[kept], about=theirs)
+    return unmatched
 
 
 def _ratings(found: Findings, ratings: pd.DataFrame, who: str) -> pd.DataFrame:
@@ -54,11 +154,11 @@ def _ratings(found: Findings, ratings: pd.DataFrame, who: str) -> pd.DataFrame:
 
 def _run(found: Findings, run: StoredRun, only_votes: bool) -> pd.DataFrame:
     items, rules = run.items(), run.manifest.rules
-    votes = from_run.votes(run, {(item.id, item.system): item.group for item in items})
+    votes = within(from_run.votes(run, {(item.id, item.system): item.group for item in items}), found.part)
     if (votes["status"] == "skipped").any():
         refusal = (
             f"{run.path} used --early-stop, which asks the last judges only where the first disagree, so agreement "
-            "among them would be biased. Run its command again without --early-stop: only the skipped votes are bought."
+            "among them would be biased. Run its command again without --early-stop. Only the skipped votes are sent."
         )
         if only_votes:
             raise InputError(refusal)
@@ -73,11 +173,11 @@ def _run(found: Findings, run: StoredRun, only_votes: bool) -> pd.DataFrame:
         biases.position(found, part, [*_ITEM, "subject", "sample"], about=step)
     if run.manifest.declared.opponents:
         biases.both_orders(found, votes)
-    scores = from_run.scores(run, votes)
+    scores = within(from_run.scores(run, votes), found.part)
     # A row has no rating of its own. Its value there is its share of wins, which serves if there is no other.
     unrated = scores[~scores["metric"].isin([metric.name for metric in run.manifest.metrics if metric.is_rating])]
     scores = scores if unrated.empty else unrated
-    texts = {(item.id, item.system): " ".join(written(item, run.manifest.declared.candidate)) for item in items}
+    texts = _texts(run)
     for (name, rater), part in scores.groupby(["metric", "rater"], sort=False):
         if rater in (from_run.PANEL, name) and any(texts.values()) and not _has_labels(part):
             words = [len(texts[key].split()) for key in zip(part["id"], part["system"], strict=True)]
@@ -88,17 +188,12 @@ def _run(found: Findings, run: StoredRun, only_votes: bool) -> pd.DataFrame:
 def _people(
     found: Findings, judged: pd.DataFrame, people: pd.DataFrame, scales: dict[str, Metric | None]
 ) -> dict[str, Any]:
-    people = _ratings(found, people, "people")
-    if people.empty:
-        return {}
     for one, other in ((judged, people), (people, judged)):
         if (one["system"] == "").all() and other["system"].nunique() > 1:
             raise InputError("One side rates several systems, and the other has no 'system' column. Add it.")
     if (people["system"] == "").all() or (judged["system"] == "").all():
         system = "".join(sorted({*people["system"], *judged["system"]}))
         judged, people = judged.assign(system=system), people.assign(system=system)
-    for theirs, human in people.groupby("metric", sort=False):
-        each_person(found, human, about=theirs)
     for ours, theirs in _pairs(list(judged["metric"].unique()), people, found.level, scales):
         human = people[people["metric"] == theirs]
         for rater, own in judged[judged["metric"] == ours].groupby("rater", sort=False):

@@ -1,11 +1,14 @@
 """What the parts of a reliability report write to, and the table form that they share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from framejury.analysis.reliability.halves import Part
 from framejury.schemas.score import FEW_GROUPS
 from framejury.stats.agreement import Level
 from framejury.stats.pooling import Floats
@@ -15,12 +18,29 @@ EPSILON = 0.2  # the judge's head start in the alternative annotator test
 
 
 @dataclass
+class Scorer:
+    """A judge, a panel or a metric, on the rows that people rated too."""
+
+    about: str
+    rater: str
+    against: str
+    # By id and system: its `number` and `label`, the people's `mean` and `majority`, the `group` and the `text`.
+    rows: pd.DataFrame
+    numbers: bool  # correlations apply
+    labels: bool  # accuracy applies
+    run: str = ""
+    sign: int = 1  # -1 if lower is better for only one of it and the people
+
+
+@dataclass
 class Findings:
     """The settings of one reliability report, and all that it has found so far."""
 
     level: Level | None = None
     epsilon: float = EPSILON
     seed: int = 0
+    part: Part | None = None
+    scorers: list[Scorer] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)
     scale_use: list[dict[str, Any]] = field(default_factory=list)
     confusion: list[dict[str, Any]] = field(default_factory=list)
@@ -32,6 +52,21 @@ class Findings:
         row = {"section": section, "metric": metric, "about": "", "rater": None, "system": None, **about}
         status = "undefined" if estimate.value is None else "ok"
         self.results.append(row | estimate._asdict() | {"status": status, "reason": estimate.reason(why)})
+
+    @contextmanager
+    def about_run(self, name: str) -> Iterator[None]:
+        """Put the run's name on all that is found inside the block. A run that is alone has the name ""."""
+        tables, sentences = [self.results, self.scale_use, self.confusion], [self.notes, self.warnings]
+        rows_before, sentences_before = [*map(len, tables)], [*map(len, sentences)]
+        scorers_before = len(self.scorers)
+        yield
+        if name:
+            for table, start in zip(tables, rows_before, strict=True):
+                table[start:] = [row | {"run": name} for row in table[start:]]
+            for texts, start in zip(sentences, sentences_before, strict=True):
+                texts[start:] = [f"{name}: {text}" for text in texts[start:]]
+            for scorer in self.scorers[scorers_before:]:
+                scorer.run = name
 
     def mind_the_size(self, groups: "pd.Series[Any] | pd.Index[Any]", what: str) -> None:
         """Warn if `what` rests on too few groups."""

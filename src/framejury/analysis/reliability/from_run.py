@@ -76,7 +76,8 @@ def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
         labels = chosen["metric"].str.removeprefix(f"{manifest.protocol}-").str.casefold()
         if labels.isin(TRUTHS).all():  # as a ratings file reads them
             labels = labels.map(TRUTHS)
-        return chosen.assign(metric=manifest.protocol, value=labels.astype(object))
+        tied_or_failed = table[table["value"].isna()].drop_duplicates(["id", "system", "rater"])
+        return pd.concat([chosen.assign(value=labels.astype(object)), tied_or_failed]).assign(metric=manifest.protocol)
     rules = manifest.rules
     if rules and len(rules.judges) > 1 and not rules.by_judge and not choice:
         direct = votes[(votes["subject"] == "") & votes["metric"].isin(kept)].astype({"value": float})

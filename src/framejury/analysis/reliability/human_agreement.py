@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from framejury.analysis.reliability.findings import Findings, natural_level, sheet, shown
+from framejury.analysis.reliability.findings import Findings, Scorer, Sheet, natural_level, sheet, shown
 from framejury.schemas.versions import version
 from framejury.stats import agreement, correlation, intervals, people
+from framejury.stats.agreement import Level
 from framejury.stats.bootstrap import group_sums
 from framejury.stats.pooling import Floats, mean_of_ratios
 from framejury.stats.resample import Estimate, average, mean, resample
@@ -17,9 +18,23 @@ _ONE_VALUE = "one side's ratings do not vary"
 _ONE_PERSON = "no item was rated by two people"
 
 
-def human_agreement(found: Findings, judged: pd.DataFrame, human: pd.DataFrame, same_scale: bool, **about: Any) -> None:
-    """`judged` holds one judge's ratings. RMSE and equality mean something only if the two are on the `same_scale`."""
-    judged, human = judged.dropna(subset="value"), human.dropna(subset="value")
+def human_agreement(
+    found: Findings,
+    judged: pd.DataFrame,
+    human: pd.DataFrame,
+    same_scale: bool,
+    level: Level | None = None,
+    **about: Any,
+) -> None:
+    """`judged` holds one judge's ratings. RMSE and equality mean something only if the two are on the `same_scale`.
+
+    `level` is that of a declared answer scale.
+    """
+    human = human.dropna(subset="value")
+    lacking = judged.loc[judged["value"].isna(), ["id", "system"]]
+    # A panel that ties on the hard items looks too good, so their number goes with each figure.
+    no_verdict = len(lacking.merge(human[["id", "system"]].drop_duplicates()))
+    judged = judged.dropna(subset="value")
     if any(isinstance(side["value"].iloc[0], str) for side in (judged, human) if len(side)):
         judged, human = (side.assign(value=side["value"].map(_label)) for side in (judged, human))
     # The judge goes first, under a name that no person can have, so that its groups are the ones kept.
@@ -29,9 +44,9 @@ def human_agreement(found: Findings, judged: pd.DataFrame, human: pd.DataFrame, 
     values, items = table.values[rated], table.items[rated]
     if not len(values):
         metric = "accuracy" if table.labels else "pearson"
-        found.add("human", metric, Estimate(None), "no item was rated by both", n=0, **about)
+        found.add("human", metric, Estimate(None), "no item was rated by both", n=0, no_verdict=no_verdict, **about)
         return
-    labels = same_scale and (found.level or natural_level(values, table.labels)) == "nominal"
+    labels = same_scale and (found.level or level or natural_level(values, table.labels)) == "nominal"
     shared = ~np.isnan(values[:, 1:]) & ((~np.isnan(values[:, 1:])).sum(axis=1, keepdims=True) > 1)
     tested = list((shared.sum(axis=0) >= people.ALT_TEST_ITEMS) & same_scale)
     systems = pd.factorize(items["system"])[0]
@@ -66,21 +81,31 @@ def human_agreement(found: Findings, judged: pd.DataFrame, human: pd.DataFrame, 
     for metric, estimate in estimates.items():
         why = reasons.get(metric.partition("-")[0], _ONE_VALUE)
         size = sizes.get(metric if metric in sizes else metric.partition("-")[0], len(values))
-        found.add("human", metric, estimate, why, n=int(size), **about)
+        found.add("human", metric, estimate, why, n=int(size), no_verdict=no_verdict, **about)
     if labels:
         pairs = Counter(zip(majority, values[:, 0], strict=True))
         cells = {(table.name(truth), table.name(said)): n for (truth, said), n in pairs.items() if truth == truth}
         found.confusion += [{**about, "people": a, "judge": b, "count": n} for (a, b), n in sorted(cells.items())]
+    found.scorers.append(_scorer(table._replace(values=values, items=items), labels, about))
     if table.labels is None:
         _correct(found, table.values[scored], table.items[scored], same_scale, about)
-    _explain(found, estimates, about)
+    _explain(found, estimates, no_verdict, about)
     found.mind_the_size(items["group"], "The comparison with people")
 
 
-def each_person(found: Findings, human: pd.DataFrame, **about: Any) -> None:
+def _scorer(table: Sheet, labels: bool, about: dict[str, Any]) -> Scorer:
+    """What the paired tests need. The judge is the table's first column."""
+    judge, crowd = table.values[:, 0], table.values[:, 1:]
+    rows = table.items.assign(number=judge, mean=people.consensus(crowd, labels=False), text="")
+    for column, values in (("label", judge), ("majority", people.consensus(crowd, labels=True) if labels else judge)):
+        rows[column] = [table.name(value) if labels and not np.isnan(value) else None for value in values]
+    return Scorer(rows=rows.set_index(["id", "system"]), numbers=table.labels is None, labels=labels, **about)
+
+
+def each_person(found: Findings, human: pd.DataFrame, level: Level | None = None, **about: Any) -> None:
     """Each person against the remaining people: the standard that a judge is held to."""
     table = sheet(human, ["id", "system"])
-    labels = (found.level or natural_level(table.values, table.labels)) == "nominal"
+    labels = (found.level or level or natural_level(table.values, table.labels)) == "nominal"
     metric = "rest-agreement" if labels else "rest-pearson"
 
     def statistics(crowd: Floats, w: Floats) -> dict[tuple[str, str], Floats]:
@@ -92,6 +117,29 @@ def each_person(found: Findings, human: pd.DataFrame, **about: Any) -> None:
         estimates = resample(table.values, table.items["group"].tolist(), statistics, found.seed)
         for (_, rater), estimate in estimates.items():
             found.add("people", metric, estimate, "too few varied items are shared", rater=rater, **about)
+
+
+def people_together(found: Findings, human: pd.DataFrame, level: Level | None = None, **about: Any) -> None:
+    """The mean of `each_person`'s figures, which is made as a judge's `rest-agreement` or `rest-pearson` is."""
+    table = sheet(human, ["id", "system"])
+    shared = (~np.isnan(table.values)).sum(axis=1) > 1
+    kinds = {} if table.labels else {"people-pearson": False}
+    if table.labels or (found.level or level or natural_level(table.values, table.labels)) == "nominal":
+        kinds["people-agreement"] = True
+
+    def statistics(crowd: Floats, w: Floats) -> dict[str, Floats]:
+        figures: dict[str, list[Floats]] = {name: [] for name in kinds}
+        for _, own, weights in people.leave_one_out(np.zeros(len(crowd)), crowd, w):
+            for name, labels in kinds.items():
+                figures[name].append(people.follows_the_rest(own, weights, labels))
+        return {name: average(own, w) for name, own in figures.items()}
+
+    if shared.any():
+        estimates = resample(table.values[shared], table.items["group"][shared].tolist(), statistics, found.seed)
+        for metric, estimate in estimates.items():
+            found.add("people", metric, estimate, _ONE_VALUE, n=int(shared.sum()), **about)
+    elif level:
+        found.notes.append("No question was rated by two people, so people's agreement with each other is unknown.")
 
 
 def _balanced(estimate: Estimate, judge: Floats, majority: Floats, items: pd.DataFrame) -> Estimate:
@@ -138,15 +186,19 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
                     estimate = people.widened_correction(estimate, rated[:, 0], rated[:, 1], bounds, leans)
                 found.add("corrected", metric, estimate, "", **about, system=system or None, n=int(labelled.sum()))
             found.mind_the_size(groups[labelled], f"The corrected mean of '{system}'")
-            found.notes.append("A corrected mean is on the people's scale, and holds if they rated a random subset.")
+            found.notes.append(
+                "A corrected mean is on the people's scale. It is valid only if they rated a random subset."
+            )
 
 
-def _explain(found: Findings, estimates: dict[str, Estimate], about: dict[str, Any]) -> None:
+def _explain(found: Findings, estimates: dict[str, Estimate], no_verdict: int, about: dict[str, Any]) -> None:
     name = " on ".join(dict.fromkeys(filter(None, [about["rater"], about["about"]])))
     theirs = "" if about["against"] in ("", about["about"]) else f" on {about['against']}"
     metric = "accuracy" if "accuracy" in estimates else "pearson"
     if metric in estimates and estimates[metric].value is not None:
         note = f"{name} follows people{theirs} with {metric} {shown(estimates[metric])}"
+        if no_verdict:
+            note += f" (leaving out {no_verdict:,} on which it has no verdict)"
         gap, rate = estimates["rest-gap"], estimates["alt-test-winning-rate"].value
         if gap.ci_low is not None and gap.ci_high is not None:
             how = "less well than" if gap.ci_high < 0 else "better than" if gap.ci_low > 0 else "about as well as"

@@ -130,5 +130,5 @@ def _meaning(alpha: Estimate) -> str:
     if low is not None and low >= 0.667:
         return "enough for tentative conclusions"
     if high is not None and high < 0.667:
-        return "under the 0.667 that is usually asked for, so one rater's score depends on who it is"
+        return "under the 0.667 that is usually asked for, so the score depends on who gives it"
     return "the sample cannot tell whether it reaches the 0.667 that is usually asked for"

@@ -1,6 +1,7 @@
 """AutoDQ (DREAM-1K; Wang et al., 2024): precision and recall of the events that a description tells."""
 
-from framejury import Item, Metric, Panel, Score, Verdict, protocol, sentences, share
+from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
+from framejury.judges.facts import CLASSIFIER
 
 
 @protocol(
@@ -9,7 +10,14 @@ from framejury import Item, Metric, Panel, Score, Verdict, protocol, sentences, 
     optional=["events"],
     prompts=["events.v1", "event-match.v1"],
     writer="optional",
-    keyless_judge=False,  # the small default calls every event entailed
+    entailment={
+        "event-match": {
+            "premise": "{text}",
+            "hypothesis": "{events}",
+            "answers": ["entailed", "neutral", "contradicted"],
+        }
+    },
+    keyless_judge=CLASSIFIER,
     metrics=[
         Metric("autodq", harmonic_of=("event-precision", "event-recall"), label="AutoDQ"),
         Metric("event-precision"),
@@ -38,9 +46,9 @@ async def autodq(panel: Panel, item: Item) -> dict[str, Score]:
 
 
 async def events(panel: Panel, text: str, whose: str) -> Verdict:
-    """A text's key events. With no model that writes, each sentence is one."""
+    """A text's key events. With no model that writes, each sentence or clause is one."""
     if panel.writer is None or not text.strip():
-        return Verdict(sentences(text), "ok", ())
+        return Verdict(panel.split(text), "ok", ())
     return await panel.ask("events", whose, text=text)
 
 

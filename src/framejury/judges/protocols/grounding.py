@@ -10,6 +10,7 @@ from framejury import Item, Metric, Panel, Score, protocol, sentences, share
     optional=["transcript"],
     prompts=["grounding.v1"],
     packed_prompts={"grounding": "grounding-each.v1"},
+    keyless_judge="local/HuggingFaceTB/SmolVLM-256M-Instruct",
     metrics=[Metric("grounding")],
     description="the share of claims that the frames, and any transcript, bear out",
     staged=False,

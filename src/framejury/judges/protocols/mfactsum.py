@@ -1,7 +1,7 @@
 """MFACTSUM (Pennec et al., AACL 2025): recall of a reference's visual and textual facts, weighted equally."""
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
-from framejury.judges.facts import COVERAGE, coverage, decompose, supported
+from framejury.judges.facts import CLAIM_JUDGE, COVERAGE, SUPPORT_AS_ENTAILMENT, coverage, decompose, supported
 
 METRICS = [
     *(Metric(name) for name in ("mfactsum", "visual-recall", "textual-recall", "fact-recall")),
@@ -16,6 +16,17 @@ METRICS = [
     one_of=["references", "facts"],
     prompts=["decompose.v1", "transcript-check.v1", "classify.v1", "support.v1"],
     packed_prompts={step: f"{step}-each.v1" for step in ("transcript-check", "classify", "support")},
+    entailment={
+        "transcript-check": {"premise": "{transcript}", "hypothesis": "{fact}"},
+        "classify": {
+            "premise": "{fact}",
+            "hypothesis": "Someone says something.",
+            "answers": ["textual", "visual", "visual"],
+        },
+        "support": SUPPORT_AS_ENTAILMENT,
+    },
+    keyless_judge=CLAIM_JUDGE,
+    keyless_prompts={"support": "support-short.v1"},
     writer="optional",
     metrics=METRICS,
     description="MFACTSUM (Pennec et al., AACL 2025), the mean recall of the reference's visual and textual facts",

@@ -4,7 +4,11 @@ from asyncio import gather
 from itertools import pairwise
 
 from framejury import Item, Metric, Panel, Score, protocol
+from framejury.judges.facts import CLASSIFIER
 from framejury.judges.protocols.caption_matching import labels_problem
+
+# If either caption entails the other, they differ only in wording or in detail.
+NO_CHANGE = {"premise": "{earlier}", "hypothesis": "{later}", "either_way": True}
 
 
 @protocol(
@@ -12,6 +16,8 @@ from framejury.judges.protocols.caption_matching import labels_problem
     truth={"action": "text", "progress": "labels"},
     check=labels_problem,
     prompts=["progression.v1"],
+    entailment={"progression": NO_CHANGE | {"answers": ["no-progress", "progress", "progress"]}},
+    keyless_judge=CLASSIFIER,
     metrics=[
         Metric("prog", pooling="pooled"),
         Metric("hallucination-rate", better="lower", pooling="pooled", probes=()),

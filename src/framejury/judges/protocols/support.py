@@ -1,9 +1,15 @@
 """Support: the share of a candidate's claims that its references back."""
 
-from statistics import fmean
-
-from framejury import Item, Metric, Panel, Score, Verdict, protocol, sentences, share
-from framejury.judges.facts import COVERAGE, coverage, joined, supported
+from framejury import Item, Metric, Panel, Score, protocol, sentences, share
+from framejury.judges.facts import (
+    CLAIM_JUDGE,
+    COVERAGE,
+    SUPPORT_AS_ENTAILMENT,
+    coverage,
+    joined,
+    probability,
+    supported,
+)
 
 
 @protocol(
@@ -11,6 +17,8 @@ from framejury.judges.facts import COVERAGE, coverage, joined, supported
     truth={"references": "texts"},
     one_of=["candidate", "claims"],
     prompts=["support.v1"],
+    entailment={"support": SUPPORT_AS_ENTAILMENT},
+    keyless_judge=CLAIM_JUDGE,
     keyless_prompts={"support": "support-short.v1"},
     packed_prompts={"support": "support-each.v1"},
     metrics=[Metric("support"), Metric("support-probability", probability_of="support"), COVERAGE],
@@ -24,13 +32,5 @@ async def support(panel: Panel, item: Item) -> dict[str, Score]:
     verdicts = await supported(panel, claims, joined(item.references))
     scores = {"support": share(verdicts), "fact-coverage": coverage(verdicts)}
     if panel.gives_probabilities:  # two modes are never mixed in one mean
-        scores["support-probability"] = _probability(verdicts)
+        scores["support-probability"] = probability(verdicts)
     return scores
-
-
-def _probability(verdicts: list[Verdict]) -> Score:
-    by_claim = [[vote.probability for vote in verdict.votes] for verdict in verdicts]
-    means = [fmean(p or 0 for p in given) for given in by_claim if None not in given]
-    if not means:
-        return Score.failed(vote for verdict in verdicts for vote in verdict.votes)
-    return Score(fmean(means), flags=("partial",) if len(means) < len(verdicts) else ())

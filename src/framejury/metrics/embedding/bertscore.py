@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from framejury.cache.store import Cache
 from framejury.metrics.embedding import rows, store
 from framejury.metrics.embedding.backends import choose_runtime, start
 from framejury.metrics.embedding.engine import Engine, Floats, Network
 from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, idf_corpus, weighted
-from framejury.metrics.family import Scored
+from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
@@ -44,7 +43,9 @@ _REPORTED = {"bertscore": "F", "bertscore-precision": "P", "bertscore-recall": "
 
 
 class BertScore:
-    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Cache) -> None:
+    def __init__(
+        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
+    ) -> None:
         self._items, self._cache, self._settings = items, cache, settings
         name = settings.encoder or DEFAULT
         name = name if Path(name).is_dir() else _SHORT_NAMES.get(name, name)
@@ -74,6 +75,18 @@ class BertScore:
         warnings += rows.advice("bertscore", next(iter(columns.values())), self._runtime)
         return Scored(columns, warnings=warnings)
 
+    def batch_scorer(self) -> ScoreBatch:
+        self.texts.add(text for n in range(len(self._items)) for text in self._row(n))
+        self.texts.keep()
+
+        def score_batch(items: Sequence[Item]) -> dict[str, list[float | None]]:
+            self._items = items
+            self.texts.forget()
+            results = store.uncached(self.compute, len(items))
+            return {name: [self._score(one, part).value for one in results] for name, part in _REPORTED.items()}
+
+        return score_batch
+
     @cached_property
     def engine(self) -> Engine:
         network = Network("Tokens", self._source, self._layer, ("tokens", self._source.revision, self._layer))
@@ -95,7 +108,7 @@ class BertScore:
 
     def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         texts, jobs, settled = self.texts, {}, []
-        texts.add([*(text for n in due for text in self._row(n)), *(self._corpus or ())])
+        texts.add(text for n in due for text in self._row(n))
         for n in due:
             candidate, *references = self._row(n)
             if not (references := [text for text in references if not texts[text].empty]):
@@ -137,6 +150,7 @@ class BertScore:
 
     @cached_property
     def _idf(self) -> Idf | None:
+        self.texts.add(self._corpus or ())
         return Idf(self.texts[text].ids.tolist() for text in self._corpus) if self._corpus else None
 
     def _score(self, result: dict[str, Any], part: str) -> Score:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from framejury.metrics.embedding import frames, store
 from framejury.metrics.embedding.backends import Runtime, start
 from framejury.metrics.embedding.engine import Engine, Floats, Network
 from framejury.metrics.embedding.parts import Side
-from framejury.metrics.embedding.store import Store
+from framejury.metrics.embedding.store import Kept
 from framejury.metrics.embedding.texts import Idf, Texts, inert
 from framejury.models.local.checkpoint import Checkpoint, weights_sha256
 from framejury.schemas.call import Frame
@@ -39,7 +39,8 @@ class DualEncoder:
             raise InputError(f"--checkpoint {self._checkpoint}: {error.strerror}. Give the path of a file.") from None
         self._model = store.key(source.revision, self._tuning, runtime.key)
         self.method = store.key(self._model, corpus, self._word_alone)
-        self._token_count = cache(self._count_tokens)
+        self._token_count = lru_cache(1 << 14)(self._count_tokens)
+        self._loaded: dict[str, Engine] | None = None
 
     def __str__(self) -> str:
         return f"{self._source},{f'tuned#{self._tuning[:8]}' if self._tuning else 'stock'}"
@@ -50,29 +51,37 @@ class DualEncoder:
 
         return Texts(loading.tokenizer(self._source), self.context, fixed=self._siglip)
 
+    @cached_property
+    def _image_processor(self) -> Any:
+        from framejury.models.local import loading
+
+        return loading.processor(self._source).image_processor
+
+    def stay_loaded(self) -> None:
+        """Keep the towers between calls. Otherwise only one is in memory at a time."""
+        self._loaded = {}
+
     def plain(self, text: str) -> str:
         """The text as the model is given it. Both kinds were trained on lower case."""
         return inert(" ".join(text.lower().split()), self.texts.tokenizer)
 
-    def embed_frames(self, wanted: Iterable[Frame], kept: Store) -> None:
+    def embed_frames(self, wanted: Iterable[Frame], kept: Kept) -> None:
         """See that the store holds the vector of each."""
         new = [frame for frame in dict.fromkeys(wanted) if kept.get(self._frame_key(frame)) is None]
         if not new:
             return
-        from framejury.models.local import loading
-
         vision = self._source.config.get("vision_config", {})
         tokens = (vision.get("image_size", 224) // vision.get("patch_size", 32)) ** 2
-        processor, engine = loading.processor(self._source).image_processor, self._start("ImageTower")
+        processor, engine = self._image_processor, self._start("ImageTower")
         with store.bar(len(new), "frame", self._settings.progress) as shown:
             for part, vectors in frames.embedded(new, processor, engine, tokens):
                 kept.add_vectors([self._frame_key(frame) for frame in part], vectors)
                 shown.update(len(part))
 
-    def frame_vectors(self, wanted: Sequence[Frame], kept: Store) -> Floats:
+    def frame_vectors(self, wanted: Sequence[Frame], kept: Kept) -> Floats:
         return kept.vectors([self._frame_key(frame) for frame in wanted])
 
-    def sides(self, rows: Sequence[Sequence[str]], kept: Store) -> Iterator[tuple[range, dict[str, Side]]]:
+    def sides(self, rows: Sequence[Sequence[str]], kept: Kept) -> Iterator[tuple[range, dict[str, Side]]]:
         """Runs of rows, with their texts embedded. The texts are `plain`."""
         engine = self._start("TextTower")
         if self._word_alone:
@@ -94,7 +103,7 @@ class DualEncoder:
             yield slice(first, first + count if self._word_alone else min(first + count, end))
             first += count
 
-    def _side(self, text: str, vectors: Floats, kept: Store) -> Side:
+    def _side(self, text: str, vectors: Floats, kept: Kept) -> Side:
         terms: list[Any] = self.texts[text].ids.tolist()
         if self._word_alone:
             terms = [*_words(text), _END]
@@ -124,7 +133,10 @@ class DualEncoder:
 
     def _start(self, tower: str) -> Engine:
         network = Network(tower, self._source, self._checkpoint, (tower, self._source.revision, self._tuning))
-        return start(network, self._runtime, self._settings)
+        loaded = {} if self._loaded is None else self._loaded
+        if tower not in loaded:
+            loaded[tower] = start(network, self._runtime, self._settings)
+        return loaded[tower]
 
 
 def _words(text: str) -> list[str]:

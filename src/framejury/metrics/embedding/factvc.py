@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from framejury.cache.store import Cache
 from framejury.data.sentences import sentences
 from framejury.metrics.embedding import parts, rows, store
 from framejury.metrics.embedding.backends import choose_runtime
 from framejury.metrics.embedding.dual import DualEncoder
 from framejury.metrics.embedding.engine import Floats
 from framejury.metrics.embedding.parts import Parts, Side
-from framejury.metrics.embedding.store import Store
+from framejury.metrics.embedding.store import InMemory, Kept
 from framejury.metrics.embedding.texts import idf_corpus
-from framejury.metrics.family import Scored
+from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
@@ -24,7 +23,9 @@ DEFAULTS = {"factvc": "openai/clip-vit-base-patch16", "emscore": "openai/clip-vi
 
 
 class FactVC:
-    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Cache) -> None:
+    def __init__(
+        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
+    ) -> None:
         if "alpha" in settings.model_fields_set and "factvc" not in names:
             raise InputError("--alpha does nothing for emscore, which weighs its two parts equally. Leave it out.")
         self._items, self._cache, self._settings = items, cache, settings
@@ -67,6 +68,25 @@ class FactVC:
         scored.grounding = self._grounding(lines)
         return scored
 
+    def batch_scorer(self) -> ScoreBatch:
+        for encoder in self._encoders.values():
+            encoder.stay_loaded()
+            for item in self._items if "T" in self._mode else ():
+                for text in item.get("references", ()):
+                    self._pieces(encoder, text)
+            encoder.texts.keep()
+
+        def score_batch(items: Sequence[Item]) -> dict[str, list[float | None]]:
+            self._items, columns, kept = items, {}, InMemory()
+            for name, encoder in self._encoders.items():
+                encoder.texts.forget()
+                results = store.uncached(partial(self._compute, encoder, kept), len(items))
+                columns[name] = [self._score(name, result).value for result in results]
+            self._items = ()  # they hold images
+            return columns
+
+        return score_batch
+
     def _content(self, item: Item) -> tuple[Any, ...]:
         frames = [frame.spec() for frame in item.get("frames", ())] if "V" in self._mode else None
         return item.candidate, item.get("references") if "T" in self._mode else None, frames
@@ -75,7 +95,7 @@ class FactVC:
         with store.opened(self._cache) as kept:
             yield from self._compute(self._encoders[name], kept, due)
 
-    def _compute(self, encoder: DualEncoder, kept: Store, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+    def _compute(self, encoder: DualEncoder, kept: Kept, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         jobs, settled = {}, []
         for n in due:
             item = self._items[n]
@@ -109,7 +129,7 @@ class FactVC:
         return [piece for piece in pieces if not encoder.texts[encoder.plain(piece)].empty]
 
     def _result(
-        self, encoder: DualEncoder, kept: Store, item: Item, row: list[list[str]], sides: dict[str, Side]
+        self, encoder: DualEncoder, kept: Kept, item: Item, row: list[list[str]], sides: dict[str, Side]
     ) -> dict[str, Any]:
         plain = [[encoder.plain(piece) for piece in pieces] for pieces in row]
         own, *references = ([sides[piece] for piece in pieces] for pieces in plain)

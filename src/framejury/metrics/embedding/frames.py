@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from framejury.media import frames as pixels
+from framejury.metrics.embedding import pixels
 from framejury.metrics.embedding.engine import Engine, Floats, ahead, batched
 from framejury.schemas.call import Frame
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from framejury.media import frames as pixels
+from framejury.metrics.embedding import pixels
 from framejury.metrics.embedding.backends import Runtime
 from framejury.metrics.embedding.engine import batched, finite
 from framejury.metrics.embedding.texts import inert

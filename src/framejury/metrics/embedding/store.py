@@ -4,14 +4,16 @@ import base64
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from framejury.cache.store import Cache, TextStore
+from framejury.cache.store import TextStore
 from framejury.metrics.embedding.engine import Floats
+from framejury.metrics.family import CacheFolder
 from framejury.schemas.hashing import digest
+from framejury.schemas.progress import Display
 
 FORMAT = 1  # raise it whenever the same inputs would give another result
 
@@ -46,7 +48,32 @@ class Store(TextStore):
         return [found[key] for key in keys]
 
 
-def opened(cache: Cache) -> closing[Store]:
+class InMemory:
+    """Holds vectors as a `Store` does, for one batch of a training loop."""
+
+    def __init__(self) -> None:
+        self._vectors: dict[str, Floats] = {}
+
+    def get(self, key: str) -> Floats | None:
+        return self._vectors.get(key)
+
+    def add_vectors(self, keys: Sequence[str], vectors: Iterable[Floats]) -> None:
+        self._vectors.update(zip(keys, (vector.astype(np.float32) for vector in vectors), strict=True))
+
+    def vectors(self, keys: Sequence[str]) -> Floats:
+        return np.stack([self._vectors[key] for key in keys])
+
+
+Kept = Store | InMemory
+
+
+def uncached(compute: Compute, rows: int) -> list[Any]:
+    """The results of all the rows, in their order."""
+    found = dict(chain.from_iterable(compute(list(range(rows)))))
+    return [found[n] for n in range(rows)]
+
+
+def opened(cache: CacheFolder) -> closing[Store]:
     return closing(Store(cache.folder / "embeddings"))
 
 
@@ -54,6 +81,5 @@ def key(*parts: Any) -> str:
     return digest([FORMAT, *parts])
 
 
-def bar(total: int, unit: str, wanted: bool) -> "tqdm[Any]":
-    """On standard error, and only in a terminal."""
-    return tqdm(total=total, unit=unit, leave=False, disable=None if wanted else True, smoothing=0)
+def bar(total: int, unit: str, wanted: bool) -> Display:
+    return Display(total, unit, wanted)

@@ -28,6 +28,7 @@ class Texts:
         self.tokenizer, self._limit, self._fixed = tokenizer, limit, fixed
         self._specials = len(tokenizer("")["input_ids"])
         self._known: dict[str, Text] = {}
+        self._kept = 0
 
     def __getitem__(self, text: str) -> Text:
         return self._known[text]
@@ -40,6 +41,14 @@ class Texts:
                 if cut := len(ids) > self._limit:
                     [ids] = self._ids([text], self._limit)
                 self._known[text] = Text(np.array(ids, np.int32), cut, len(ids) <= self._specials)
+
+    def forget(self) -> None:
+        """Drop all texts but those that were known at `keep()`."""
+        while len(self._known) > self._kept:
+            self._known.popitem()
+
+    def keep(self) -> None:
+        self._kept = len(self._known)
 
     def encoded(self, rows: Sequence[Sequence[str]], engine: Engine) -> Iterator[tuple[range, dict[str, Vectors]]]:
         """Runs of rows, with the vectors of their texts. The dictionary is emptied when the next run is asked for.

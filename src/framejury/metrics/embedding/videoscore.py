@@ -1,15 +1,15 @@
 """VideoScore (He et al., EMNLP 2024): the text-to-video alignment output of its regression model."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
-from framejury.cache.store import Cache
 from framejury.media import sampling
 from framejury.metrics.embedding import rows, store
 from framejury.metrics.embedding.backends import Runtime, has_gpu
 from framejury.metrics.embedding.engine import ahead
-from framejury.metrics.family import Scored
+from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
@@ -18,13 +18,18 @@ from framejury.schemas.score import Metric, Score
 from framejury.schemas.score_settings import ScoreSettings
 from framejury.schemas.text import read_text
 
+if TYPE_CHECKING:
+    from framejury.metrics.embedding.regressor import Regressor
+
 DEFAULT = "TIGER-Lab/VideoScore-v1.1"
 MAX_FRAMES = 48
 _SLOT = "{text_prompt}"
 
 
 class VideoScore:
-    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Cache) -> None:
+    def __init__(
+        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
+    ) -> None:
         self._items, self._cache, self._progress = items, cache, settings.progress
         if settings.videoscore_prompt is None:
             raise InputError(
@@ -53,13 +58,34 @@ class VideoScore:
         keys = [store.key(method, item.candidate.strip(), [one.spec() for one in _shown(item)]) for item in self._items]
         with store.opened(self._cache) as kept:
             results = map(json.loads, kept.results(keys, self.compute, self._progress))
-        column = [rows.unscored(result["state"]) if "state" in result else Score(result["value"]) for result in results]
+        column = list(map(_score, results))
         warnings = list(rows.advice("videoscore", column, self._runtime))
         if thinned := sum(len(item.get("frames", ())) > MAX_FRAMES for item in self._items):
-            warnings.append(f"videoscore: {thinned:,} rows have over {MAX_FRAMES} frames, and were thinned evenly.")
+            warnings.append(
+                f"videoscore: {thinned:,} rows have over {MAX_FRAMES} frames, and only evenly spaced ones were used."
+            )
         return Scored({Metric(name="videoscore", low=None, high=None): column}, warnings=warnings)
 
+    def batch_scorer(self) -> ScoreBatch:
+        compute = partial(self._compute, cache(self._load))
+
+        def score_batch(items: Sequence[Item]) -> dict[str, list[float | None]]:
+            self._items = items
+            results = store.uncached(compute, len(items))
+            self._items = ()  # they hold images
+            return {"videoscore": [_score(result).value for result in results]}
+
+        return score_batch
+
     def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+        return self._compute(self._load, due)
+
+    def _load(self) -> "Regressor":
+        from framejury.metrics.embedding.regressor import Regressor
+
+        return Regressor(self._source, self._runtime)
+
+    def _compute(self, load: Callable[[], "Regressor"], due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         videos: dict[tuple[Frame, ...], list[int]] = {}
         settled = []
         for n in due:
@@ -72,15 +98,17 @@ class VideoScore:
         yield settled
         if not videos:
             return
-        from framejury.metrics.embedding.regressor import Regressor
-
-        model = Regressor(self._source, self._runtime)
+        model = load()
         for numbers, images in zip(videos.values(), ahead(model.prepare, videos, threads=1), strict=True):
             seen = model.watch(images)
             for n in numbers:
                 prompt = self._prompt.replace(_SLOT, model.inert(self._items[n].candidate.strip()))
                 value = model.alignment(prompt, seen)
                 yield [(n, {"state": "too-long"} if value is None else {"value": value})]
+
+
+def _score(result: dict[str, Any]) -> Score:
+    return rows.unscored(result["state"]) if "state" in result else Score(result["value"])
 
 
 def _shown(item: Item) -> tuple[Frame, ...]:

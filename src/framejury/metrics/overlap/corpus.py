@@ -25,6 +25,7 @@ class Grams(NamedTuple):
     """The n-grams of one order, as a sparse table of texts by n-grams."""
 
     kinds: int  # the number of distinct n-grams
+    spellings: Ints  # of each n-gram, ascending: its first n - 1 tokens' number, times the words, plus its last token
     starts: Ints  # text t has the entries from starts[t] to starts[t + 1]
     gram: NDArray[np.int32]
     times: NDArray[np.int32]
@@ -52,10 +53,14 @@ class Corpus:
         self._orders: list[Grams] = []
 
     @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        return {word: n for n, word in enumerate(dict.fromkeys(chain.from_iterable(self.words)))}
+
+    @cached_property
     def tokens(self) -> Ints:
         """All texts' tokens as numbers, end to end."""
-        number = {word: n for n, word in enumerate(dict.fromkeys(chain.from_iterable(self.words)))}
-        return np.fromiter(map(number.__getitem__, chain.from_iterable(self.words)), np.int64, self.length.sum())
+        numbers = map(self.vocabulary.__getitem__, chain.from_iterable(self.words))
+        return np.fromiter(numbers, np.int64, self.length.sum())
 
     def by_row(self) -> tuple[list[list[str]], list[list[list[str]]]]:
         """Each row's candidate and references, as words."""
@@ -74,20 +79,20 @@ class Corpus:
         text = np.repeat(np.arange(len(self.texts)), self.length)
         if not shorter:
             self._at, self._numbers = np.arange(len(tokens)), tokens
+            spellings = np.arange(len(self.vocabulary))
         else:
             fits = self._at + shorter < np.cumsum(self.length)[text[self._at]]
             self._at = self._at[fits]
             joined = self._numbers[fits] * self._orders[0].kinds + tokens[self._at + shorter]
-            self._numbers = np.unique(joined, return_inverse=True)[1]
-        kinds = int(self._numbers.max(initial=0)) + 1
+            spellings, self._numbers = np.unique(joined, return_inverse=True)
+        kinds = max(len(spellings), 1)
         keys, count = np.unique(text[self._at] * kinds + self._numbers, return_counts=True)
         starts = np.searchsorted(keys, np.arange(len(self.texts) + 1) * kinds)
         gram = keys % kinds
         pair, theirs = entries(starts, self.reference)
         ours, shared = find(keys, self.candidate[self.row[pair]] * kinds + gram[theirs])
-        return Grams(
-            kinds, starts, gram.astype(np.int32), count.astype(np.int32), pair[shared], ours[shared], theirs[shared]
-        )
+        table = starts, gram.astype(np.int32), count.astype(np.int32)
+        return Grams(kinds, spellings, *table, pair[shared], ours[shared], theirs[shared])
 
 
 def entries(starts: Ints, texts: Ints) -> tuple[Ints, Ints]:
@@ -100,7 +105,7 @@ def entries(starts: Ints, texts: Ints) -> tuple[Ints, Ints]:
 def find(keys: Ints, wanted: Ints) -> tuple[Ints, NDArray[np.bool_]]:
     """Where each of `wanted` is, or would go, in the sorted `keys`, and whether it is there."""
     place = np.searchsorted(keys, wanted)
-    return place, np.append(keys, -1)[place] == wanted
+    return place, keys.take(place, mode="clip") == wanted if len(keys) else np.zeros(len(wanted), np.bool_)
 
 
 def ratio(above: Floats | Ints, below: Floats | Ints) -> Floats:

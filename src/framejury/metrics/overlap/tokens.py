@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import regex
 
@@ -37,9 +37,10 @@ def rouge(text: str) -> list[str]:
 TOKENIZERS: dict[str, Tokenizer] = {"ptb": ptb, "whitespace": whitespace, "unicode": unicode, "rouge": rouge}
 
 
+@cache
 def stemmed(tokenize: Tokenizer) -> Tokenizer:
     """With rouge-score's stemming. Its stemmer is NLTK's variant of Porter's, which Snowball's does not equal."""
     from nltk.stem.porter import PorterStemmer
 
-    stem = cache(PorterStemmer().stem)
+    stem = lru_cache(1 << 16)(PorterStemmer().stem)
     return lambda text: [stem(token) if len(token) > 3 else token for token in tokenize(text)]

@@ -6,6 +6,7 @@ state. The state is saved before and after every step that the provider could ch
 
 import asyncio
 import json
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -118,6 +119,15 @@ class Batches:
         while self.faulty:
             self._save(self.faulty.pop().model_copy(update={"faults": {}}))
 
+    def adopt(self, state: Path) -> None:
+        """Follow the job whose state is in another folder. It stays there too, until some run has collected it."""
+        if state.exists() and not (self._folder / state.name).exists():
+            job = Job.model_validate_json(state.read_bytes())
+            self._folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(state.with_name(self._path(job, "requests").name), self._folder)
+            self.open.append(job := job.with_ids(HIDDEN, self._key(job)))
+            self._save(job)
+
     def spool(
         self,
         attempts: Attempts,
@@ -175,7 +185,7 @@ class Batches:
                     raise
             self._save(job)
 
-    async def collect(self, job: Job, keep: Callable[[str, Call], None]) -> None:
+    async def collect(self, job: Job, keep: Callable[[str, Call], object]) -> None:
         """If the job has ended, hand over its replies and note its `faults`."""
         if (progress := await self._progress(job)) is None:
             return
@@ -195,7 +205,7 @@ class Batches:
             if job.status == "failed":
                 batch_id, cause = map(self._transport.secrets.message, (str(job.batch_id), progress.error))
                 raise RunStopped(
-                    f"{job.judge}: the provider refused batch {batch_id} ({cause}). The same command submits it anew."
+                    f"{job.judge}: the provider refused batch {batch_id} ({cause}). The same command submits it again."
                 )
 
     async def _progress(self, job: Job) -> Progress | None:
@@ -220,7 +230,7 @@ class Batches:
                     raise
         return None
 
-    async def _read(self, job: Job, progress: Progress, keep: Callable[[str, Call], None]) -> dict[str, Fault]:
+    async def _read(self, job: Job, progress: Progress, keep: Callable[[str, Call], object]) -> dict[str, Fault]:
         api, cost = self._apis[job.judge], 0.0
         requests = {api.request_id(job.name, request.key): request for request in self._requests(job)}
         missing = Fault("transient", f"its batch ended as '{job.status}' without it")

@@ -8,6 +8,7 @@ from typing import Any
 
 import instructor
 from instructor.core import IncompleteOutputException
+from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 
 from framejury.models.attempts import REASKS, Attempts
@@ -109,7 +110,9 @@ async def _completion(*, exchange: _Exchange, messages: list[Any], response_form
 def _as_completion(text: str) -> Any:
     message = {"role": "assistant", "content": text.strip() or "(no reply)"}
     choice = {"index": 0, "finish_reason": "stop", "message": message}
-    return ChatCompletion(id="", object="chat.completion", created=0, model="", choices=[choice])
+    # Without a usage, instructor would import all of the anthropic package to look for one, which takes seconds.
+    usage = CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0)
+    return ChatCompletion(id="", object="chat.completion", created=0, model="", choices=[choice], usage=usage)
 
 
 # JSON_SCHEMA mode leaves the messages alone; the other JSON modes add a system prompt.

@@ -1,5 +1,6 @@
 """Judges that run in this process. Importing this package imports neither torch nor transformers."""
 
+from framejury.models.local.ensemble import Ensemble, local_judge
 from framejury.models.local.judge import LocalJudge
 
 TEXT_DEFAULT = "local/google/flan-t5-base"
@@ -7,4 +8,12 @@ VISION_DEFAULT = "local/HuggingFaceTB/SmolVLM-256M-Instruct"
 MATCHING_DEFAULT = "local/google/siglip-base-patch16-224"
 WRITER_DEFAULT = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
-__all__ = ["MATCHING_DEFAULT", "TEXT_DEFAULT", "VISION_DEFAULT", "WRITER_DEFAULT", "LocalJudge"]
+__all__ = [
+    "MATCHING_DEFAULT",
+    "TEXT_DEFAULT",
+    "VISION_DEFAULT",
+    "WRITER_DEFAULT",
+    "Ensemble",
+    "LocalJudge",
+    "local_judge",
+]

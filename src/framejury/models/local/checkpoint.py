@@ -50,6 +50,23 @@ class Checkpoint:
     def model_type(self) -> str | None:
         return self.config.get("model_type")
 
+    @property
+    def classifies(self) -> bool:
+        return any(kind.endswith("ForSequenceClassification") for kind in self.config.get("architectures") or [])
+
+    @property
+    def entailment_labels(self) -> tuple[int | None, int | None, int | None]:
+        """A classifier's outputs for entailment, neutral and contradiction. Their order differs between models."""
+        names = {str(name).lower().replace("-", "_"): int(n) for n, name in self.config.get("id2label", {}).items()}
+        if names.keys() == {"entailment", "not_entailment"}:
+            return names["entailment"], names["not_entailment"], None
+        if names.keys() == {"entailment", "neutral", "contradiction"}:
+            return names["entailment"], names["neutral"], names["contradiction"]
+        raise InputError(
+            f"{self.name} is a classifier with the labels {', '.join(list(names)[:5]) or 'of its own'}. A judge needs "
+            "entailment, neutral and contradiction. If they are those, name them in 'id2label' of its config.json."
+        )
+
     def check_unchanged(self) -> None:
         if self.is_folder and _folder_hash(Path(self.source)) != self.revision:
             raise InputError(f"{self.name}: its files changed during the run. Run it again.")

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 from framejury.models.local.checkpoint import find
 from framejury.models.local.job import Job
-from framejury.models.local.readout import CALIBRATION, DUAL_CALIBRATION
+from framejury.models.local.readout import CALIBRATION, DUAL_CALIBRATION, ENTAILMENT_CALIBRATION, SIMILARITY_CALIBRATION
 from framejury.schemas.call import Question, Reply
 from framejury.schemas.errors import InputError, RunStopped, missing_extra
 from framejury.schemas.settings import Model
@@ -27,16 +27,18 @@ class LocalJudge:
 
     def __init__(self, model: Model, *, offline: bool = False) -> None:
         self._model, self._found = model, find(model, model.name.removeprefix("local/"), offline)
-        self.sees_images = self._found.sees_images
+        self.sees_images, kinds = self._found.sees_images, self._found.config.get("architectures") or []
         self.only_matches = self._found.model_type == "siglip"  # SigLIP 2 too, at a fixed resolution
-        for kind in self._found.config.get("architectures") or []:
+        self.only_compares = kinds == ["BertModel"]  # a sentence encoder
+        self.reads_pairs = self.only_compares or bool(self._found.classifies and self._found.entailment_labels)
+        for kind in [] if self.reads_pairs else kinds:
             if not kind.endswith("SiglipModel" if self.only_matches else _WRITES_TEXT):
                 raise InputError(f"{model.name} is a {kind}, which writes no text. Use an instruction-tuned model.")
-        self.fingerprint = {
-            "revision": self._found.revision,
-            "precision": model.precision,
-            "calibration": DUAL_CALIBRATION if self.only_matches else CALIBRATION,
-        }
+        if self.reads_pairs:
+            calibration = SIMILARITY_CALIBRATION if self.only_compares else ENTAILMENT_CALIBRATION
+        else:
+            calibration = DUAL_CALIBRATION if self.only_matches else CALIBRATION
+        self.fingerprint = {"revision": self._found.revision, "precision": model.precision, "calibration": calibration}
         self._worker: tuple[threading.Thread, SimpleQueue[Job | None], threading.Event] | None = None
 
     def check(self, question: Question) -> None:
@@ -44,6 +46,18 @@ class LocalJudge:
         name = self._model.name
         if question.frames and not self.sees_images:
             raise InputError(f"{name} reads only text, and this prompt has images. Use a vision model.")
+        if self.reads_pairs and not question.pair:
+            raise InputError(
+                f"{name} is an entailment classifier: it writes nothing, and answers only a step that declares its "
+                "'entailment' (see docs/local-models.md). Use a chat model, or add that to the prompt's header."
+            )
+        if question.pair and self._found.classifies and self._found.entailment_labels[2] is None:
+            _, neutral, contradicted = question.pair.options
+            if neutral != contradicted:
+                raise InputError(
+                    f"{name} has no label for contradiction, so it could never answer '{contradicted}'. "
+                    "Use a classifier with the labels entailment, neutral and contradiction."
+                )
         if self.only_matches and not (question.answer.texts and len(question.frames) == 1):
             raise InputError(
                 f"{name} is a dual encoder: it can only choose among lettered options for one image, as in "
@@ -98,10 +112,14 @@ class LocalJudge:
 
     def _load(self, pulse: Callable[[], None]) -> Callable[[Sequence[Job]], None]:
         from framejury.models.local.answering import answer
+        from framejury.models.local.classifying import Classifier
         from framejury.models.local.matching import Matcher
         from framejury.models.local.network import Network
+        from framejury.models.local.similarity import Similarity
 
         how = self._found, self._model.precision, pulse
+        if self.reads_pairs:
+            return (Similarity if self.only_compares else Classifier)(*how).answer
         return Matcher(*how).answer if self.only_matches else partial(answer, Network(*how))
 
 

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from framejury.models.local.encoding import Tokens
 from framejury.schemas.answers import Answer, Value
-from framejury.schemas.call import Question
+from framejury.schemas.call import ENTAILMENT, SIMILARITY, Question
 
 # In every cache key and signature. Raise it when this package changes a reply by more than rounding error.
 CALIBRATION = "option-probabilities.v1"
 DUAL_CALIBRATION = "image-text-similarity.v1"  # the same, for a dual encoder
+ENTAILMENT_CALIBRATION = f"{ENTAILMENT}.v1"  # for an entailment classifier
+SIMILARITY_CALIBRATION = f"{SIMILARITY}.v1"  # for a sentence encoder
 # SmolVLM-256M rates "none" up to 13 times above a caption that is right.
 NONE_DISCOUNT = 50.0
 

@@ -81,6 +81,20 @@ def fuse_activations(model: Any) -> None:
             module.act = torch.nn.GELU("tanh")
 
 
+def near_positions_only(model: Any) -> None:
+    """DeBERTa scores each token against all 512 relative positions, though a short text can use only the near ones."""
+    for layer in model.modules():
+        if type(layer).__name__ == "DisentangledSelfAttention" and hasattr(layer, "pos_ebd_size"):
+            layer.disentangled_attention_bias = partial(_near_bias, layer)
+
+
+def _near_bias(layer: Any, queries: Any, keys: Any, positions: Any, table: Any, scale: int) -> Any:
+    near, span = copy.copy(layer), layer.pos_ebd_size  # a copy, as two lanes share the layer
+    near.pos_ebd_size = reach = min(span, queries.size(-2))
+    rows = table[span - reach : span + reach]
+    return type(layer).disentangled_attention_bias(near, queries, keys, positions, rows, scale)
+
+
 def widen_products(model: Any) -> None:
     """Give linear layers to oneDNN: on an AMD processor with AVX-512 it is twice as fast as MKL, torch's own choice."""
     if torch.backends.cpu.get_cpu_capability() != "AVX512" or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):

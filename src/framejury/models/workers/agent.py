@@ -70,10 +70,10 @@ class Agent:
 
                 self._transport = Transport(hosted)
             if local := [model for model in models if model.is_local]:
-                from framejury.models.local import LocalJudge
+                from framejury.models.local import local_judge
 
                 take_a_gpu(rank)
-                self._local = {model.model_dump_json(): LocalJudge(model) for model in local}
+                self._local = {model.model_dump_json(): local_judge(model) for model in local}
         except (InputError, RunStopped, ImportError) as error:
             self._failure = RunStopped(f"On a worker: {error}")
 

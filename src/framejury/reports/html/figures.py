@@ -1,5 +1,6 @@
 """A run's figures for the page. All are those of `summary.json`, `compare` and `reliability`."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,12 +9,16 @@ from framejury.analysis.declared import fully_covered
 from framejury.analysis.judge_change import verdict_flips
 from framejury.analysis.reliability import assess
 from framejury.analysis.reliability.findings import Findings
+from framejury.analysis.reliability.verdicts import rates_questions
+from framejury.reports.html.orders import flips_between
+from framejury.reports.html.rows import Rows
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 
 Document = dict[str, Any]
 
 MAX_FLIPS = 500
+MAX_QUESTIONS = 500
 
 
 def names(runs: Sequence[StoredRun]) -> list[str]:
@@ -51,14 +56,38 @@ def between_systems(run: StoredRun, systems: list[str], baseline: str | None) ->
     return _tests(document)
 
 
-def reliability_of(run: StoredRun, human: Any) -> Document:
-    """The run's reliability, against people too if `human` has their ratings."""
+def reliabilities(runs: Sequence[StoredRun], human: Any) -> list[Document]:
+    """Each run's reliability, against people too if `human` has their ratings.
+
+    Answers to one run's questions need not fit the other runs, but are refused if they fit none.
+    """
+    documents, refusals = [], []
+    for run in runs:
+        try:
+            documents.append(_reliability(run, human))
+        except InputError as error:
+            refusals.append(error)
+            if len(refusals) == len(runs) or not rates_questions(human):
+                raise refusals[0] from None
+            logging.getLogger("framejury").warning(str(error))
+            documents.append(_reliability(run, None))
+            documents[-1]["warnings"].append("The ratings that were given do not answer this run's questions.")
+    return documents
+
+
+def _reliability(run: StoredRun, human: Any) -> Document:
     try:
-        return assess(Findings(), run, human)
+        document = assess(Findings(), run, human)
     except InputError as error:  # such as a run with --early-stop, whose rows are still worth seeing
         if human is not None:
             raise
         return {"results": [], "scale_use": [], "confusion": [], "notes": [], "warnings": [str(error)]}
+    if "disagreements" in document:
+        for judge in (judge for question in document["disagreements"] for judge in question["judges"]):
+            if judge["value"] is None:  # a failed vote's reason may be a server's message, which may name the server
+                judge["reason"] = ""
+        document["disagreements"] = _shortened(document["disagreements"])
+    return document
 
 
 def between_runs(datasets: Mapping[str, Sequence[StoredRun]], baseline: str | None) -> list[Document]:
@@ -73,6 +102,20 @@ def between_runs(datasets: Mapping[str, Sequence[StoredRun]], baseline: str | No
     return pairs
 
 
+def add_changed_answers(pair: Document, runs: Sequence[StoredRun], tables: Sequence[Rows], names: list[str]) -> None:
+    """Where two runs showed the options in different orders, add the answers that differ, and mark their rows."""
+    sides = pair["a"], pair["b"]
+    rules = [runs[n].manifest.rules for n in sides]
+    orders = {(one.rotations, one.seed if one.shuffle else None) for one in rules if one}
+    if pair["compared"] != "judges" or len(orders) < 2:
+        return
+    a, b = (tables[n] for n in sides)
+    changed = list(flips_between(a.asked, b.asked, [names[n] for n in sides]))
+    a.mark(changed)
+    b.mark(changed)
+    pair["changed_answers"] = _shortened(changed)
+
+
 def _pair(a: StoredRun, b: StoredRun, baseline: str | None) -> Document:
     try:
         document = compare.between_runs(a, b)
@@ -83,6 +126,10 @@ def _pair(a: StoredRun, b: StoredRun, baseline: str | None) -> Document:
         return document | {"flipped": flips[:MAX_FLIPS], "flips": len(flips)}
     tested = {result.get(side) for result in document["results"] for side in ("system", "baseline")}
     return _tests(compare.between_runs(a, b, baseline) if baseline and baseline in tested else document)
+
+
+def _shortened(questions: list[Document]) -> Document:
+    return {"listed": questions[:MAX_QUESTIONS], "total": len(questions)}
 
 
 def _tests(document: Document) -> Document:

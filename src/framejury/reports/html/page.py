@@ -10,16 +10,29 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from pydantic_core import to_json
+
 from framejury.reports.html.privacy import Privacy
 from framejury.schemas.files import replacing
 
-_SCRIPTS = ("dom", "charts", "overview", "reliability", "votes", "steps", "evidence", "rows", "prompts", "main")
+_SCRIPTS = (
+    "dom", "address", "charts", "overview", "reliability", "people", "votes", "steps", "evidence", "filters", "rows",
+    "prompts", "main",
+)  # fmt: skip
 
 
 def pack(value: Any, privacy: Privacy) -> str:
     """JSON, deflated, in base 64: small, and with no character that means anything in HTML."""
-    text = privacy.renamed(json.dumps(value, separators=(",", ":"), allow_nan=False))
-    return base64.b64encode(zlib.compress(text.encode(), level=3)).decode()
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
+    return _deflated(text.encode(errors="backslashreplace"), privacy)  # a folder's name need not be Unicode
+
+
+def pack_stored(value: Any, privacy: Privacy) -> str:
+    """`pack`, several times as fast, for what was read from a run's files."""
+    try:
+        return _deflated(to_json(value, inf_nan_mode="null"), privacy)
+    except ValueError:  # a reply ends in half of a surrogate pair
+        return pack(value, privacy)
 
 
 def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> None:
@@ -36,6 +49,10 @@ def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> 
     )
     with replacing(out) as draft:
         draft.write_bytes(text.encode())
+
+
+def _deflated(data: bytes, privacy: Privacy) -> str:
+    return base64.b64encode(zlib.compress(privacy.renamed(data), level=3)).decode()
 
 
 def _asset(name: str) -> str:

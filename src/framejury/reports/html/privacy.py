@@ -35,9 +35,14 @@ class Privacy:
             cleaned["warnings"] = [self.scrubber.message(_replaced(one, self._runs)) for one in value["warnings"]]
         return public_vote(cleaned) if {"model", "status", "reason"} <= value.keys() else cleaned
 
-    def renamed(self, text: str) -> str:
-        """JSON, with the models under their short names."""
-        return _replaced(text, {json.dumps(old)[1:-1]: json.dumps(new)[1:-1] for old, new in self._models.items()})
+    def renamed(self, data: bytes) -> bytes:
+        """JSON in UTF-8, with the models under their short names."""
+        names = {_in_json(old): _in_json(new) for old, new in self._models.items()}
+        return _replaced(data.decode(), names).encode() if names else data
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _replaced(text: str, names: dict[str, str]) -> str:

@@ -1,10 +1,13 @@
 """A run's rows: a light index of all of them, and their evidence in blocks that the page unpacks on demand."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from framejury.analysis.declared import texts_in
-from framejury.reports.html.page import pack
+from framejury.reports.html import lost_replies
+from framejury.reports.html.calls import Call, read_calls
+from framejury.reports.html.orders import flips_within
+from framejury.reports.html.page import pack_stored
 from framejury.reports.html.privacy import Privacy
 from framejury.reports.html.questions import matches, questions
 from framejury.reports.html.thumbnails import Thumbnails
@@ -13,20 +16,12 @@ from framejury.runs.records import Record
 from framejury.runs.scrub import public_item
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame
-from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
-from framejury.schemas.score import NOT_FAILURES
+from framejury.schemas.score import NOT_FAILURES, RowScore
 
 MAX_ROW_FRAMES = 32
 
 _OWN = ("id", "system", "group")
-
-
-class _Call(NamedTuple):
-    lines: tuple[str, ...]  # of the prompt
-    shown: list[Record]  # the frames sent with it
-    reply: Record
-    earlier: str | None  # the key of the attempt before
 
 
 class Rows:
@@ -35,32 +30,51 @@ class Rows:
     BLOCK = 50
 
     def __init__(self, run: StoredRun) -> None:
-        manifest, home = run.manifest, run.path.resolve()
+        manifest = run.manifest
         self.damage = [
             f"{name} is not as the run wrote it. Check the run with 'framejury replay'."
             for name, sha256 in manifest.hashes.items()
             if not run.has(name) or run.sha256(name) != sha256
         ]
-        self.calls = _calls(run)
-        self._items = [records.read_item(public_item(record, manifest), home) for record in run.records("items.jsonl")]
-        scores, votes, grounding = (_by_row(run, f"{name}.jsonl") for name in ("scores", "votes", "grounding"))
+        self.calls = read_calls(run)
+        # They are read many times over, which is quicker in a plain dict.
+        self._items = [public_item(dict(item), manifest) for item in run.items()]
+        votes, grounding = (_by_row(run, f"{name}.jsonl") for name in ("votes", "grounding"))
+        scores: defaultdict[tuple[str, str], list[RowScore]] = defaultdict(list)
+        for row in run.scores() if run.has("scores.jsonl") else ():
+            scores[row.id, row.system].append(row)
         answers = {step: prompt.answer.single() for step, prompt in run.prompts().items()}
         self._metrics, self._candidate = manifest.metrics, manifest.declared.candidate
         self._evidence: list[Record] = []
         self.index: list[Record] = []
+        self.asked: dict[tuple[str, str], list[Record]] = {}
+        self._auxiliary = {metric.name for metric in manifest.metrics if metric.auxiliary}
         for item in self._items:
-            key = item.id, item.system
+            key = item["id"], item["system"]
             asked = list(questions(votes[key], answers, manifest.rules)) if manifest.rules else []
+            self.asked[key] = asked
             evidence = {
-                "scores": [[s["metric"], s["rater"], s["value"], s["status"], s["flags"]] for s in scores[key]],
+                "scores": [(s.metric, s.rater, s.score.value, s.score.status, s.score.flags) for s in scores[key]],
                 "questions": asked,
                 "grounding": [{"metric": line["metric"], "words": line["words"]} for line in grounding[key]],
             }
             if manifest.rules and manifest.declared.layout == "frame-matches":
                 captions = next((len(item[n]) for n in self._candidate if isinstance(item.get(n), list)), 0)
-                evidence["matches"] = matches(item.id, captions, asked, manifest.rules) if captions else []
+                evidence["matches"] = matches(key[0], captions, asked, manifest.rules) if captions else []
             self._evidence.append(evidence)
             self.index.append(self._entry(item, scores[key], asked))
+        if any(entry["failed"] for entry in self.index):
+            rows = [(Item(item), self.asked[item["id"], item["system"]]) for item in self._items]
+            lost_replies.link(self.calls, rows, answers)
+        if manifest.rules and (manifest.rules.rotations or any("first" in one.options for one in answers.values())):
+            self.mark(flips_within(self.asked))
+
+    def mark(self, flips: Iterable[Record]) -> None:
+        """Note in the index each answer that changed with the order of its options."""
+        entries = {(entry["id"], entry["system"]): entry for entry in self.index}
+        for flip in flips:
+            if entry := entries.get((flip["id"], flip["system"])):
+                entry.setdefault("flips", []).append({name: flip[name] for name in ("subject", "answers")})
 
     def lists_in_step(self) -> dict[str, list[str]]:
         """For each list of the truth, the others that are as long in every row, as answers are to questions."""
@@ -72,17 +86,20 @@ class Rows:
                     lengths[name][number] = len(value)
         return {name: [n for n in lengths if n != name and lengths[n] == own] for name, own in lengths.items()}
 
-    def frames_by_need(self) -> list[list[Frame]]:
-        """Each row's frames: first the rows that failed, then those that split the judges, then the worst scored."""
+    def frames_by_need(self, every: bool) -> list[list[Frame]]:
+        """Each row's frames: first the rows that failed, then those that split the judges, then the worst scored.
+
+        Unless `every` frame is wanted, a long row gives only those of its strip.
+        """
         lead = next((n for n, metric in enumerate(self._metrics) if metric.better != "neither"), None)
 
-        def need(row: tuple[Record, Item]) -> tuple[bool, bool, float]:
+        def need(row: tuple[Record, Record]) -> tuple[bool, bool, float]:
             value = 0 if lead is None else row[0]["values"][lead] or 0
             return not row[0]["failed"], not row[0]["split"], value * (-1 if self._lower(lead) else 1)
 
         rows = sorted(zip(self.index, self._items, strict=True), key=need)
         listed = [[frame for value in item.values() if records.is_frames(value) for frame in value] for _, item in rows]
-        return [[frames[n] for n in _spread(len(frames))] for frames in listed]
+        return listed if every else [[frames[n] for n in _spread(len(frames))] for frames in listed]
 
     def blocks(self, thumbnails: Thumbnails, room: int, privacy: Privacy) -> tuple[list[str], list[str]]:
         """The packed blocks, and a note if `room` ran out for prompts and replies."""
@@ -91,25 +108,27 @@ class Rows:
             block = _Block(self.calls if room > 0 else {}, thumbnails, privacy)
             span = slice(start, start + self.BLOCK)
             rows = [block.row(*row) for row in zip(self._items[span], self._evidence[span], strict=True)]
-            packed.append(pack({"rows": rows, "calls": block.calls, "lines": list(block.lines)}, privacy))
+            packed.append(pack_stored({"rows": rows, "calls": block.calls, "lines": list(block.lines)}, privacy))
             bare += len(rows) if room <= 0 and self.calls else 0
             room -= len(packed[-1])
-        note = f"The last {bare:,} rows have no prompts or raw replies here, to bound the size. See calls.jsonl."
+        note = f"The last {bare:,} rows have no prompts or raw replies here, to keep the file small. See calls.jsonl."
         return packed, [note] if bare else []
 
     def _lower(self, metric: int | None) -> bool:
         return metric is not None and self._metrics[metric].better == "lower"
 
-    def _entry(self, item: Item, scores: list[Record], asked: list[Record]) -> Record:
-        panel = {score["metric"]: score for score in scores if score["rater"] is None}
-        statuses = [score["status"] for score in panel.values()]
+    def _entry(self, item: Record, scores: list[RowScore], asked: list[Record]) -> Record:
+        panel = {row.metric: row.score for row in scores if row.rater is None}
+        statuses = [score.status for score in panel.values()]
         statuses += [vote["status"] for question in asked for vote in question["votes"]]
+        main = [score for name, score in panel.items() if name not in self._auxiliary]
         return {
-            "id": item.id,
-            "system": item.system,
+            "id": item["id"],
+            "system": item["system"],
             "text": " · ".join(texts_in([item.get(name) for name in self._candidate])),
-            "values": [panel[metric.name]["value"] if metric.name in panel else None for metric in self._metrics],
+            "values": [panel[metric.name].value if metric.name in panel else None for metric in self._metrics],
             "failed": next((status for status in statuses if status not in NOT_FAILURES), None),
+            "unscored": next((one.status for one in main if one.value is None), None if panel else "no score"),
             "split": any(question["split"] for question in asked),
         }
 
@@ -117,15 +136,16 @@ class Rows:
 class _Block:
     """Prompts and fields are lists of line numbers, so that a transcript in a thousand prompts is held once."""
 
-    def __init__(self, known: dict[str, _Call], thumbnails: Thumbnails, privacy: Privacy) -> None:
+    def __init__(self, known: dict[str, Call], thumbnails: Thumbnails, privacy: Privacy) -> None:
         self._known, self._thumbnails, self._privacy = known, thumbnails, privacy
         self.lines: dict[str, int] = {}
         self.calls: dict[str, Record] = {}
 
-    def row(self, item: Item, evidence: Record) -> Record:
+    def row(self, item: Record, evidence: Record) -> Record:
         for question in evidence["questions"]:
             for vote in question["votes"]:
-                self._add(vote.get("call"))
+                for key in vote.get("before") or [vote.get("call")]:
+                    self._add(key)
         fields, frames = [], []
         for name, value in item.items():
             if records.is_frames(value):
@@ -134,14 +154,14 @@ class _Block:
                 fields.append(
                     [name, {"lines": self._numbered(value.split("\n"))} if isinstance(value, str) else {"value": value}]
                 )
-        return evidence | {"fields": fields, "frames": frames, "strip": _spread(len(frames)), "group": item.group}
+        return evidence | {"fields": fields, "frames": frames, "strip": _spread(len(frames)), "group": item["group"]}
 
     def _add(self, key: str | None) -> None:
         while key and key not in self.calls and (call := self._known.get(key)):
-            prompt, reply = self._numbered(call.lines), call.reply
+            prompt, reply = self._numbered(call.read or call.prompt.lines), call.reply
             if reply.get("finish") == "refusal":  # a local judge's names the file that it could not read
                 reply = reply | {"text": self._privacy.scrubber.message(reply["text"])}
-            self.calls[key] = {"prompt": prompt, "shown": call.shown, "reply": reply, "earlier": call.earlier}
+            self.calls[key] = {"prompt": prompt, "shown": call.prompt.frames, "reply": reply, "earlier": call.earlier}
             key = call.earlier
 
     def _numbered(self, lines: tuple[str, ...] | list[str]) -> list[int]:
@@ -150,22 +170,6 @@ class _Block:
     def _frame(self, frame: Frame) -> Record:
         image = self._thumbnails.of(frame)
         return {"file": frame.path.name, "sha256": frame.sha256[:12], "time": frame.time, "image": image}
-
-
-def _calls(run: StoredRun) -> dict[str, _Call]:
-    calls: dict[str, _Call] = {}
-    lines: dict[str, str] = {}
-    for record in run.records("calls.jsonl") if run.has("calls.jsonl") else ():
-        asked = record["request"]
-        parts = [part for message in asked["messages"] for part in message["content"]]
-        text = "\n".join(part["text"] for part in parts if part["type"] == "text")
-        calls[record["key"]] = _Call(
-            tuple([lines.setdefault(line, line) for line in text.split("\n")]),
-            [{"sha256": part["sha256"][:12], "time": part["time"]} for part in parts if part["type"] != "text"],
-            record["reply"],
-            digest(asked | {"attempt": asked["attempt"] - 1}) if asked["attempt"] else None,
-        )
-    return calls
 
 
 def _by_row(run: StoredRun, name: str) -> defaultdict[tuple[str, str], list[Record]]:

@@ -6,7 +6,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import chain, cycle, zip_longest
 from pathlib import Path
@@ -19,27 +19,27 @@ from framejury.media.sampling import Media
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
-MAX_FRAMES = 500
 SIDE, QUALITY = 384, 72
 
 _WHY = {
     "missing": "their files are not where the run left them",
     "changed": "their files have changed since the run",
     "unreadable": "their files cannot be decoded",
-    "over-limit": f"a report holds {MAX_FRAMES:,}, first those of rows that failed, split the judges or scored worst",
+    "over-limit": "the report's limit went to rows that failed, split the judges or scored worst. "
+    "To see them, raise --frame-limit, or give --frame-limit all",
 }
 
 
 class Thumbnails:
-    """`wanted` has, for each run, each row's frames, the rows most worth seeing first. Runs share the limit."""
+    """`wanted` has, for each run, each row's frames, the rows most worth seeing first. Runs share the `limit`."""
 
-    def __init__(self, wanted: Sequence[Sequence[Sequence[Frame]]], cache: Path | None) -> None:
+    def __init__(self, wanted: Sequence[Sequence[Sequence[Frame]]], cache: Path | None, limit: int | None) -> None:
         self.images: list[str] = []  # JPEG, in base 64
         self._found: dict[Frame, int | str] = {}
         rows = [row for row in chain.from_iterable(zip_longest(*wanted)) if row]
         if rows:
             with Cache(cache) as opened:
-                self._make(self._choose(rows, Media(opened.memo, SIDE)), opened)
+                self._make(self._choose(rows, Media(opened.memo, SIDE), limit), opened)
 
     def of(self, frame: Frame) -> int | str:
         """The number of its image, or why it has none."""
@@ -50,11 +50,11 @@ class Thumbnails:
         for why, count in Counter(why for frame in frames if isinstance(why := self.of(frame), str)).items():
             yield f"{count:,} of {len(frames):,} frames are not shown: {_WHY[why]}."
 
-    def _choose(self, rows: list[Sequence[Frame]], media: Media) -> list[Frame]:
+    def _choose(self, rows: list[Sequence[Frame]], media: Media, limit: int | None) -> list[Frame]:
         chosen: dict[Frame, Frame] = {}
         hashes: dict[Path, tuple[Path, str | None]] = {}
         for frame in chain.from_iterable(rows):
-            if len(chosen) == MAX_FRAMES:
+            if len(chosen) == limit:
                 break
             if frame.native or frame in chosen:
                 continue
@@ -74,7 +74,9 @@ class Thumbnails:
             if made[frame] is None:
                 by_file[frame.path].append(frame)
         with ThreadPoolExecutor(4) as pool:
-            for own, images in zip(by_file.values(), pool.map(_encode, by_file.values()), strict=True):
+            new = list(pool.map(_encode, by_file.values()))
+        with cache.memo.transaction() if new else nullcontext():
+            for own, images in zip(by_file.values(), new, strict=True):
                 for frame, encoded in zip(own, images, strict=False):
                     made[frame] = encoded
                     cache.memo.add(_key(frame), encoded)

@@ -63,9 +63,9 @@ def _table(table: Table, label: str) -> Iterator[str]:
     yield r"\centering\small"
     yield rf"\sbox0{{\begin{{tabular}}{{l{'c' * len(table.heads)}}}"
     yield r"\toprule"
-    if any(table.groups):
-        yield from _groups(table.groups)
-    yield _row("System", [text(head) for head in table.heads])
+    if any(spanning := [above for above, _ in table.stacked]):
+        yield from _groups(spanning)
+    yield _row("System", [text(head) for _, head in table.stacked])
     yield r"\midrule"
     for number, (system, cells, _) in enumerate(table.rows):
         if number:
@@ -95,7 +95,7 @@ def _table(table: Table, label: str) -> Iterator[str]:
 
 
 def _groups(groups: list[str]) -> Iterator[str]:
-    """Each data set's name, over a rule that spans its columns."""
+    """Each data set's or metric's name, over a rule that spans its columns."""
     cells, rules, start = [], [], 2
     for name, own in groupby(groups):
         width = len(list(own))

@@ -15,27 +15,27 @@ def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt])
     """The tables, the methods and the prompts, each under a heading."""
     blocks = ["## Results"]
     for table in tables:
-        blocks += ["\n".join(_table(table)), _text(table.caption)]
+        blocks += ["\n".join(_table(table)), escaped(table.caption)]
     blocks.append("## Methods")
     for paragraph in methods:
-        blocks += [_text(paragraph.text) + (" The signature is:" if paragraph.signature else "")]
+        blocks += [escaped(paragraph.text) + (" The signature is:" if paragraph.signature else "")]
         blocks += [_fenced(paragraph.signature, "text")] if paragraph.signature else []
     blocks += ["## Prompts"] if prompts else []
     for prompt in prompts:
-        blocks += [f"### {_text(prompt.ref)}", f"SHA-256: `{prompt.sha256}`", _fenced(prompt.source, "jinja")]
+        blocks += [f"### {escaped(prompt.ref)}", f"SHA-256: `{prompt.sha256}`", _fenced(prompt.source, "jinja")]
     return "\n\n".join(blocks) + "\n"
 
 
 def _table(table: Table) -> Iterator[str]:
     heads = zip(table.groups, table.heads, strict=True)
-    yield _row("System", [_text(f"{group}: {head}" if group else head) for group, head in heads])
+    yield _row("System", [escaped(f"{group}: {head}" if group else head) for group, head in heads])
     yield _row(":--", ["--:"] * len(table.heads))
     for row in table.rows:
-        yield _row(_text(row.system), [_cell(cell) for cell in row.cells])
+        yield _row(escaped(row.system), [_cell(cell) for cell in row.cells])
     if table.quoted:
         yield _row("*Quoted from other work*", [""] * len(table.heads))
     for row in table.quoted:
-        yield _row(_text(f"{row.system} ({row.source})"), [_cell(cell) for cell in row.cells])
+        yield _row(escaped(f"{row.system} ({row.source})"), [_cell(cell) for cell in row.cells])
 
 
 def _row(first: str, cells: list[str]) -> str:
@@ -48,7 +48,8 @@ def _cell(cell: Cell) -> str:
     return " ".join(filter(None, [value, cell.interval, cell.coverage and f"({cell.coverage})"]))
 
 
-def _text(raw: str) -> str:
+def escaped(raw: str) -> str:
+    """Any text, as one line that Markdown shows as it is."""
     return _SIGNS.sub(r"\\\g<0>", " ".join(raw.split()))
 
 

@@ -167,7 +167,7 @@ def _asking(runs: Alike, manifests: list[Manifest], rules: Rules) -> Iterator[st
     closed = {step: models for step, models in asked.items() if prompts[step].answer.closed}
     yield from _models(manifests, rules, closed, {step: asked[step] for step in asked if step not in closed})
     if not rules.decomposer and "decomposer" in parts:
-        yield "Each sentence was taken as one fact."
+        yield "Sentences were split into facts by rule." if rules.clauses else "Each sentence was taken as one fact."
     if days := sorted({moment[:10] for manifest in manifests for moment in manifest.replies_dated or ()}):
         yield f"The replies date from {days[0]}{f' to {days[-1]}' if len(days) > 1 else ''}."
     if closed:
@@ -194,7 +194,7 @@ def _models(
             teams[tuple(text for name, text in described.items() if name in models)].append(step)
         for team, own in teams.items():
             if len(teams) > 1 or (manifests[0].kind == "generate" if steps is voted else not unnamed):
-                yield f"For the {'step' if len(own) == 1 else 'steps'} {listed(own)}, we asked {listed(team)}."
+                yield f"For the {listed(own)} {'step' if len(own) == 1 else 'steps'}, we asked {listed(team)}."
             elif steps is voted:
                 yield f"The {'judge was' if len(team) == 1 else 'judges were'} {listed(team)}."
             else:
@@ -211,6 +211,10 @@ def _voting(manifests: list[Manifest], rules: Rules, types: set[str]) -> Iterato
         yield f"Each question was sampled {'once' if rules.samples == 1 else f'{rules.samples} times'}."
     if "option-probabilities" in parts.get("scoring", ""):
         yield "A local judge's answer was read from its probabilities for the options."
+    if "entailment" in parts:
+        yield "An entailment classifier read the texts alone, without the prompt, and long texts in windows."
+    if any("+" in judge.local_in_short.get("revision", "") for judge in rules.judges):
+        yield "Models that are joined by + gave one vote, from the mean of their probabilities (:2 is a double weight)."
     if rules.scoring == "weighted" and "scale" in types:
         yield "A score on a scale is its expectation under the judge's probabilities."
     if any(manifest.rules and manifest.rules.early_stop for manifest in manifests):
@@ -227,7 +231,7 @@ def _has_facts(manifest: Manifest) -> bool:
 def _judge(judge: Identity, manifests: list[Manifest]) -> str:
     served = sorted({name for manifest in manifests for name in manifest.served.get(judge.name, ())})
     details = [f"served as {listed(served)}"] if served and not judge.local else []
-    details += [f"{name} {value[:8] if name == 'revision' else value}" for name, value in (judge.local or {}).items()]
+    details += [f"{name} {value}" for name, value in judge.local_in_short.items()]
     refused = dict(
         entry.removesuffix(")").rpartition("(")[::2]
         for entry in manifests[0].signature_parts.get("dropped", "").split(")+")

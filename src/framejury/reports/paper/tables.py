@@ -44,6 +44,7 @@ class Table(NamedTuple):
     rows: list[Row]
     quoted: list[Row]
     caption: str
+    stacked: list[tuple[str, str]]  # each column's heading in two lines, of which the first can span columns
 
 
 def tables(choices: Choices, settings: TableSettings, second: str) -> list[Table]:
@@ -63,11 +64,20 @@ def tables(choices: Choices, settings: TableSettings, second: str) -> list[Table
         quoted = [_quoted(row, columns, settings) for row in settings.quoted]
         quoted = [row for row in quoted if choices.chosen or any(cell.value for cell in row.cells)]
         heads = [column.title + _ARROWS[column.metric.better] for column in columns]
+        stacked = [(column.group, head) for column, head in zip(columns, heads, strict=True)]
+        if not choices.chosen and columns[0].category:
+            stacked = [_under_metric(column) for column in columns]
         for down in [slice(None)] if choices.chosen else _parts(len(present), ROWS):
             rows = [Row(_shown(name, settings), [own.get(name, Cell()) for own in cells]) for name in present[down]]
             caption = " ".join(_caption(columns, rows, quoted, settings, second))
-            found.append(Table([column.group for column in columns], heads, rows, quoted, caption))
+            found.append(Table([column.group for column in columns], heads, rows, quoted, caption, stacked))
     return found
+
+
+def _under_metric(column: Column) -> tuple[str, str]:
+    """A metric's name stands once above its categories, or the table would be too wide to read."""
+    metric = column.name + column.note + _ARROWS[column.metric.better]
+    return f"{column.group}: {metric}" if column.group else metric, column.renamed or column.category
 
 
 def _shown(system: str, settings: TableSettings) -> str:

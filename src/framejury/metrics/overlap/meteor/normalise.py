@@ -6,7 +6,7 @@ MAX_WORDS = 10_000  # in one text: a position has 14 bits in the aligner's match
 
 _LETTER = "A-Za-zŠŽšžŸÀ-ÖØ-öø-ž\u0400-\u0527\ua640-\ua66e\ua67e-\ua697\u1d00-\u1d7f"
 _ALNUM = "0-9" + _LETTER
-_PLAIN = re.compile("[a-z0-9 ]*")
+PLAIN = re.compile("[a-z0-9 ]*")  # no rule changes such a text
 _HAS_LETTER = re.compile(f"[{_LETTER}]")
 _ABBREVIATIONS = {"v", "vs", "rev"}
 
@@ -35,7 +35,7 @@ _RULES = [
 
 def normalise(text: str) -> list[str]:
     """The words that METEOR aligns, from tokens joined by spaces."""
-    if _PLAIN.fullmatch(text):
+    if PLAIN.fullmatch(text):
         return text.split()
     text = f" {text} "
     for pattern, replacement in _RULES:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from framejury.metrics.overlap.corpus import Ints
 from framejury.metrics.overlap.meteor.jit import compiled
 from framejury.metrics.overlap.meteor.wordnet import tables_folder
 from framejury.schemas.errors import InputError
@@ -23,6 +24,7 @@ _CHECKSUM = bytes.fromhex("debe15af62753910")  # the end of the gzip file: its c
 _CELLS = 4 * SLOTS + _ENTRIES
 _BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-1a
 _SPACE, _NEWLINE = 32, 10
+_BLOCK = 256  # words looked up together
 
 
 class _Index(NamedTuple):
@@ -31,35 +33,49 @@ class _Index(NamedTuple):
     targets: NDArray[np.int32]  # slots, in the table's order
 
 
+class Phrases(NamedTuple):
+    """The table's phrases that some texts hold, numbered from 1. 0 is no phrase."""
+
+    found: NDArray[np.int32]  # by word, the phrases of 1 to 7 words that start there
+    total: int
+    # The table's entries from one of these phrases to another.
+    source: Ints
+    target: NDArray[np.int32]
+    place: Ints
+
+
 class Table:
     """The index in `cache_folder`, which is built if it is missing or cut short."""
 
     def __init__(self, cache_folder: Path) -> None:
         self._path = cache_folder / "meteor-paraphrases-1.int32"
+        self._mapped: _Index | None = None
         if not self._path.is_file() or self._path.stat().st_size != 4 * _CELLS:
             _save(_build(tables_folder() / "data" / "paraphrase-en.gz"), self._path)
 
-    def phrases(self, texts: list[str], words: int) -> NDArray[np.int32]:
-        """For each word of all the texts, the slots of the phrases of 1 to 7 words that start there, or -1."""
-        lines = "".join(text + "\n" for text in texts if text).encode(errors="surrogatepass")
-        slots = np.full((words, LONGEST), -1, np.int32)
-        _look_up(np.frombuffer(lines, np.uint8), self._map().hashes, slots)
-        return slots
-
-    def entries(self, sources: NDArray[np.bool_], targets: NDArray[np.bool_]) -> tuple[NDArray[np.int64], ...]:
-        """The entries from one set of slots to another, as their sources, targets and places in the table."""
-        slots = np.flatnonzero(sources)
-        starts, stops = self._map().spans[slots].T
-        sizes = stops - starts
+    def phrases(self, vocabulary: list[str], words: NDArray[np.int32], starts: Ints) -> Phrases:
+        """The table's phrases in texts. Text t has the `words` from starts[t] to starts[t + 1]."""
+        spelt = [word.encode(errors="surrogatepass") for word in vocabulary]
+        letters, spellings = np.frombuffer(b"".join(spelt), np.uint8), np.cumsum([0, *map(len, spelt)], dtype=np.int64)
+        ahead = np.minimum(np.repeat(starts[1:], np.diff(starts)) - np.arange(len(words)), LONGEST).astype(np.int8)
+        found = np.zeros((len(words), LONGEST), np.int32)
+        numbers, slots = np.zeros(SLOTS, np.int32), np.zeros(min(found.size, SLOTS) + 1, np.int32)
+        count = _look_up(letters, spellings, words, ahead, self._map().hashes, found, numbers, slots)
+        first, stops = self._map().spans[slots[1 : count + 1]].T
+        sizes = stops - first
         ends = np.cumsum(sizes)
         places = np.arange(sizes.sum()) + np.repeat(stops - ends, sizes)
-        reached = self._map().targets[places]
-        kept = np.flatnonzero(targets[reached])
-        return slots[np.searchsorted(ends, kept, "right")], reached[kept].astype(np.int64), places[kept]
+        reached = numbers[self._map().targets[places]]
+        kept = np.flatnonzero(reached)
+        return Phrases(found, count, np.searchsorted(ends, kept, "right") + 1, reached[kept], places[kept])
+
+    def stay_mapped(self) -> None:
+        """For many small calls, in which mapping the pages again would be most of the work."""
+        self._mapped = self._map()
 
     def _map(self) -> _Index:
         """Mapped anew for each use, so that the pages read do not stay in this process's memory."""
-        return _view(np.asarray(np.memmap(self._path, np.int32, mode="r")))
+        return self._mapped or _view(np.asarray(np.memmap(self._path, np.int32, mode="r")))
 
 
 def _view(cells: NDArray[np.int32]) -> _Index:
@@ -94,9 +110,14 @@ def _save(cells: NDArray[np.int32], path: Path) -> None:
 
 
 @compiled
+def _home(code: np.uint64) -> int:
+    return int(np.int64((code ^ (code >> np.uint64(32))) & np.uint64(SLOTS - 1)))
+
+
+@compiled
 def _slot(hashes: NDArray[np.uint64], code: np.uint64) -> int:
     """Where the hash is, or else the free slot where it belongs."""
-    slot = np.int64((code ^ (code >> np.uint64(32))) & np.uint64(SLOTS - 1))
+    slot = _home(code)
     while hashes[slot] != code and hashes[slot] != 0:
         slot = (slot + 1) & (SLOTS - 1)
     return int(slot)
@@ -133,20 +154,42 @@ def _index(
 
 
 @compiled
-def _look_up(lines: NDArray[np.uint8], hashes: NDArray[np.uint64], slots: NDArray[np.int32]) -> None:
-    start = 0
-    for word in range(len(slots)):
-        code, at = _BASIS, start
-        for more in range(LONGEST):
-            while lines[at] != _SPACE and lines[at] != _NEWLINE:
-                code = (code ^ np.uint64(lines[at])) * _PRIME
-                at += 1
-            slot = _slot(hashes, code)
-            if hashes[slot]:
-                slots[word, more] = slot
-            if more == 0:
-                start = at + 1
-            if lines[at] == _NEWLINE:
-                break
-            code = (code ^ np.uint64(_SPACE)) * _PRIME
-            at += 1
+def _look_up(
+    letters: NDArray[np.uint8],
+    spellings: Ints,
+    words: NDArray[np.int32],
+    ahead: NDArray[np.int8],
+    hashes: NDArray[np.uint64],
+    found: NDArray[np.int32],
+    numbers: NDArray[np.int32],
+    slots: NDArray[np.int32],
+) -> int:
+    """Count the phrases, and fill in `found`, each slot's phrase in `numbers`, and each phrase's slot in `slots`.
+
+    Word w has the `letters` from spellings[w] to spellings[w + 1]. `ahead` is the longest phrase at each place.
+    """
+    count = 0
+    codes, first = np.zeros(_BLOCK * LONGEST, np.uint64), np.zeros(_BLOCK * LONGEST, np.uint64)
+    for block in range(0, len(words), _BLOCK):
+        end, due = min(block + _BLOCK, len(words)), 0
+        for place in range(block, end):
+            code = _BASIS
+            for more in range(ahead[place]):
+                for at in range(spellings[words[place + more]], spellings[words[place + more] + 1]):
+                    code = (code ^ np.uint64(letters[at])) * _PRIME
+                codes[due], due = code, due + 1
+                code = (code ^ np.uint64(_SPACE)) * _PRIME
+        # Waiting for memory is most of the work. In a loop with no branch, the processor waits for many reads at once.
+        for n in range(due):
+            first[n] = hashes[_home(codes[n])]
+        n = 0
+        for place in range(block, end):
+            for more in range(ahead[place]):
+                slot = _slot(hashes, codes[n]) if first[n] else -1
+                if slot >= 0 and hashes[slot]:
+                    if not numbers[slot]:
+                        count += 1
+                        numbers[slot], slots[count] = count, slot
+                    found[place, more] = numbers[slot]
+                n += 1
+    return count

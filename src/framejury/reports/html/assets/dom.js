@@ -44,6 +44,7 @@ const number = value => (value == null ? "–" : value.toFixed(3).replace(/^-(?=
 const brief = value => (value == null ? "–" : String(+value.toFixed(Math.abs(value) < 1 ? 3 : 2)).replace("-", "−"));
 const span = (low, high) => (low == null || high == null ? "" : `[${number(low)}, ${number(high)}]`);
 const pValue = p => (p != null && p < 0.001 ? "<0.001" : number(p));
+const firstOf = ({listed, total}) => (total > listed.length ? ` The first ${count(listed.length)} are here.` : "");
 const dollars = cost => (cost == null ? "unknown" : `$${cost.toFixed(cost >= 1 || !cost ? 2 : 4)}`);
 const judgeName = judge => (judge.label ? `${judge.model}@${judge.label}` : judge.model);
 
@@ -57,7 +58,9 @@ function percent(share) {
 const colour = n => `var(--c${Math.max(n, 0) % 8})`;
 const badge = (text, tone = "") => h(`span.badge.${tone}`, text);
 const systemTag = (run, name) =>
-  h("span.system", {title: name}, h("i", {style: {background: colour(run.systems.indexOf(name))}}), h("span", name));
+  h("span.system", h("i", {style: {background: colour(run.systems.indexOf(name))}}), h("span", name));
+
+const minus = (first, second) => h(".minus", first, h("span", h("span.soft", "minus "), second));
 
 const section = (title, hint, ...body) => h("section", h("h2", title), hint ? h("p.hint", hint) : null, body);
 const notes = list => list.length > 0 && h("ul.notes", list.map(note => h("li", note)));

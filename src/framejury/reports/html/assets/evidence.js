@@ -40,7 +40,10 @@ const fieldBlock = (row, name) => row.fields.has(name) && block(name, fieldValue
 const candidateBlocks = (row, kept = () => true) =>
   row.run.manifest.declared.candidate.filter(kept).map(name => fieldBlock(row, name));
 
+/** The row's frames, unless its layout has shown them. */
 function strip(row) {
+  if (row.framesShown) return null;
+  row.framesShown = true;
   const some = row.strip.length < row.frames.length ? `, ${row.strip.length} of ${count(row.frames.length)}` : "";
   return row.frames.length > 0 && block(`Frames${some}`, h(".strip", row.strip.map(n => {
     const figure = picture(row.frames[n], String(n + 1));
@@ -49,10 +52,17 @@ function strip(row) {
   })));
 }
 
+function overLimit(row) {
+  const hidden = row.strip.filter(n => row.frames[n].image === "over-limit").length;
+  return hidden > 0 && h("p.hint.over-limit", `This row lacks ${plural(hidden, "frame")}, because a report holds a limited number, to keep its file small. `,
+    "To see every frame, make the report again with ", h("code", "--frame-limit all"), ".");
+}
+
 function frameMatches(row) {
   if (!row.matches.length || row.matches.length > row.frames.length) return generic(row);
   const captions = useField(row, captionsField(row));
   useField(row, "times");
+  row.framesShown = row.matches.length === row.frames.length;
   const match = ({pick, status, questions}, n) => {
     const asked = questions.map(number => row.questions[number]);
     row.rest = row.rest.filter(question => !asked.includes(question));
@@ -178,5 +188,5 @@ const LAYOUTS = new Map(Object.entries({claims, "fact-kinds": factKinds, "frame-
 
 function evidence(row) {
   const layout = (row.questions.length > 0 && LAYOUTS.get(row.run.manifest.declared.layout)) || generic;
-  return [layout(row), stepBlocks(row), [...row.fields.keys()].map(name => fieldBlock(row, name))];
+  return [overLimit(row), layout(row), strip(row), stepBlocks(row), [...row.fields.keys()].map(name => fieldBlock(row, name))];
 }

@@ -1,45 +1,64 @@
-// The address holds the place, as #view/run/row, so that a link to one row can be passed on.
+// The frame of the page: its header, its keys, and the view that the address asks for.
 
-const VIEWS = new Map([["overview", overview], ["reliability", reliability], ["rows", null], ["prompts", prompts]]);
-const link = (...parts) => `#${parts.join("/")}`;
+const VIEWS = new Map([["overview", overview], ["reliability", reliability], ["rows", rowsView], ["prompts", prompts]]);
 
 function header(report, view, run) {
   const tab = (text, href, current) => h("a", {href, "aria-current": current && "page"}, text);
+  const skip = () => [document.querySelector(".detail"), byId("view")].find(part => part?.offsetParent).focus();
   return [
+    h("button.skip", {onclick: skip}, view === "rows" ? "Skip to the evidence" : "Skip to the content"),
     h("span.brand", {title: `framejury ${report.version}`}, h("i"), "framejury"),
     h("nav.tabs", {"aria-label": "Views"},
-      [...VIEWS.keys()].map(name => tab(name[0].toUpperCase() + name.slice(1), link(name, run.number), name === view))),
-    h("nav.segments", {"aria-label": "Runs"}, report.runs.map(one => tab(one.name, link(view, one.number), one === run))),
+      [...VIEWS.keys()].map(name => tab(name[0].toUpperCase() + name.slice(1), link(name, run ?? report.runs[0]), name === view))),
+    h("nav.segments", {"aria-label": "Runs"}, report.runs.map(one => tab(one.name, link(view, one), one === run))),
   ];
+}
+
+/** How far a key moves in the list of rows. On a layout without Latin letters, the key's place counts. */
+function stepOf(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input[type=search], select")) return 0;
+  const key = /^[^\x00-\x7f]$/.test(event.key) ? event.code.replace("Key", "").toLowerCase() : event.key;
+  return {j: 1, k: -1, ...(event.target.matches(".entry") && {ArrowDown: 1, ArrowUp: -1})}[key];
 }
 
 async function start() {
   const report = await unpack("data");
   for (const list of [report.runs, ...report.runs.map(run => run.rows)]) list.forEach((one, n) => (one.number = n));
-  const dialog = byId("dialog");
-  let browser = null;
+  const [dialog, main] = [byId("dialog"), byId("view")];
+  const drawn = new Map();  // views are kept, so that Back finds one as it was left
+  let current;
+
+  function draw(view, run) {
+    const key = link(view, run);
+    if (!drawn.has(key)) {
+      const made = VIEWS.get(view)(report, run);
+      drawn.set(key, {scrolled: 0, ...(made instanceof Element ? {element: made} : made)});
+    }
+    return drawn.get(key);
+  }
 
   function route() {
-    const [asked, runNumber, rowNumber] = location.hash.slice(1).split("/");
+    nameThePlace(report);
+    const {view: asked, name, run, settings} = placeOf(report);
     const view = VIEWS.has(asked) ? asked : "overview";
-    const run = report.runs[parseInt(runNumber)] ?? report.runs[0];
-    document.title = `${run.name} · framejury`;
+    const next = run ? draw(view, run) : {element: h(".page", h(".alert", `This report has no run "${name}". Choose one above.`))};
     dialog.close();
-    fill(byId("top"), header(report, view, run));
-    if (view !== "rows") {
-      browser = null;
-      fill(byId("view"), VIEWS.get(view)(report, run)).scrollTop = 0;
-      return;
+    if (next !== current) {
+      if (current) current.scrolled = main.scrollTop;
+      document.title = `${run?.name ?? name} · framejury`;
+      fill(byId("top"), header(report, view, run));
+      fill(main, next.element).scrollTop = next.scrolled;
+      current = next;
     }
-    if (browser?.run !== run) fill(byId("view"), (browser = rowsView(report, run)).element);
-    browser.open(run.rows[parseInt(rowNumber)]?.number);
+    current.show?.(settings);
   }
 
   addEventListener("hashchange", route);
   addEventListener("keydown", event => {
-    const by = {j: 1, k: -1}[event.key];
-    const busy = dialog.open || event.ctrlKey || event.metaKey || event.target.matches("input[type=search], select");
-    if (by && !busy) browser?.move(by);
+    const by = !dialog.open && current.move && stepOf(event);
+    if (!by) return;
+    event.preventDefault();
+    current.move(by);
   });
   dialog.addEventListener("click", event => event.target === dialog && dialog.close());
   route();

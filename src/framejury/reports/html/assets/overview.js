@@ -100,34 +100,41 @@ function byJudge(run) {
     [...judges].map(([judge, results]) => h(".card.flush", h("h3", judge), scoreboard(run, results))));
 }
 
-/** Paired differences over all rows, and then within each category. */
-function differences(tests, run, sameSystem) {
+/** Paired differences over all rows, and then within each category. `runs` are A and B, where each system meets itself. */
+function differences(tests, run, runs) {
   const within = inCategories(tests);
   return [
-    differenceTable(overall(tests), run, sameSystem),
-    within.length > 0 && [h("p.hint", "By category. Each is corrected on its own."), differenceTable(within, run, sameSystem)],
+    differenceTable(overall(tests), run, runs),
+    within.length > 0 && [h("p.hint", "By category. Each is corrected on its own."), differenceTable(within, run, runs)],
   ];
 }
 
-/** Each metric has an axis of its own, centred on zero. */
-function differenceTable(tests, run, sameSystem) {
-  const repeats = (test, n, ...keys) => n > 0 && keys.every(key => tests[n - 1][key] === test[key]);
+const repeats = (tests, n, ...keys) => n > 0 && keys.every(key => tests[n - 1][key] === tests[n][key]);
+
+/** The interval and the p of each test. Each metric has an axis of its own, centred on zero. */
+function testColumns(tests, unit = "Rows") {
   const axes = new Map([...groupBy(tests, test => test.metric)].map(([metric, own]) =>
     [metric, axisFor([0, ...ends(own).flatMap(end => (end == null ? [] : [end, -end]))])]));
   const clear = test => test.p_holm != null && test.p_holm < SIGNIFICANT;
-  return h(".card.flush", table(tests, [
-    ["Category", (test, n) => (test.category == null || repeats(test, n, "category") ? "" : h("b", test.category)), "tight"],
-    ["Metric", (test, n) => (repeats(test, n, "category", "metric") ? "" : h("b", test.metric)), "tight"],
-    !sameSystem && ["A", test => systemTag(run, test.baseline)],
-    [sameSystem ? "System" : "B", test => systemTag(run, test.system)],
-    sameSystem && ["A", test => number(test.a), "num"],
-    sameSystem && ["B", test => number(test.b), "num"],
-    ["B − A", test => number(test.value), "num"],
+  return [
     ["", test => interval(axes.get(test.metric), test, {zero: true, tint: clear(test) ? "var(--accent)" : "var(--faint)"}), "plot"],
-    ["95% interval", test => test.reason ?? span(test.ci_low, test.ci_high), "num.soft"],
-    ["Rows", test => count(test.n), "num.soft"],
+    ["95% interval", test => (test.reason ? h("small.why", test.reason) : span(test.ci_low, test.ci_high)), "num.soft"],
+    [unit, test => count(test.n), "num.soft"],
     ["p", test => pValue(test.p_value), "num.soft"],
     ["p Holm", test => (clear(test) ? badge(`${pValue(test.p_holm)} *`, "accent") : pValue(test.p_holm)), "num"],
+  ];
+}
+
+function differenceTable(tests, run, runs) {
+  return h(".card.flush", table(tests, [
+    ["Category", (test, n) => (test.category == null || repeats(tests, n, "category") ? "" : h("b", test.category)), "tight"],
+    ["Metric", (test, n) => (repeats(tests, n, "category", "metric") ? "" : h("b", test.metric)), "tight"],
+    runs ? ["System", test => systemTag(run, test.system)]
+      : ["Systems", test => minus(systemTag(run, test.system), systemTag(run, test.baseline))],
+    runs && [runs[0].name, test => number(test.a), "num"],
+    runs && [runs[1].name, test => number(test.b), "num"],
+    [runs ? `${runs[1].name} minus ${runs[0].name}` : "Difference", test => number(test.value), runs ? "num.wraps" : "num"],
+    ...testColumns(tests),
   ]));
 }
 
@@ -142,9 +149,9 @@ function systemTests(title, comparison, run) {
     h(".rates", h("span"), h("small", "Best"), h("small", "Worst"), distinct(results.map(result => result.system)).map(system =>
       [systemTag(run, system), rate(results, "best-rate", system), rate(results, "worst-rate", system)])));
   return [
-    section(title, `Paired permutation tests over groups. * marks a Holm-corrected p under ${SIGNIFICANT}.`,
+    section(title, `A difference is the first system's score minus the second's. The tests are paired permutations over groups. * marks a Holm-corrected p under ${SIGNIFICANT}.`,
       warnings(comparison.warnings),
-      differences(comparison.results.filter(result => "p_value" in result && !comparison.fully_covered.includes(result.metric)), run, false),
+      differences(comparison.results.filter(result => "p_value" in result && !comparison.fully_covered.includes(result.metric)), run),
       notes(comparison.notes)),
     rates.size > 0 && section("Best and worst", "How often a system comes first and last on an id. Ties split the credit.",
       h(".cards", [...rates].map(card))),

@@ -2,7 +2,7 @@
 
 const SECTIONS = [
   ["agreement", "Agreement between judges", "1 is perfect agreement. For alpha and the kappas, 0 is chance."],
-  ["human", "Judge against people", "On the rows that both rated."],
+  ["human", "Judge against people", "On the rows or questions that both rated."],
   ["people", "Each person against the rest", "The standard that a judge is held to."],
   ["corrected", "Means corrected by the human labels", "Valid only if people rated a random subset."],
   ["preferences", "People's preferences"],
@@ -21,7 +21,10 @@ function reliability(report, run) {
     name === "human" && confusion(found.confusion),
     name === "raters" && scaleUse(found.scale_use));
   const parts = [
-    SECTIONS.slice(0, 5).map(drawn),
+    SECTIONS.slice(0, 3).map(drawn),
+    disagreements(run),
+    betterJudge(sections.get("differences")),
+    SECTIONS.slice(3, 5).map(drawn),
     !sections.has("human") && section("Judge against people", ["No ratings of these rows were given. Collect some with ",
       h("code", "framejury rate"), ", and add them with ", h("code", "--human"), "."]),
     swaps.map(pair => swap(report, pair, run)),
@@ -41,7 +44,7 @@ const estimate = result => (result.value == null
 
 /** One card for each thing measured. Figures that are undefined for one reason share a line. */
 function estimateCards(results) {
-  const title = r => distinct([r.about, r.against && `against ${r.against}`, r.among && `among ${r.among}`, r.rater]).filter(Boolean);
+  const title = r => distinct([r.about, r.against && r.against !== r.about && `against ${r.against}`, r.among && `among ${r.among}`, r.rater]).filter(Boolean);
   const label = result => [result.system, result.metric].filter(Boolean).join(": ");
   const plotted = results.filter(result => result.value != null);
   const axis = axisFor([...(results[0]?.section === "corrected" ? [] : [0, 1]), ...ends(plotted)]);
@@ -60,6 +63,8 @@ function estimateCards(results) {
     const folded = defined.length > 6 ? defined.filter(result => FOLDED.test(result.metric)) : [];
     const absent = groupBy(own.filter(result => result.value == null), result => result.reason);
     return h(".card", h("h3", name, h("small", rest.join(" · "))),
+      own[0].no_verdict > 0 && h("p.hint.no-verdict", `No verdict on ${count(own[0].no_verdict)} of those that people rated, because votes failed or tied. `,
+        "The figures leave them out, and are too high if they are the hard ones."),
       defined.length > 0 && forest(defined.filter(result => !folded.includes(result))),
       folded.length > 0 && h("details", h("summary", plural(folded.length, "more figure")), forest(folded)),
       [...absent].map(([why, list]) => h("p.hint", `Undefined, as ${why}: ${list.map(label).join(", ")}.`)));
@@ -121,23 +126,31 @@ function swap(report, pair, run) {
   if (pair.compared !== "judges") return section(title, null, warnings(pair.warnings));
   const changes = [...Object.entries(pair.signature_differences), ["cost", [pair.total_cost_usd.a, pair.total_cost_usd.b].map(dollars)]];
   const side = (letter, source, flip, votes) => h("div",
-    h("a", {href: link("rows", source.number, source.rows.findIndex(row => row.id === flip.id && row.system === flip.system))}, `${letter}: ${source.name}`),
-    votes.map(vote => h("p", h("b", vote.model), " ", vote.status === "ok" ? badge(said(vote.value[flip.metric] ?? vote.value)) : badge(vote.status, "bad"), " ", vote.reason)));
+    h("a", {href: rowLink(source, flip)}, `${letter}: ${source.name}`),
+    votes.map(vote => h("p", h("b", vote.model), " ", vote.status === "ok" ? badge(said(vote.choice ?? vote.value[flip.metric] ?? vote.value)) : badge(vote.status, "bad"), " ", vote.reason)));
   const flipped = flip => h("details.flip",
     h("summary", h("b", flip.id), systemTag(run, flip.system), h("span.soft", flip.metric), h("span.num", `${brief(flip.a)} → ${brief(flip.b)}`)),
     (flip.questions.length ? flip.questions : [{a: [], b: []}]).map(question => [
       question.subject ? h("p.subject", question.subject) : null,
       h(".sides", side("A", a, flip, question.a), side("B", b, flip, question.b)),
     ]));
+  const changed = one => h("details.flip",
+    h("summary", h("b", one.id), systemTag(run, one.system), h("span.soft", one.subject),
+      h("span.change", one.answers.map(([, text]) => text).join(" → "))),
+    h(".sides", side("A", a, one, one.a), side("B", b, one, one.b)));
+  const answers = pair.changed_answers;
   const listed = pair.flips > pair.flipped.length ? ` The ${count(pair.flipped.length)} largest are here; framejury compare --json lists all.` : "";
   return [
     section(title, "The two runs judged the same texts.",
       warnings(pair.warnings),
       h(".card.flush", table(changes, [["Differs in", ([part]) => h("b", part)], ["A", ([, v]) => v[0] ?? "–"], ["B", ([, v]) => v[1] ?? "–"]])),
-      differences(pair.results.filter(result => "p_value" in result), run, true),
+      differences(pair.results.filter(result => "p_value" in result), run, [a, b]),
       notes(pair.notes),
       estimateCards(pair.results.filter(result => !("p_value" in result)))),
     section("Rows that flipped", `${plural(pair.flips, "score")} changed.${listed}`,
       pair.flips > 0 && h(".card.flush", paged(pair.flipped, 20, flipped, 10))),
+    answers && section("Answers that changed with the order",
+      `The two runs showed the options in different orders, and chose differently on ${plural(answers.total, "question")}.${firstOf(answers)}`,
+      answers.total > 0 && [h("a", {href: link("rows", run, {flips: "yes"})}, "Show all their rows"), h(".card.flush", paged(answers.listed, 20, changed, 10))]),
   ];
 }

@@ -4,7 +4,7 @@ const NO_IMAGE = {
   missing: "The file was not found",
   changed: "The file has changed since the run",
   unreadable: "The file cannot be decoded",
-  "over-limit": "Left out, to bound the report's size",
+  "over-limit": "Over the limit. Use --frame-limit all",
   video: "Sent as video",
   audio: "Sent as audio",
 };
@@ -49,10 +49,36 @@ function reasonOf(question) {
   return vote && h("p.reason", vote.reason);
 }
 
-function attemptsOf(row, vote) {
+/** A call, after the attempts that came before it. */
+function attemptsUpTo(row, last) {
   const calls = [];
-  for (let key = vote.call; row.calls.has(key); key = calls[0].earlier) calls.unshift({key, ...row.calls.get(key)});
+  for (let key = last; row.calls.has(key); key = calls[0].earlier) calls.unshift({key, ...row.calls.get(key)});
   return calls;
+}
+
+/** The vote's attempts. There are several series only where it is not known which is the vote's own. */
+const seriesOf = (row, vote) => (vote.before ?? [vote.call]).map(key => attemptsUpTo(row, key)).filter(calls => calls.length > 0);
+
+function sentFrames(row, call) {
+  const frames = call.shown.map(([sha256, time]) => row.frames.find(one => one.sha256 === sha256 && one.time === time));
+  return frames.length > 0 && h(".strip", frames.map(frame => frame && picture(frame)));
+}
+
+function repliesOf(row, vote) {
+  const series = seriesOf(row, vote);
+  const key = vote.call ?? vote.before?.[0];
+  const hint = text => h("p.hint", text);
+  if (!series.length) {
+    if (key) return hint(`Its reply is not in this report. In calls.jsonl, its key is ${key}.`);
+    return hint(vote.status === "skipped" ? "Not asked: the verdict was settled." : "No reply came.");
+  }
+  const withPrompt = calls => [calls.map(rawReply),
+    h("details", h("summary", "The prompt of this reply"), sentFrames(row, calls[0]), h("pre", row.text(calls[0].prompt)))];
+  return [
+    !vote.call && hint("The vote failed, but these replies came before that."),
+    vote.inferred && hint(`The run does not record their row, so they were found by this row's text.${series.length > 1 ? " Some may answer its other questions." : ""}`),
+    series.length > 1 ? series.map(withPrompt) : series[0].map(rawReply),
+  ];
 }
 
 function rawReply(call, n, all) {
@@ -75,9 +101,8 @@ function rawReply(call, n, all) {
 
 function showCalls(row, question) {
   const dialog = byId("dialog");
-  const attempts = question.votes.map(vote => attemptsOf(row, vote));
+  const attempts = question.votes.map(vote => seriesOf(row, vote)).map(series => (series.length === 1 ? series[0] : []));
   const [asked] = attempts.flat();
-  const sent = asked?.shown.map(({sha256, time}) => row.frames.find(one => one.sha256 === sha256 && one.time === time));
   const encoders = row.run.manifest.rules.judges.filter(judge => judge.local?.calibration?.startsWith("image-text")).map(judgeName);
   const named = value => question.fields.map(({name}) => `${name}: ${said(value[name])}`).join(" · ");
   const entry = question.votes.find(one => one.entry != null)?.entry;
@@ -85,20 +110,18 @@ function showCalls(row, question) {
   const prompts = groupBy([...attempts.keys()].filter(n => attempts[n].length > 0), n => row.text(attempts[n][0].prompt));
   const prompt = ([text, voters]) =>
     [prompts.size > 1 && h("small", `To ${distinct(voters.map(n => question.votes[n].model)).join(", ")}`), h("pre.prompt", text)];
-  const vote = (one, n) => h(".vote",
+  const vote = one => h(".vote",
     h("h4", voter(row.run, one), outcome(one, question.fields.length > 0 ? named : said), one.entry != null && h("small", `entry ${one.entry}`),
       one.probability != null && h("small", `probability of yes: ${number(one.probability)}`)),
     one.choice && h("p", one.choice),
     one.reason && h("p.reason", one.reason),
-    attempts[n].map(rawReply),
-    attempts[n].length === 0 && h("p.hint", one.call
-      ? `Its reply is not in this report. In calls.jsonl, its key is ${one.call}.`
-      : one.status === "skipped" ? "Not asked: the verdict was settled." : "No reply came."));
+    repliesOf(row, one));
   fill(dialog,
-    h("header", h("h3", question.step, h("small", entry == null ? question.subject : `entry ${entry}: ${question.subject}`)), h("button", {onclick: () => dialog.close()}, "Close")),
+    h("header", h("h3", question.step, h("small.asked", entry == null ? question.subject : `entry ${entry}: ${question.subject}`)),
+      h("button", {onclick: () => dialog.close()}, "Close")),
     h(".exchange",
       h("div", h("h2", "Prompt"),
-        sent?.length > 0 && h(".strip", sent.map(frame => frame && picture(frame))),
+        asked && sentFrames(row, asked),
         asked ? [...prompts].map(prompt) : h("p.hint", "A prompt is kept with its reply, and there is none here."),
         encoders.map(name => h("p.hint", `${name} reads no prompt: it only compares the frame with each caption.`)),
         attempts.some(calls => calls.length > 1) && h("p.hint", "A re-ask may add a reminder of the answer's form, which is not stored.")),
@@ -106,4 +129,5 @@ function showCalls(row, question) {
         entry != null && h("p.hint", `One call can ask about many entries. These votes are on its entry ${entry}.`),
         question.votes.map(vote))));
   dialog.showModal();
+  dialog.scrollTop = 0;
 }

@@ -1,0 +1,165 @@
+"""People's answers to a run's own questions, beside the answers of its judges."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from framejury.analysis.questions import RunQuestion, closed_steps, run_questions
+from framejury.data.ratings import TRUTHS, cell_text, read_cells
+from framejury.data.ratings_exports import place_of
+from framejury.prompts import registry
+from framejury.prompts.prompt import Prompt
+from framejury.runs.stored import StoredRun
+from framejury.schemas.answers import Answer
+from framejury.schemas.errors import InputError
+
+log = logging.getLogger("framejury")
+
+COLUMNS = [
+    "id", "system", "group", "step", "subject", "field", "kind", "rater", "value", "reason", "level", "option",
+]  # fmt: skip
+_NEEDED = ["id", "step", "rater", "value"]
+_QUESTION = ["id", "system", "subject", "shown"]
+
+Place = tuple[str, ...]  # the cells of _QUESTION
+
+
+def rates_questions(human: Any) -> bool:
+    """Whether ratings (a path, a DataFrame or a `Mapped`) answer a run's own questions."""
+    columns = set(read_cells(human, [])[1].columns)
+    return columns.issuperset(_NEEDED) and not columns.isdisjoint(["subject", "shown"])
+
+
+def rated_verdicts(run: StoredRun, human: Any, warnings: list[str] | None = None) -> pd.DataFrame:
+    """A row for each rated question, field and rater. A rater's `kind` is "person", "judge" or "panel".
+
+    `system`, `step` and `subject` are spelt as in the ratings, so the tables of two runs line up. A value is a
+    bool, a number, an option, or None for a failed vote or a tie. In a choice among a row's texts, it is the letter of
+    the text in the row's own order, or "none", and `option` has the text. What is left out is told in `warnings`.
+    """
+    name, cells = read_cells(human, [])
+    cells = cells.reindex(columns=[*_NEEDED, "system", "subject", "metric", "shown", "run"]).map(cell_text)
+    cells = cells[cells["value"] != ""]
+    if cells.empty:
+        raise InputError(f"{name} has no ratings.")
+    panel = len(run.manifest.rules.judges) if run.manifest.rules else 0
+    rows: list[dict[str, Any]] = []
+    for rated_step, ratings in cells.groupby("step", sort=False):
+        origin = f" of the run '{source}'" if (source := ratings["run"].iloc[0]) else ""
+        about = f"{name} rates the step '{rated_step}'{origin}"
+        by_place: dict[Place, list[Any]] = {}
+        first: dict[str, Place] = {}
+        for rating in ratings.itertuples():
+            # A spreadsheet may rewrite an id or a subject, so the hash in `shown` tells which question is meant.
+            place = tuple(getattr(rating, column) for column in _QUESTION)
+            by_place.setdefault(first.setdefault(place[3], place) if place[3] else place, []).append(rating)
+        prompt, found = _matched(run, str(rated_step), list(by_place), about)
+        if lost := len(by_place) - len(found):
+            message = (
+                f"{run.path} did not ask {lost:,} of the {len(by_place):,} questions in {name}. They are left out."
+            )
+            (log.warning if warnings is None else warnings.append)(message)
+        spelt = Counter((question.id, *place[1:3]) for place, question in found.items())
+        for place, question in found.items():
+            system, subject = (
+                place[1:3] if spelt[question.id, *place[1:3]] == 1 else (question.system, question.subject)
+            )
+            where = {
+                "id": question.id,
+                "system": system,
+                "subject": subject,
+                "group": question.group,
+                "step": rated_step,
+            }
+            rows += (where | row for row in _answers(name, question, prompt.answer, by_place[place], panel))
+    return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
+
+
+def _matched(run: StoredRun, rated: str, places: list[Place], about: str) -> tuple[Prompt, dict[Place, RunQuestion]]:
+    """The prompt of the run's step that asked the rated questions, and the run's question for each."""
+    steps, ids = closed_steps(run), {place[0] for place in places}
+    fitting = [rated] if rated in steps else [step for step in steps if not _ask_other_things(rated, step)]
+    intact = ids <= {item.id for item in run.items()}  # a spreadsheet makes 7 of 007
+    asked = {step: run_questions(run, step, ids if intact else None) for step in fitting}
+    found = {step: _found(questions, places) for step, questions in asked.items()}
+    matching = [step for step in fitting if any(question.content for question in found[step].values())]
+    fix = "Give the run that was rated, or rate this one with 'framejury rate'."
+    if len(matching) > 1:
+        raise InputError(f"{about}, and {run.path} puts those questions in the steps {', '.join(matching)}. {fix}")
+    if not matching and not found.get(rated):
+        has = f"Its steps with a closed answer: {', '.join(steps)}." if steps else "It has no closed questions."
+        raise InputError(
+            f"{about}, and {run.path} asks none of those questions on the same texts and frames. {has} {fix}"
+        )
+    step = matching[0] if matching else rated
+    subjects = {(one.id, one.system, one.subject.strip()) for one in asked[step]}
+    # A row's questions follow from its texts alone, unless a model wrote them or other systems take part.
+    fixed = all(prompt.answer.closed for prompt in run.prompts().values()) and not run.manifest.declared.opponents
+    judged = {subject[:2] for subject in subjects}
+    for place in places:
+        if place not in found[step] and (place[:3] in subjects or (fixed and place[:2] in judged)):
+            raise InputError(
+                f"{about}, but the step '{step}' of {run.path} has other texts or frames for id '{place[0]}', "
+                f"system '{place[1]}', subject '{place[2]:.60}'. {fix}"
+            )
+    return steps[step], found[step]
+
+
+def _ask_other_things(step: str, other: str) -> bool:
+    """Two shipped prompts may take the same inputs. One rewords the other only if it extends that one's name."""
+    shipped = {path.name.partition(".")[0] for path in registry.files()}
+    return {step, other} <= shipped and not (step.startswith(f"{other}-") or other.startswith(f"{step}-"))
+
+
+def _found(questions: list[RunQuestion], places: list[Place]) -> dict[Place, RunQuestion]:
+    by_place = {(one.id, one.system, one.subject.strip()): one for one in questions}
+    by_content = {one.content.key: one for one in reversed(questions) if one.content}
+    found = {}
+    for place in places:
+        own, shown = by_place.get((place[0], place[1], place[2])), place[3]
+        same = own and (not shown or not own.content or own.content.key == shown)
+        if question := own if same else by_content.get(shown):
+            found[place] = question
+    return found
+
+
+def _answers(
+    name: str, question: RunQuestion, answer: Answer, ratings: list[Any], panel: int
+) -> Iterator[dict[str, Any]]:
+    """`panel` is the number of the run's judges."""
+    parts = answer.parts or {"": answer}
+    texts = dict(question.content.options) if question.content else {}
+    people: dict[str, dict[str, Any]] = {}
+    for rating in ratings:
+        part, place = rating.metric if answer.parts else "", f"{name}, {place_of(rating.Index)}"
+        if part not in parts:
+            raise InputError(f"{place}: the metric '{part}' is not one of {', '.join(parts)}. Correct the row.")
+        if not rating.rater or rating.rater in people.setdefault(part, {}):
+            cause = f"'{rating.rater}' has answered this question already" if rating.rater else "'rater' is empty"
+            raise InputError(f"{place}: {cause}. Correct or remove the row.")
+        people[part][rating.rater] = _value(rating.value, parts[part], list(texts), place)
+    for part, values in people.items():
+        said = [("person", rater, value, "") for rater, value in values.items()]
+        said += [("judge", judge, *question.verdict(answer, part, judge)) for judge in question.judges()]
+        if len(question.judges()) >= panel:  # --by-judge puts some questions to one judge alone
+            said.append(("panel", "panel", *question.verdict(answer, part)))
+        level = "ordinal" if parts[part].type == "scale" else "nominal"
+        for kind, rater, value, reason in said:
+            row = {"field": part, "kind": kind, "rater": rater, "value": value, "reason": reason, "level": level}
+            yield row | {"option": texts.get(value, "")}
+
+
+def _value(cell: str, answer: Answer, letters: list[str], place: str) -> Any:
+    allowed: dict[str, Any]
+    if answer.type == "bool":
+        allowed = {word: bool(truth) for word, truth in (TRUTHS | {"1": 1, "0": 0}).items()}
+    elif answer.type == "scale":
+        allowed = {str(point): point for point in range(answer.min, answer.max + 1)}
+    else:  # with no call to read the letters from, the judges have no vote to set this one against
+        allowed = {option.strip().casefold(): option for option in answer.options or letters or [cell]}
+    if cell.casefold() not in allowed:
+        raise InputError(f"{place}: the rating '{cell:.40}' is not one of {', '.join(allowed)}. Correct the row.")
+    return allowed[cell.casefold()]

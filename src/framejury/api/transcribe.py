@@ -1,0 +1,145 @@
+"""`transcribe`: from videos to transcripts that judges and pipelines can read."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.media.sampling import Media, Memo
+from framejury.runs.result import Outcome
+from framejury.schemas.errors import InputError, missing_extra
+from framejury.schemas.progress import Display
+from framejury.schemas.transcribe_settings import TranscribeSettings
+from framejury.transcription import recording
+from framejury.transcription.folder import ROWS, Entry, TranscriptFolder
+from framejury.transcription.remembered import remembered
+from framejury.transcription.slides import Slides
+from framejury.transcription.speech import Speech
+from framejury.transcription.transcript import NotTranscribed, Transcript
+from framejury.transcription.videos import Video, find_videos
+
+_LIBRARIES = {"speech": ("torch", "transformers", "onnxruntime", "silero_vad"), "screen": ("onnxruntime", "rapidocr")}
+_SURE_OF_LANGUAGE = 0.7
+
+
+def transcribe(videos: Any, out: str | Path, **given: Any) -> Outcome:
+    """Write ID.vtt for each video, and transcripts.jsonl, into the folder `out`.
+
+    `videos` is a video, a folder of them, rows with an `id` and a `video`, or a list of these. `source` is "speech"
+    or "screen". The summary has a row for each id, with its `status`. `ok` is False if any video failed.
+    """
+    settings = TranscribeSettings.parse(given)
+    if not all(map(find_spec, _LIBRARIES[settings.source])):
+        raise missing_extra("'transcribe'", "transcribe")
+    wanted = find_videos(videos, settings)
+    with Cache(settings.cache) as cache:
+        memo = cache.memo
+        reader = Speech(memo, settings.model, settings.offline) if settings.source == "speech" else Slides(memo)
+        method = reader.identity
+        folder = TranscriptFolder(Path(out).expanduser(), method, [video.id for video in wanted], settings.overwrite)
+        sha256 = partial(_sha256, Media(memo, 0))
+        for video in wanted:
+            folder.check_same_video(video.id, partial(sha256, video.path))
+        lengths = {path: round(recording.length(path)) for path in dict.fromkeys(video.path for video in wanted)}
+        with Display(sum(lengths.values()), "second", settings.progress) as display:
+            meters = {path: _Meter(display, length) for path, length in lengths.items()}
+            entries = [_entry(video, sha256(video.path), reader, memo, meters[video.path]) for video in wanted]
+    folder.write(entries)
+    results = [
+        result | {"file": None if lines is None else str(folder.path / folder.names[result["id"]])}
+        for result, lines in entries
+    ]
+    read = dict.fromkeys(video.path for video, entry in zip(wanted, entries, strict=True) if entry.lines is not None)
+    many_tracks = [path for path in read if reader.needs_sound and recording.sound_tracks(path) > 1]
+    warnings = list(_warnings(results, many_tracks, folder.dropped))
+    for warning in warnings:
+        logging.getLogger("framejury").warning(warning)
+    ok = all(lines is not None for _, lines in entries)
+    return Outcome(
+        {"results": results, "ok": ok, **method, "transcripts": str(folder.path / ROWS), "warnings": warnings}
+    )
+
+
+class _Meter:
+    """Turns a position in one video into steps of the display."""
+
+    def __init__(self, display: Display, length: int) -> None:
+        self._display, self.length, self._done = display, length, 0
+
+    def __call__(self, seconds: float) -> None:
+        if (step := min(int(seconds), self.length) - self._done) > 0:
+            self._display.update(step)
+            self._done += step
+
+
+def _sha256(media: Media, path: Path) -> str | None:
+    try:
+        return media.sha256(path)
+    except InputError:
+        return None
+
+
+def _entry(video: Video, sha256: str | None, reader: Speech | Slides, memo: Memo, meter: _Meter) -> Entry:
+    lines, reason = None, None
+    try:
+        found = _transcript(video, sha256, reader, memo, meter)
+        lines, status = found.lines, "ok" if found.lines else "empty"
+    except NotTranscribed as error:
+        found, status, reason = Transcript([]), error.status, str(error)
+    meter(meter.length)
+    result = {
+        "id": video.id,
+        "status": status,
+        "reason": reason,
+        "lines": None if lines is None else len(lines),
+        "language": found.language,
+        "language_probability": found.language_probability,
+        "doubtful": list(found.doubtful),
+        "video": str(video.path),
+        "sha256": sha256,
+    }
+    return Entry(result, lines)
+
+
+def _transcript(video: Video, sha256: str | None, reader: Speech | Slides, memo: Memo, meter: _Meter) -> Transcript:
+    if sha256 is None:
+        raise NotTranscribed("unreadable", f"{video.path} does not exist, or cannot be opened. Check the path.")
+    if 0 < meter.length < video.start - 1:
+        raise NotTranscribed(
+            "unreadable", f"'start' is {video.start:g}, but {video.path} lasts {meter.length} s. Give it in seconds."
+        )
+
+    def read() -> Any:
+        recording.check(video.path, reader.needs_sound)
+        return reader.read(video.path, sha256, video.language, meter)
+
+    stored = remembered(memo, "video", [reader.identity, sha256, video.language], read)
+    return reader.segment(stored, video.start, video.end)
+
+
+def _warnings(results: Sequence[dict[str, Any]], many_tracks: Sequence[Path], dropped: Sequence[str]) -> Iterator[str]:
+    if dropped:
+        yield (
+            f"{ROWS} no longer has a row for {len(dropped):,} of the ids that the folder had, such as "
+            f"'{dropped[0]}'. To get those rows back, transcribe their videos into this folder again."
+        )
+    if many_tracks:
+        yield (
+            f"Only the main sound track was read in {len(many_tracks):,} of the files, such as {many_tracks[0]}. If "
+            "the speech is on the second track, take that track out with 'ffmpeg -i OLD -map 0:a:1 NEW.wav'."
+        )
+    if doubtful := [result for result in results if result["doubtful"]]:
+        yield (
+            f"Whisper was unsure of part of {len(doubtful):,} of {len(results):,} transcripts, such as "
+            f"'{doubtful[0]['id']}' from {doubtful[0]['doubtful'][0]:.0f} s. Check those parts, or use a larger "
+            "--model. transcribe.json lists them under 'doubtful'."
+        )
+    if unsure := [result for result in results if (result["language_probability"] or 1) < _SURE_OF_LANGUAGE]:
+        yield (
+            f"Whisper was unsure of the language of {len(unsure):,} of {len(results):,} videos. It took "
+            f"'{unsure[0]['id']}' for '{unsure[0]['language']}', at {unsure[0]['language_probability']:.0%}. "
+            "If that is wrong, name the language with --language."
+        )

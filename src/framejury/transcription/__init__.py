@@ -1,0 +1,1 @@
+"""Making transcripts: the speech in a video, or the text on its slides."""

@@ -1,0 +1,146 @@
+"""A video's slides as timed lines: each slide once. Each reading of the screen is cached as soon as it is made."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from importlib.metadata import version
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from av.video.reformatter import VideoReformatter
+from rapidfuzz import fuzz
+
+from framejury.media.sampling import Memo
+from framejury.transcription import ocr, recording
+from framejury.transcription.ocr import Text
+from framejury.transcription.remembered import remembered
+from framejury.transcription.screen_changes import HEIGHT, STEP, WIDTH, ScreenChanges
+from framejury.transcription.transcript import Line, Transcript
+
+_VERSION = 2  # raise it with any change that gives other texts or times
+_CLOCK = re.compile(r"\d?\d(:\d\d){1,2}( ?[AP]M)?", re.IGNORECASE)
+_CLEAR = 0.95  # a line that nothing covers is read with a confidence of 0.96 or more
+_ALIKE = 85  # of 100
+_REMEMBERED = 500  # screens; each new one is compared with these
+
+
+class Screen(NamedTuple):
+    start: float
+    texts: list[Text]
+    may_be_pointer: bool = False  # nothing else may have changed since the screen before
+
+
+class Slides:
+    needs_sound = False
+
+    def __init__(self, memo: Memo) -> None:
+        self._memo = memo
+        self.identity = {"from": "screen", "model": f"rapidocr@{version('rapidocr')}", "version": _VERSION}
+
+    def read(self, path: Path, sha256: str, language: str | None, reached: Callable[[float], None]) -> list[Screen]:
+        """`reached` is told how many seconds of the video are done."""
+        return list(self._screens(path, sha256, reached))
+
+    def segment(self, stored: Any, start: float, end: float) -> Transcript:
+        """The slides that are shown from `start` to `end`, also those that were first shown earlier."""
+        screens = [Screen(time, [Text(*text) for text in texts], pointer) for time, texts, pointer in stored]
+        settled = start + min(STEP, (end - start) / 2)  # a change is noticed up to one step late
+        shown = [
+            one._replace(start=max(one.start, start))
+            for one, following in pairwise(screens)
+            if one.start < end and (one.start >= start or following.start > settled)
+        ]
+        return Transcript(each_once([*shown, Screen(min(end, screens[-1].start), [])]))
+
+    def _screens(self, path: Path, sha256: str, reached: Callable[[float], None]) -> Iterator[Screen]:
+        """The text after each change, and then an empty screen at the video's end."""
+        changes, shrinker, stretch = ScreenChanges(), VideoReformatter(), recording.pixel_shape(path)
+
+        def screen(time: float, frame: Any) -> Screen:
+            key = [self.identity, sha256, time]
+            found = remembered(self._memo, "screen", key, partial(ocr.read_frame, frame, stretch))
+            texts, may_be_pointer = [Text(*text) for text in found], changes.may_be_pointer()
+            return Screen(changes.was_read([text.box for text in texts]), texts, may_be_pointer)
+
+        time, shown = 0.0, None
+        for time, frame in recording.pictures(path, STEP):
+            if frame is not shown:
+                shown, grey = frame, shrinker.reformat(frame, WIDTH, HEIGHT, "gray", interpolation="AREA").to_ndarray()
+            if changes.is_due(time, grey):
+                yield screen(time, frame)
+            reached(time)
+        if shown is not None and changes.is_unread():
+            yield screen(time, shown)
+        yield Screen(time + STEP, [])
+
+
+def each_once(screens: Iterable[Screen]) -> list[Line]:
+    """A slide that builds up is one slide, with all its text. A slide that comes back is left out."""
+    lines: list[Line] = []
+    seen: deque[list[Text]] = deque(maxlen=_REMEMBERED)
+    start, slide, is_new = 0.0, list[Text](), False  # what is on the screen now
+    for screen in screens:
+        texts = list(filter(_is_content, screen.texts))
+        if slide and texts and _holds(slide, texts):  # something covers part of it
+            slide = _clearest(slide, texts, _same)
+        elif is_new and _holds(texts, slide, in_place=False):
+            slide = _clearest(texts, slide, _same)
+        elif slide and screen.may_be_pointer and not _number_changed(slide, texts):
+            slide = _clearest(slide, texts, _alike)
+        else:
+            if is_new:
+                lines.append(Line(start, max(screen.start, start + STEP), "\n".join(text.text for text in slide)))
+            is_new = bool(texts) and not any(_holds(one, texts) and _holds(texts, one) for one in seen)
+            start, slide = screen.start, texts
+        seen.append(texts)
+    return lines
+
+
+def _is_content(text: Text) -> bool:
+    """Not a clock, and not the single letter that OCR makes of a mouse pointer or an icon."""
+    plain = _plain(text)
+    return (len(plain) > 1 or plain.isdigit() or not plain.isascii()) and not _CLOCK.fullmatch(text.text)
+
+
+def _plain(text: Text) -> str:
+    """Without what OCR reads differently from one frame to the next: spaces, bullets and letter case."""
+    return "".join(re.findall(r"\w|[-+<>=.](?=\d)|(?<=.)[+<>=≤≥≠]", text.text.casefold()))
+
+
+def _holds(whole: list[Text], part: list[Text], in_place: bool = True) -> bool:
+    return all(any(_same(one, other, in_place) for other in whole) for one in part)
+
+
+def _same(one: Text, other: Text, in_place: bool = True) -> bool:
+    """A pointer on a line makes OCR misread it, with less confidence. Two clear lines must be equal."""
+    if _plain(one) == _plain(other):
+        return not in_place or _overlap(one, other)
+    unclear = min(one.confidence, other.confidence) < _CLEAR
+    return unclear and _alike(one, other) and _digits(one) == _digits(other)
+
+
+def _number_changed(before: list[Text], after: list[Text]) -> bool:
+    """Whether digits took the place of others. A pointer only hides some, or is itself read as one."""
+    pairs = ((_digits(one), _digits(other)) for one in before for other in after if _overlap(one, other))
+    return any(a not in b and b not in a for a, b in pairs)
+
+
+def _clearest(texts: list[Text], others: list[Text], is_reread: Callable[[Text, Text], bool]) -> list[Text]:
+    """Each line as it was read with most confidence."""
+    readings = ([text, *(one for one in others if is_reread(text, one))] for text in texts)
+    return [max(line, key=lambda one: one.confidence) for line in readings]
+
+
+def _alike(one: Text, other: Text) -> bool:
+    return _overlap(one, other) and fuzz.ratio(_plain(one), _plain(other)) >= _ALIKE
+
+
+def _overlap(one: Text, other: Text) -> bool:
+    left, top, right, bottom = one.box
+    return left < other.box[2] and other.box[0] < right and top < (other.box[1] + other.box[3]) / 2 < bottom
+
+
+def _digits(text: Text) -> str:
+    return re.sub(r"\D", "", text.text)
