@@ -12,6 +12,8 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from operator import call
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ CASES = "bert-score,fp32,int8,fp32-idf,fp16"
 PARTS = ("bertscore-precision", "bertscore-recall", "bertscore")
 BOUNDS = {"fp32": 1e-5, "fp32-idf": 1e-5, "fp16": 1e-3}
 INT8_CORRELATION = 0.99
+ROWS, INNER, COLUMNS = 512, 1024, 4096  # a batch of tokens through one of roberta-large's linear layers
 
 
 def timed(work):
@@ -58,6 +61,7 @@ def ours(rows, args):
     """The metric from text to row scores, cache writes included."""
     from framejury.cache.store import Cache
     from framejury.metrics.embedding.bertscore import BertScore
+    from framejury.metrics.embedding.onnx_engine import _cores
     from framejury.schemas.item import Item
     from framejury.schemas.score_settings import ScoreSettings
 
@@ -67,7 +71,6 @@ def ours(rows, args):
         family = BertScore(["bertscore"], ScoreSettings(metrics="bertscore", **given), list(map(Item, rows)), cache)
         family.engine.run(ids=np.full((1, 8), 5), mask=np.ones((1, 8), np.int64))
         texts = family.texts
-        rates = [matrix_rate()] if args.case == "fp32" else []
         scored, cost = timed(family.score)
     columns = {metric.name: [score.value for score in column] for metric, column in scored.scores.items()}
     distinct = {text.strip() for row in rows for text in (row["candidate"], *row["references"])}
@@ -76,23 +79,53 @@ def ours(rows, args):
     lengths = np.array([len(texts[text].ids) for text in distinct], float)
     # Two operations for each multiply-add of the linear layers and of attention. Padding earns nothing.
     operations = 2 * args.layer * (lengths * (4 * width**2 + 2 * width * inner + 2 * width * lengths)).sum()
-    if rates:
-        cost |= {"operations": operations, "matrix_rate": max(*rates, matrix_rate())}
+    if args.case == "fp32" and "onnx-cpu" in family.signature()["bertscore"]:
+        cores = _cores()
+        cost |= {"operations": operations, "cores": cores, "matrix_rates": matrix_rates(cores)}
     return cost | {
         "scores": list(zip(*(columns[name] for name in PARTS), strict=True)),
         "signature": family.signature(),
     }
 
 
-def matrix_rate():
-    """Operations a second in a large fp32 product on one core, at its best in nine tries."""
+def products():
+    """For each library, a function that makes one fp32 product of ROWS x INNER x COLUMNS on one thread."""
+    import onnx
+    import onnxruntime
+    import torch
+
+    left, right = np.ones((ROWS, INNER), np.float32), np.ones((INNER, COLUMNS), np.float32)
+    text = '<ir_version: 8, opset_import: ["": 17]> product (float[m, k] a) => (float[m, n] c) {c = MatMul(a, b)}'
+    model, options = onnx.parser.parse_model(text), onnxruntime.SessionOptions()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(right, "b"))
+    options.intra_op_num_threads = 1
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    torch.set_num_threads(1)
+    inputs, weights = torch.from_numpy(left).to_mkldnn(), torch.ones(COLUMNS, INNER).to_mkldnn()
+    return {
+        "NumPy": lambda: left @ right,
+        "ONNX Runtime": lambda: session.run(None, {"a": left}),
+        "oneDNN": lambda: torch.nn.functional.linear(inputs, weights),
+    }
+
+
+def matrix_rates(cores):
+    """Each library's best operations a second on each core: with one core at work, and with all of them.
+
+    One library is not enough, as its build may lack this processor's widest instructions. Cores that are two threads of
+    one physical core share its multipliers, which shows as a lower rate with all at work.
+    """
     from threadpoolctl import threadpool_limits
 
-    left, right = np.ones((2048, 1024), np.float32), np.ones((1024, 4096), np.float32)
-    out = left @ right
+    def rate(product, threads):
+        with ThreadPoolExecutor(threads) as pool:
+            tries = [timed(lambda: list(pool.map(call, [product] * threads)))[1]["wall"] for _ in range(20)]
+        return 2 * ROWS * INNER * COLUMNS / min(tries)
+
+    found = products()
     with threadpool_limits(1):
-        tries = [timed(lambda: np.matmul(left, right, out=out))[1]["wall"] for _ in range(9)]
-    return 2 * left.size * right.shape[1] / min(tries)
+        return {name: [rate(product, 1), rate(product, cores)] for name, product in found.items()}
 
 
 def memory(args):
@@ -126,9 +159,13 @@ def report(found):
                 line += f"  {theirs['wall'] / result['wall']:.2f} times as fast"
                 line += f" ({theirs['cpu'] / result['cpu']:.2f} by CPU time)"
         if "operations" in result:
-            floor = result["operations"] / result["matrix_rate"]  # CPU seconds
-            line += f"  matrix rate {result['matrix_rate'] / 1e9:.0f} GFLOP/s a core, of which it reaches"
-            line += f" {floor / os.cpu_count() / result['wall']:.0%} by wall time, {floor / result['cpu']:.0%} by CPU"
+            rates, reached = result["matrix_rates"], result["operations"] / result["wall"] / result["cores"]
+            line += f"\n  {reached / 1e9:.0f} GFLOP/s on each of {result['cores']} cores"
+            line += f" ({result['operations'] / result['cpu'] / 1e9:.0f} by CPU time)"
+            for n, label in enumerate(("one core at work", "all cores at work")):
+                listed = ", ".join(f"{name} {rate[n] / 1e9:.0f}" for name, rate in rates.items())
+                best = max(rate[n] for rate in rates.values())
+                line += f"\n  {reached / best:.0%} of the best matrix rate with {label} ({listed})"
         if "peaks" in result:
             line += f"  (whole command) peak MB by rows: {result['peaks']}"
         print(line)

@@ -1,6 +1,6 @@
 """What a judge call costs: framejury beside a bare litellm loop and Inspect AI, each as a whole process.
 
-python benchmarks/judge_calls.py [speed] [scale] [memory] [workers] [million] [--inspect-python PYTHON]
+python benchmarks/judge_calls.py [speed] [warm] [scale] [memory] [workers] [million] [--inspect-python PYTHON]
 
 Each row is one call to a loopback server that answers in 50 ms. Exits 1 if a target is missed.
 """
@@ -20,7 +20,7 @@ from measure import Measured, measure
 
 HERE = Path(__file__).resolve().parent
 FRAMEJURY = Path(sys.executable).with_name("framejury")
-PARTS = ("speed", "scale", "memory", "workers", "million")
+PARTS = ("speed", "warm", "scale", "memory", "workers", "million")
 IN_FLIGHT, FRAMES, IMAGES, QUICK_REPEATS = 64, 8, 400, 5
 QUESTION = "Does this summary describe one activity from start to end?\n\n<summary>\n{}\n</summary>"
 WORDS = ["a", "the", "cook", "slices", "stirs", "pours", "onion", "sauce", "pan", "bowl", "then", "slowly", "into"]
@@ -100,6 +100,24 @@ def speed(bench: Bench, count: int, inspect_python: str) -> None:
         bench.target(f"{ratio:.1f} times faster than Inspect from its cache (at least 20)", ratio >= 20)
 
 
+def warm(bench: Bench, count: int) -> None:
+    """Ten times `count` rows from a cache that is filled directly, beside the bare loop's time for as many calls.
+
+    That time is scaled up from `count` calls, with the loop's start-up counted only once.
+    """
+    rows, walls = text_rows(10 * count), []
+    for calls in (1, count):
+        questions = [QUESTION.format(row["candidate"]) for row in rows[:calls]]
+        (bench.folder / "questions.json").write_text(json.dumps(questions))
+        loop = [sys.executable, HERE / "peers" / "bare_litellm.py", "questions.json", f"{bench.origin}/v1", IN_FLIGHT]
+        walls.append(bench.time(f"bare litellm loop, {calls:,} of the rows", loop, calls).wall)
+    bare = walls[0] + (walls[1] - walls[0]) * (len(rows) - 1) / (count - 1)
+    command = [*bench.run_command("again", rows), "--temperature", 1]  # the temperature of the replies in fill_cache.py
+    measure([sys.executable, HERE / "fill_cache.py", "again", 1], cwd=bench.folder)
+    ratio = bare / bench.time(f"framejury run, warm, {len(rows):,} rows", command, 0, QUICK_REPEATS).wall
+    bench.target(f"{ratio:.0f} times as fast as the bare loop's {bare:.0f} s (at least 80)", ratio >= 80)
+
+
 def scale(bench: Bench, count: int) -> None:
     walls = []
     for rows in (count, 10 * count):
@@ -139,7 +157,7 @@ def million(bench: Bench, count: int, samples: int = 5) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
-    parser.add_argument("--rows", type=int, default=2000, help="scale and memory go to ten times as many")
+    parser.add_argument("--rows", type=int, default=2000, help="warm, scale and memory go to ten times as many")
     parser.add_argument("--systems", type=int, default=10, help="memory: how many rows share a set of frames")
     parser.add_argument("--inspect-python", default=sys.executable, help="a Python that has inspect-ai and openai")
     args = parser.parse_args()
@@ -153,6 +171,8 @@ def main() -> int:
             bench = Bench(Path(folder), server.stdout.readline().strip())
             if "speed" in parts:
                 speed(bench, args.rows, args.inspect_python)
+            if "warm" in parts:
+                warm(bench, args.rows)
             if "scale" in parts:
                 scale(bench, args.rows)
             if "memory" in parts:

@@ -1,9 +1,9 @@
 """The overlap metrics: framejury beside pycocoevalcap, each as a whole process.
 
-python benchmarks/overlap.py ACTIVITYNET_FOLDER [speed] [each] [scale] [long] [dense]
+python benchmarks/overlap.py ACTIVITYNET_FOLDER [speed] [scorer] [each] [scale] [long] [dense]
 
-The folder holds pairs.jsonl, paragraphs.jsonl, val_N.json and bmt_val_N.json. `speed` needs Java.
-Exits 1 if a target is missed.
+The folder holds pairs.jsonl, paragraphs.jsonl, val_N.json and bmt_val_N.json. `speed` and `scorer`
+need Java. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from measure import Measured, measure
 
 HERE = Path(__file__).resolve().parent
 FRAMEJURY = Path(sys.executable).with_name("framejury")
-PARTS = ("speed", "each", "scale", "long", "dense")
+PARTS = ("speed", "scorer", "each", "scale", "long", "dense")
 COCO = "bleu-1,bleu-2,bleu-3,bleu-4,meteor,rouge-l-coco,cider-d"
 PUBLISHED = {"bleu-3": 4.63, "bleu-4": 1.99, "meteor": 10.90}  # BMT's, on true segments: the mean of both splits
 LONG_ROWS = 200
@@ -51,11 +51,24 @@ class Bench:
     def speed(self) -> None:
         theirs = self.time("pycocoevalcap", [sys.executable, HERE / "peers/coco_eval.py", self.pairs])
         ours = self.score("framejury score", self.pairs, COCO, repeats=3)
-        self.target(f"{theirs.wall / ours.wall:.1f} times faster; at least 5", theirs.wall >= 5 * ours.wall)
+        ratios = f"{theirs.wall / ours.wall:.1f} times as fast ({theirs.cpu / ours.cpu:.1f} by CPU time)"
+        self.target(f"{ratios}; at least 12", theirs.wall >= 12 * ours.wall)
         self.target(f"{ours.peak_mb:.0f} MB; under 600", ours.peak_mb < 600)
         for name, value in figures(theirs).items():
             gap, limit = abs(figures(ours)[name] - value), 5e-4 if name == "meteor" else 1e-4
             self.target(f"{name} differs by {gap:.1e}; at most {limit:g}", gap <= limit)
+
+    def scorer(self) -> None:
+        """The median of 20 batches of 256. pycocoevalcap's CPU time leaves out its Java."""
+        for metrics in ("cider-d,bleu-4", "bleu-4,meteor,rouge-l-coco,cider-d"):
+            command = [sys.executable, HERE / "scorer_batches.py", self.pairs, metrics, self.cache]
+            found = json.loads(measure(command).output)
+            print(f"Scorer, {metrics}: prepared in {found['prepare']:.2f} s")
+            for label, (wall, cpu) in {"pycocoevalcap": found["theirs"], "Scorer": found["ours"]}.items():
+                print(f"  {label:<42}{1000 * wall:7.1f} ms{1000 * cpu:7.1f} ms CPU for a batch")
+            print(f"  peak {found['peaks'][0]:.0f} MB, and {found['peaks'][1]:.0f} after {found['more']} more batches")
+            ratio = found["theirs"][0] / found["ours"][0]
+            self.target(f"{ratio:.1f} times as fast; at least 5", ratio >= 5)
 
     def each(self) -> None:
         rouges = "rouge-1,rouge-2,rouge-l,rouge-lsum"

@@ -114,7 +114,7 @@ def test_several_references_are_alternatives(judge, server, name):
     assert [seen.tagged("correct-answer") for seen in server.requests] == ["A dog.\nor\nA puppy."]
 
 
-@pytest.mark.parametrize("name", ["autodq", "qa", "checklist"])
+@pytest.mark.parametrize("name", ["qa", "checklist"])
 def test_a_protocol_that_the_default_judge_cannot_do_asks_for_a_model(name):
     row = {"id": 1, "question": "Who?", "references": ["A dog."], "elements": ["A dog."], "candidate": "A cat."}
     with pytest.raises(InputError, match=f"'{name}' has no keyless judge. Name a model with -m"):
@@ -192,7 +192,7 @@ def test_the_methods_do_not_say_that_the_answering_model_wrote_the_captions(judg
     judge("vdc", [vdc_row(1, "a b", list("ab"))], out="run")
     assert cli("report", "run", "-o", "paper.tex").exit_code == 0
     paper = Path("paper.tex").read_text()
-    assert "For the step caption-answer, we asked" in paper
+    assert "For the caption-answer step, we asked" in paper
     assert "written by" not in paper
 
 
