@@ -46,7 +46,7 @@ from test_embedding_bertscore import encoder  # noqa: F401
 from test_embedding_video import clip  # noqa: F401
 
 FIRST = "docs/first-evaluation.md"  # the other pages start from the folder that it leaves
-AT_THE_ROOT = ("README.md", FIRST, "docs/architecture.md", "docs/benchmarks.md")
+AT_THE_ROOT = ("README.md", "CONTRIBUTING.md", FIRST, "docs/architecture.md", "docs/benchmarks.md")
 OWN_SERVER = "http://localhost:8000"
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
@@ -104,6 +104,8 @@ NOT_RUN = {
 STAND_INS = {
     "--metric bertscore": ("roberta-large takes a minute and 5 GB to export.", "--encoder {encoder} --layer 2"),
     "--metric factvc": ("CLIP is 0.6 GB, and takes as long.", "--encoder {clip}"),
+    "-m local/google/flan-t5-base": ("Two rows show that the command works.", "--limit 2"),
+    "-m local/MoritzLaurer/": ("The same.", "--limit 2"),
     "python train.py": ("Tuning SmolVLM takes minutes.", "--model {captioner} --steps 1 --batch 1"),
     "-m local/tuned": ("That tiny model again; two frames show that it loads.", "--limit 1 --frames 2"),
 }
@@ -404,6 +406,6 @@ def test_the_python_page_has_every_public_name_with_its_real_arguments():
     assert set(framejury.__all__) - {code.partition("(")[0] for code in codes} == set()
     for name, listed in re.findall(r"^(\w+)\((.+)\)$", "\n".join(codes), re.MULTILINE):
         real = inspect.signature(getattr(framejury, name)).parameters
-        shown = [word.rstrip("=") for word in listed.split(", ") if word not in ("...", "models=")]
+        shown = [word.strip("*=") for word in listed.split(", ") if word not in ("...", "models=")]
         assert shown == list(real)[: len(shown)], name
         assert "..." in listed or len(shown) == len(real), name
