@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from PIL import Image
@@ -257,6 +258,20 @@ def test_raters_at_once_lose_nothing_and_a_second_server_is_refused():
         with pytest.raises(InputError, match="Another 'framejury rate'"), served("rows.jsonl"):
             pass
     assert Counter(row["rater"] for row in read_rows("r.jsonl")) == dict.fromkeys("abcd", 10)
+
+
+def test_a_server_stopped_by_kill_names_who_has_not_finished():
+    with served(summaries()) as client:
+        post(client, {0: 0})
+    words = [COMMAND, "rate", "rows.jsonl", "-o", "r.jsonl"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        link = next(line for line in process.stdout if line.startswith("http://127.0.0.1"))
+        urlopen(link.strip()).close()  # it is serving
+        process.terminate()
+        said = process.stdout.read()
+    assert process.returncode == 0
+    assert "Ratings in r.jsonl: 1. Raters: 1." in said
+    assert "finished" in said
 
 
 def test_a_failed_write_is_told_and_changes_nothing(monkeypatch):

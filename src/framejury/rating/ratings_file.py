@@ -119,7 +119,8 @@ class RatingsFile:
             if set(row.values) != set(self._columns):
                 raise InputError(
                     f"{row.place}: the columns are {', '.join(row.values)}, and 'rate' keeps exactly "
-                    f"{', '.join(self._columns)}. Choose another -o, so that this file is not overwritten."
+                    f"{', '.join(self._columns)}. Choose another -o, so that this file is not overwritten. "
+                    "To resume, that can be a copy with only those columns."
                 )
             cells = {name: _text(value) for name, value in row.values.items()}
             page, cell = pages.get(cells["shown"]), (cells["system"], cells["metric"])

@@ -4,10 +4,12 @@ import ipaddress
 import logging
 import mimetypes
 import secrets
+import signal
 import socket
 import threading
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -59,7 +61,7 @@ def serve(
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port} ({error.strerror}). Change --host or --port.") from None
-    with listener:
+    with listener, _stopped_as_by_ctrl_c():
         bound, port = listener.getsockname()[:2]
         address, token = ipaddress.ip_address(bound), secrets.token_urlsafe(16)
         if not address.is_loopback:
@@ -77,6 +79,19 @@ def serve(
             server.serve_forever()
         finally:
             progress.report_all()
+
+
+@contextmanager
+def _stopped_as_by_ctrl_c() -> Iterator[None]:
+    """A study runs for days, so it is often stopped by `kill` or a service manager, which send SIGTERM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def application(
