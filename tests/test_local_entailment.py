@@ -8,6 +8,7 @@ from statistics import fmean, harmonic_mean
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import framejury
 from conftest import figures, read_rows, write_prompt, write_rows
@@ -268,6 +269,28 @@ def test_the_english_classifier_warns_of_another_script():
     rows = [{"id": str(n), "action": "x", "captions": two, "progress": [1]} for n, two in enumerate(captions)]
     warnings = framejury.run("progression", rows, dry_run=True).warnings
     assert any("1 of 2 rows have a text in another script" in one and "id '0'" in one for one in warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"),
+    [
+        ("Un hombre corta una cebolla en la cocina.", True),
+        ("Ein Mann spielt auf der Straße Gitarre.", True),
+        ("Seorang pria sedang bermain gitar.", True),
+        ("chop the cilantro", False),
+        ("Nguyen Van Minh meets José Álvarez in São Paulo.", False),
+        ("Aaaargh!", False),
+        ("3 - 2 ... 10:45", False),
+    ],
+)
+def test_the_english_judges_warn_of_another_language_in_latin_letters(text, warns):
+    Image.new("RGB", (8, 8)).save("f.png")
+    for protocol, row in {
+        "support": {"candidate": DOG, "references": [DOG, text]},
+        "caption-matching": {"captions": [DOG, text], "frames": ["f.png", "f.png"]},
+    }.items():
+        warnings = framejury.run(protocol, [{"id": "1"} | row], dry_run=True).warnings
+        assert any("was trained on English" in one for one in warnings) == warns, protocol
 
 
 @pytest.mark.parametrize("name", ["{}+", "{}:0+{}", "{}:0.5+{}", "{}:100+{}", "{}+claim-checker.v1"])

@@ -13,7 +13,8 @@ from framejury.execution import advice
 from framejury.execution.defaults import default_judge
 from framejury.execution.rehearsal import Rehearsal
 from framejury.judges.catalog import Resolved
-from framejury.judges.classifiers import other_scripts, unread_prompts
+from framejury.judges.classifiers import unread_prompts
+from framejury.judges.languages import other_languages
 from framejury.judges.opponents import check_opponents, damaged_pairs
 from framejury.judges.packing import pack_size
 from framejury.models.attempts import KeptReadings
@@ -81,7 +82,7 @@ def plan_rows(resolved: Resolved, loaded: Loaded, settings: Settings, expand: Ex
     if (settings.pack or 1) > 1 and rules.judges and not rules.pack:
         warnings.append("--pack is not used, because a local judge is asked about one claim or fact at a time.")
     warnings += unread_prompts(protocol, resolved.prompts, settings.prompts, rules)
-    warnings += other_scripts(protocol, items, rules)
+    warnings += other_languages(protocol, items, rules)
     warnings += advice.before(rules, items)
     for warning in warnings:
         log.warning(warning)

@@ -1,19 +1,13 @@
 """What an entailment classifier reads of a protocol, and warnings where that is not what the user may think."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
-from framejury.judges.facts import CLAIM_JUDGE, CLASSIFIER
 from framejury.judges.protocol import Protocol
 from framejury.prompts.prompt import Prompt
 from framejury.prompts.registry import is_path
 from framejury.schemas.entailment import Entailment
-from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
-
-_NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u02ff\u1e00-\u1eff]")
 
 
 def entailments(protocol: Protocol, prompts: Mapping[str, Prompt]) -> dict[str, Entailment]:
@@ -43,21 +37,3 @@ def unread_prompts(
                     f"The step '{step}' declares no 'entailment', so the classifier or encoder in {judge.name} "
                     "takes no part in it."
                 )
-
-
-def other_scripts(protocol: Protocol, items: Sequence[Item], rules: Rules) -> Iterator[str]:
-    """The default classifier's vocabulary holds many scripts, so it answers on text that it cannot understand."""
-    for judge in (one for one in rules.judges if one.model in (CLASSIFIER, CLAIM_JUDGE)):
-        if rows := [item for item in items if any(_in_other_script(item.get(n)) for n in protocol.needs.fields)]:
-            yield (
-                f"{judge.name} was trained on English, and {len(rows):,} of {len(items):,} rows have a text in another "
-                f"script. Its answers on those mean little. Name another judge with -m. One is id '{rows[0].id}'."
-            )
-
-
-def _in_other_script(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_in_other_script, value))
-    if not isinstance(value, str) or value.isascii():
-        return False
-    return 2 * len(_NOT_LATIN.findall(value)) > sum(map(str.isalpha, value))
