@@ -63,6 +63,38 @@ def test_a_slide_that_builds_up_or_comes_back_is_there_once_and_a_new_digit_is_a
     assert slides_of(write("talk.mp4", talk)) == [(0, 4, METHOD), (4, 6, RESULTS), (6, 8, better), (10, 10.5, INTRO)]
 
 
+@pytest.mark.parametrize(
+    "slides",
+    [
+        [["Marathon record", "2:01:09"], ["Schedule", "Lunch is at", "12:30"]],
+        [["Price", "It costs $40"], ["Price", "It costs 40%"]],
+        [["Outline", "Method", "Results"], ["Outline", "Results", "Method"]],
+    ],
+)
+def test_times_signs_and_the_order_of_lines_are_content(slides):
+    assert [lines for _, _, lines in slides_of(write("talk.mp4", shown(*((one, 3) for one in slides))))] == slides
+
+
+def test_a_clock_at_the_edge_is_left_out_and_lines_may_move_up_for_a_new_one():
+    def screen(start, top, lines):
+        texts = [Text(line, (0.1, top + n / 10, 0.5, top + n / 10 + 0.05), 0.99) for n, line in enumerate(lines)]
+        return Screen(start, [*texts, Text(f"0:0{start}", (0.9, 0.92, 0.98, 0.97), 0.99)])
+
+    lines = each_once([screen(0, 0.4, METHOD[:2]), screen(2, 0.3, METHOD), screen(5, 0, [])])
+    assert lines == [(0, 5, "\n".join(METHOD))]
+
+
+def test_a_video_that_fails_later_keeps_its_transcript():
+    row = {"id": "talk", "video": write("talk.mp4", shown((INTRO, 2)))}
+    framejury.transcribe([row], "out", source="screen")
+    before = {name: Path("out", name).read_bytes() for name in ("talk.vtt", "transcripts.jsonl")}
+    outcome = framejury.transcribe([row | {"start": 900}], "out", source="screen")
+    assert not outcome.ok and any("keeps its earlier transcript" in one for one in outcome.warnings)
+    assert {name: Path("out", name).read_bytes() for name in before} == before
+    framejury.transcribe([row | {"start": 900}], "out", source="screen", overwrite=True)
+    assert not Path("out/talk.vtt").exists()
+
+
 def test_a_speaker_and_a_pointer_cause_few_readings(readings):
     with av.open(ROOT / "src/framejury/demo/bunny.mp4") as clip:
         speaker = [frame.to_image(width=160, height=120) for frame in clip.decode(video=0)]

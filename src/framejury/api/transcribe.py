@@ -47,6 +47,7 @@ def transcribe(videos: Any, out: str | Path, **given: Any) -> Outcome:
         with Display(sum(lengths.values()), "second", settings.progress) as display:
             meters = {path: _Meter(display, length) for path, length in lengths.items()}
             entries = [_entry(video, sha256(video.path), reader, memo, meters[video.path]) for video in wanted]
+    kept = [entry.result["id"] for entry in entries if folder.keeps(entry)]
     folder.write(entries)
     results = [
         result | {"file": None if lines is None else str(folder.path / folder.names[result["id"]])}
@@ -54,7 +55,7 @@ def transcribe(videos: Any, out: str | Path, **given: Any) -> Outcome:
     ]
     read = dict.fromkeys(video.path for video, entry in zip(wanted, entries, strict=True) if entry.lines is not None)
     many_tracks = [path for path in read if reader.needs_sound and recording.sound_tracks(path) > 1]
-    warnings = list(_warnings(results, many_tracks, folder.dropped))
+    warnings = list(_warnings(results, many_tracks, folder.dropped, kept))
     for warning in warnings:
         logging.getLogger("framejury").warning(warning)
     ok = all(lines is not None for _, lines in entries)
@@ -120,7 +121,11 @@ def _transcript(video: Video, sha256: str | None, reader: Speech | Slides, memo:
     return reader.segment(stored, video.start, video.end)
 
 
-def _warnings(results: Sequence[dict[str, Any]], many_tracks: Sequence[Path], dropped: Sequence[str]) -> Iterator[str]:
+def _warnings(
+    results: Sequence[dict[str, Any]], many_tracks: Sequence[Path], dropped: Sequence[str], kept: Sequence[str]
+) -> Iterator[str]:
+    if kept:
+        yield f"The folder keeps its earlier transcript for {len(kept):,} of the failed videos, such as '{kept[0]}'."
     if dropped:
         yield (
             f"{ROWS} no longer has a row for {len(dropped):,} of the ids that the folder had, such as "

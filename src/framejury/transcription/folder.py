@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,10 +53,17 @@ class TranscriptFolder:
         if before and before["lines"] and sha256() != before["sha256"]:
             self._refuse(f"{self.path} holds the transcript of another video with the id '{key}', or that one is gone")
 
+    def keeps(self, entry: Entry) -> bool:
+        """Whether a video that failed now has a transcript here, which then stays."""
+        key = entry.result["id"]
+        if entry.lines is not None or self._overwrite or key not in self._rows:
+            return False
+        return self._before[key]["lines"] is not None and self._before[key]["sha256"] == entry.result["sha256"]
+
     def write(self, entries: Sequence[Entry]) -> None:
         results = {key: result for key, result in self._before.items() if key in self._rows}
         files = {}
-        for result, lines in entries:
+        for result, lines in filterfalse(self.keeps, entries):
             key = result["id"]
             results[key] = result | {"file": self.names[key]}
             self._rows[key] = {"id": key, "transcript": None if lines is None else [one._asdict() for one in lines]}

@@ -19,8 +19,9 @@ from framejury.transcription.remembered import remembered
 from framejury.transcription.screen_changes import HEIGHT, STEP, WIDTH, ScreenChanges
 from framejury.transcription.transcript import Line, Transcript
 
-_VERSION = 2  # raise it with any change that gives other texts or times
+_VERSION = 3  # raise it with any change that gives other texts or times
 _CLOCK = re.compile(r"\d?\d(:\d\d){1,2}( ?[AP]M)?", re.IGNORECASE)
+_EDGE = 0.15  # of the height; a time this near the top or the bottom is a clock
 _CLEAR = 0.95  # a line that nothing covers is read with a confidence of 0.96 or more
 _ALIKE = 85  # of 100
 _REMEMBERED = 500  # screens; each new one is compared with these
@@ -85,7 +86,7 @@ def each_once(screens: Iterable[Screen]) -> list[Line]:
         texts = list(filter(_is_content, screen.texts))
         if slide and texts and _holds(slide, texts):  # something covers part of it
             slide = _clearest(slide, texts, _same)
-        elif is_new and _holds(texts, slide, in_place=False):
+        elif is_new and _builds_on(texts, slide):
             slide = _clearest(texts, slide, _same)
         elif slide and screen.may_be_pointer and not _number_changed(slide, texts):
             slide = _clearest(slide, texts, _alike)
@@ -100,17 +101,24 @@ def each_once(screens: Iterable[Screen]) -> list[Line]:
 
 def _is_content(text: Text) -> bool:
     """Not a clock, and not the single letter that OCR makes of a mouse pointer or an icon."""
-    plain = _plain(text)
-    return (len(plain) > 1 or plain.isdigit() or not plain.isascii()) and not _CLOCK.fullmatch(text.text)
+    plain, middle = _plain(text), (text.box[1] + text.box[3]) / 2
+    is_clock = _CLOCK.fullmatch(text.text) and not _EDGE < middle < 1 - _EDGE
+    return (len(plain) > 1 or plain.isdigit() or not plain.isascii()) and not is_clock
 
 
 def _plain(text: Text) -> str:
     """Without what OCR reads differently from one frame to the next: spaces, bullets and letter case."""
-    return "".join(re.findall(r"\w|[-+<>=.](?=\d)|(?<=.)[+<>=≤≥≠]", text.text.casefold()))
+    return "".join(re.findall(r"[\w%$€£¥]|[-+<>=.](?=\d)|(?<=.)[+<>=≤≥≠]", text.text.casefold()))
 
 
-def _holds(whole: list[Text], part: list[Text], in_place: bool = True) -> bool:
-    return all(any(_same(one, other, in_place) for other in whole) for one in part)
+def _holds(whole: list[Text], part: list[Text]) -> bool:
+    return all(any(_same(one, other) for other in whole) for one in part)
+
+
+def _builds_on(whole: list[Text], part: list[Text]) -> bool:
+    """The earlier lines may move to make room, but they keep their order."""
+    later = iter(whole)
+    return _holds(whole, part) or all(any(_same(one, other, in_place=False) for other in later) for one in part)
 
 
 def _same(one: Text, other: Text, in_place: bool = True) -> bool:
