@@ -269,6 +269,10 @@ def test_the_english_classifier_warns_of_another_script():
     rows = [{"id": str(n), "action": "x", "captions": two, "progress": [1]} for n, two in enumerate(captions)]
     warnings = framejury.run("progression", rows, dry_run=True).warnings
     assert any("1 of 2 rows have a text in another script" in one and "id '0'" in one for one in warnings)
+    joined = ["local/google/flan-t5-base+MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"]
+    assert any(
+        "another script" in one for one in framejury.run("progression", rows, models=joined, dry_run=True).warnings
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from framejury.models.local import MATCHING_DEFAULT
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
 
-_ENGLISH_ONLY = (CLASSIFIER, CLAIM_JUDGE, MATCHING_DEFAULT)
+# Without "local/", as a model may be joined to another by +.
+_ENGLISH_ONLY = [name.removeprefix("local/") for name in (CLASSIFIER, CLAIM_JUDGE, MATCHING_DEFAULT)]
 _NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u02ff\u1e00-\u1eff]")
 _FEWEST_WORDS, _MOST_CHARACTERS = 3, 500  # a name or a cry has no language, and a long text shows its own early
 _LEAST_ENGLISH = 0.003  # probability; short English sentences that are mostly names get about 0.005
@@ -19,7 +20,7 @@ _LEAST_ENGLISH = 0.003  # probability; short English sentences that are mostly n
 
 def other_languages(protocol: Protocol, items: Sequence[Item], rules: Rules) -> Iterator[str]:
     fields = [name for name, kind in protocol.needs.fields.items() if kind in ("text", "texts")]
-    for judge in (one for one in rules.judges if one.model in _ENGLISH_ONLY):
+    for judge in (one for one in rules.judges if any(name in one.model for name in _ENGLISH_ONLY)):
         foreign = cache(_is_foreign)  # systems share their references
         if rows := [item for item in items if any(map(foreign, _texts([item.get(name) for name in fields])))]:
             yield (
