@@ -109,6 +109,23 @@ def test_a_metric_where_lower_is_better_is_turned_round_unless_people_rated_that
     assert tests[0]["a"] == approx(stats.pearsonr(GOOD, PEOPLE)[0])
 
 
+def test_a_run_with_no_groups_takes_those_of_the_ratings():
+    rows = [{"id": n, "candidate": "a " * value + "b", "references": ["a a a a a"]} for n, value in enumerate(WEAK)]
+    for name, size in {"bare": None, "pairs": 2, "single": 1}.items():
+        grouped = [row | {"group": f"g{row['id'] // size}"} for row in rows] if size else rows
+        framejury.score(grouped, metrics=["rouge-1"], out=name)
+    for part in (None, "tune", "test"):
+        bare, pairs = (framejury.reliability(run, human=ratings(p=PEOPLE), part=part) for run in ("bare", "pairs"))
+        assert found(bare, "pearson") == found(pairs, "pearson")
+        assert bare.warnings == pairs.warnings
+    tune = [n for n in range(12) if hashlib.sha256(f"g{n // 2}".encode()).hexdigest() < "8"]
+    judged = [{"id": n, "rater": "x", "value": value} for n, value in enumerate(WEAK)]
+    [pearson] = found(framejury.reliability(judged, human=ratings(p=PEOPLE), part="tune"), "pearson")
+    assert pearson["value"] == approx(stats.pearsonr(np.take(WEAK, tune), np.take(PEOPLE, tune))[0])
+    warnings = framejury.reliability("single", human=ratings(p=PEOPLE)).warnings
+    assert any("6 groups in the ratings, and in 12" in one for one in warnings)
+
+
 def test_a_groups_half_depends_on_its_name_alone():
     tune = [n for n in range(12) if hashlib.sha256(f"g{n // 2}".encode()).hexdigest() < "8"]
     people = [{"id": n, "rater": "p", "value": value} for n, value in enumerate(PEOPLE)]  # they have no groups

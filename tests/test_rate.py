@@ -236,6 +236,33 @@ def test_an_edited_file_is_refused_and_not_overwritten(edit, said):
         pass
 
 
+@pytest.mark.parametrize("form", ["likert", "pick", "q.v1.jinja"])
+def test_ratings_of_other_texts_get_a_warning(judge, server, form):
+    def doubts(*runs):
+        return [one for one in framejury.reliability(*runs, human="r.jsonl").warnings if "other texts than" in one]
+
+    server.judge = lambda seen: True
+    prompt, rows = write_prompt("type: bool"), read_rows(summaries(systems=["a", "b"], references=["stars"]))
+    judge(prompt, rows, "a", out="old")
+    judge(prompt, [row | {"candidate": f"New. {row['candidate']}"} for row in rows], "a", out="new")
+    framejury.score(rows, metrics=["rouge-l"], out="rouge")
+    with served("old", form=form) as client:
+        assert post(client, {0: 0, 1: 1} if form == "pick" else {0: 0}).status_code == 200
+    assert doubts("old") == doubts("old", "rouge") == []
+    assert len(doubts("new")) == 1
+    [doubt] = doubts("old", "new", "rouge")
+    assert "than those of new." in doubt
+
+
+def test_a_study_resumes_after_a_spreadsheet_dropped_an_id_s_zeros():
+    with served(summaries(ids=1, id="007")) as client:
+        post(client, {0: 3})
+    write_rows("r.jsonl", [row | {"id": 7} for row in read_rows("r.jsonl")])
+    with served("rows.jsonl") as client:
+        post(client, {1: 3})
+    assert [(row["id"], row["value"]) for row in read_rows("r.jsonl")] == [("007", 4)] * 2
+
+
 def test_a_csv_runs_no_formula_and_resumes_after_a_spreadsheet_saved_it():
     with served(summaries(systems=["+x"], group='a,"b"\nc'), "r.csv") as client:
         post(client, {0: 2}, rater="=Zoë()")

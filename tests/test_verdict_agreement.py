@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 import framejury
-from conftest import candidates, write_prompt, write_rows
+from conftest import candidates, read_rows, write_prompt, write_rows
 from framejury import InputError
 from framejury.analysis.reliability.halves import part_of
 from framejury.analysis.reliability.verdict_agreement import _differs, disagreements
@@ -52,6 +52,22 @@ def test_each_judge_and_the_panel_are_set_against_people_beside_peoples_own_agre
     assert [line.split(" | ")[-2:] for line in lines[4:7]] == [["5", "1 |"], ["6", "0 |"], ["6", "– |"]]
     assert "“No verdict” counts the other rated questions" in lines[-1]
     assert lines[5].startswith("| panel | 0.800 [") and lines[6].startswith("| People | – | – | 0.833 [")
+
+
+def test_answers_saved_as_floats_are_read_and_names_that_differ_in_case_get_a_warning(run):
+    rows = read_rows("people.jsonl")
+    again = {"yes": "1.0", "no": "0.0", "ann": "ann", "bob": "Ann"}
+    write_rows("again.jsonl", [row | {key: again[row[key]] for key in ("value", "rater")} for row in rows])
+    found = framejury.reliability(run, human="again.jsonl")
+    assert one(found, "people-agreement")["value"] == approx(5 / 6)
+    assert any("'ann' and 'Ann' count as two raters" in warning for warning in found.warnings)
+
+
+def test_questions_take_their_groups_from_the_ratings_if_the_run_has_none(run):
+    write_rows("one-video.jsonl", [row | {"group": "video"} for row in read_rows("people.jsonl")])
+    found = framejury.reliability(run, human="one-video.jsonl", part=part_of("video"))
+    assert [count["questions"] for count in found.to_dict()["verdicts"]] == [6] * 4
+    assert one(found, "accuracy", rater="panel")["ci_low"] is None
 
 
 def test_the_questions_on_which_judges_and_people_differ_are_listed(run, cli):

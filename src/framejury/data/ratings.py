@@ -90,7 +90,7 @@ def read_ratings(source: Any, warnings: list[str] | None = None) -> pd.DataFrame
         if column == "value":  # as an East Asian keyboard types digits
             texts = [plain if _NUMBER.fullmatch(plain := unicodedata.normalize("NFKC", t)) else t for t in texts]
         elif column in ("system", "metric", "rater"):
-            warnings += _near_names(name, column, texts)
+            warnings += near_names(name, column, texts)
         frame[column] = pd.Series(texts, dtype=object).to_numpy()[codes]
     for column in () if from_page else ("rater", "metric"):
         frame = _without_notes(name, frame, column, warnings)
@@ -191,7 +191,7 @@ def _without_notes(name: str, frame: pd.DataFrame, column: str, warnings: list[s
     return frame
 
 
-def _near_names(name: str, column: str, texts: list[str]) -> list[str]:
+def near_names(name: str, column: str, texts: list[str]) -> list[str]:
     """'Ann' and 'ann' are most often one person, but to join them would be a guess."""
     first: dict[str, str] = {}
     return [

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from framejury.analysis.pages import LIKERT, PICK
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
 from framejury.schemas.answers import Answer
@@ -66,7 +67,7 @@ class Form:
 class Likert(Form):
     """Five criteria for each text, and a rank among the texts."""
 
-    name, title, identity = "likert", "Grade each text", "likert.v1"
+    name, title, identity = "likert", "Grade each text", LIKERT
 
     def __init__(self) -> None:
         # People read the criteria in the words that the judge gets.
@@ -95,7 +96,7 @@ class Likert(Form):
 class Pick(Form):
     """Two questions give one rating for each system, so they are saved together."""
 
-    name, title, identity = "pick", "Pick the best and the second best", "pick.v1"
+    name, title, identity = "pick", "Pick the best and the second best", PICK
     guidelines = (
         "Pick the text that describes what is shown most accurately, and then the next best.",
         "Choose None if no text, or no other text, is acceptable. Length and style earn nothing by themselves.",

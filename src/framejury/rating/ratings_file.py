@@ -125,7 +125,7 @@ class RatingsFile:
             cells = {name: _text(value) for name, value in row.values.items()}
             page, cell = pages.get(cells["shown"]), (cells["system"], cells["metric"])
             allowed = due(page.shown).get(cell) if page else None
-            if not page or not allowed or cells["id"] != page.items[0].id:
+            if not page or not allowed or cells["id"].lstrip("0") != page.items[0].id.lstrip("0"):  # Excel: 007 is 7
                 form = self._study.form
                 runs = ""
                 if isinstance(form, StepForm) and cells["run"] != form.run:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from framejury.analysis.declared import texts_in, written
+from framejury.analysis.pages import SHOWN, by_role, page_hash
 from framejury.cache.store import Cache
 from framejury.data.items import load_items
 from framejury.judges.lone_prompt import from_prompt
@@ -18,7 +18,7 @@ from framejury.prompts.prompt import Prompt
 from framejury.rating.forms import Asked, Form, Likert, Pick
 from framejury.rating.run_questions import drawn_questions, step_form
 from framejury.runs.archive import archive_of
-from framejury.runs.records import by_content, is_frames
+from framejury.runs.records import is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError, suggest
@@ -32,14 +32,7 @@ log = logging.getLogger("framejury")
 _FORMS: dict[str, type[Form]] = {"likert": Likert, "pick": Pick}
 _NEEDS = Needs(
     "rate",
-    {
-        "candidate": "text",
-        "captions": "texts",
-        "frames": "images",
-        "transcript": "text",
-        "references": "texts",
-        "action": "text",
-    },
+    SHOWN,
     optional=("frames", "transcript", "references", "action"),
     one_of=("candidate", "captions"),
     judged=False,
@@ -105,7 +98,8 @@ def prepare(
         by_id = sorted(([item] for own in by_id for item in own), key=lambda o: digest([seed, o[0].id, o[0].system]))
     elif bare := [own[0].id for own in by_id if not any(map(own[0].get, ("frames", "transcript", "references")))]:
         log.warning(f"{len(bare):,} ids have no media, transcript or reference to rate against, such as '{bare[0]}'.")
-    return Study(chosen, [Page(own, _fingerprint(chosen, own)) for own in by_id], seed)
+    hashed = chosen.prompt if isinstance(chosen, Asked) else chosen.identity
+    return Study(chosen, [Page(own, page_hash(hashed, own)) for own in by_id], seed)
 
 
 def as_begun(make: Callable[[], Study], rated: set[str]) -> Study:
@@ -179,7 +173,7 @@ def _from_run(run: StoredRun, form: str | None) -> tuple[Form, list[Item]]:
         lone = len(manifest.metrics) == 1 and not manifest.metrics[0].level and prompt.answer.type != "choice"
         chosen = Asked(prompt, manifest.metrics[0].name if lone else manifest.protocol)
     if not isinstance(chosen, Asked):
-        items = [_by_role(item, manifest.declared.candidate) for item in items]
+        items = [by_role(item, manifest.declared.candidate) for item in items]
     chosen = chosen or _suited(items)
     for item in items:
         if isinstance(chosen, Asked):
@@ -192,14 +186,6 @@ def _from_run(run: StoredRun, form: str | None) -> tuple[Form, list[Item]]:
                 f"{', '.join(item)}. Give the data files instead, or another --form."
             )
     return chosen, items
-
-
-def _by_role(item: Item, candidate: Sequence[str]) -> Item:
-    """The row under the names that a page shows: a system's texts as `candidate`, and the truth's as `references`."""
-    if any(name in candidate and name in item for name in ("candidate", "captions")) or not set(candidate) & set(item):
-        return item
-    truth = [value for name, value in item.items() if name not in (*candidate, "id", "system", "group", "level")]
-    return Item({"references": texts_in(truth), **item, "candidate": "\n".join(written(item, candidate))})
 
 
 def _from_data(data: Sequence[str], form: str | None, settings: DataSettings, memo: Memo) -> tuple[Form, list[Item]]:
@@ -243,13 +229,3 @@ def _located(item: Item, media: Media, root: Path | None) -> Item:
         raise InputError(f"id '{item.id}': {path} {cause}. Give the folder that holds the media with --media-root.")
 
     return Item({name: list(map(found, value)) if is_frames(value) else value for name, value in item.items()})
-
-
-def _fingerprint(form: Form, items: list[Item]) -> str:
-    if isinstance(form, Asked):
-        question = form.prompt.render(items[0])
-        shown: Any = [items[0].system, question.text, by_content(list(question.frames))]
-    else:
-        shown = {item.system: [by_content(item.get(name)) for name in _NEEDS.fields] for item in items}
-    # It starts with a letter, or a spreadsheet would take some hashes for numbers.
-    return "s" + digest([form.identity, items[0].id, shown])[:15]

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from framejury.analysis.declared import written
 from framejury.analysis.reliability import biases, from_run
 from framejury.analysis.reliability.findings import Findings
-from framejury.analysis.reliability.halves import shared_groups, within
+from framejury.analysis.reliability.halves import regrouped, shared_groups, within
 from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together
 from framejury.analysis.reliability.inter_rater import inter_rater
 from framejury.analysis.reliability.paired_tests import paired_tests, scorer_names
+from framejury.analysis.reliability.rated_rows import RatedRows, texts_of
 from framejury.analysis.reliability.verdict_agreement import against_verdicts
 from framejury.analysis.reliability.verdicts import rates_questions
 from framejury.data.ratings import read_ratings
@@ -43,20 +43,24 @@ def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> d
         name: source if isinstance(source, StoredRun) else read_ratings(source, found.warnings)
         for name, source in sources.items()
     }
-    groups = found.part and shared_groups((row for own in sources.values() for row in _groups(own)), found.part)
+    rated = RatedRows(human)
+    moved = {name: rated.groups_for(dict(_groups(own)), found.warnings) for name, own in sources.items()}
+    placed = ((one, moved[name].get(one, group)) for name, own in sources.items() for one, group in _groups(own))
+    groups = found.part and shared_groups(placed, found.part)
     judged = {}
     for name, source in sources.items():
         with found.about_run(name):
             if isinstance(source, StoredRun):
-                judged[name] = _run(found, source, only_votes=human is None)
+                judged[name] = _run(found, source, moved[name], only_votes=human is None)
             else:
-                judged[name] = _ratings(found, within(source, found.part), "raters")
+                judged[name] = _ratings(found, within(regrouped(source, moved[name]), found.part), "raters")
     unmatched = {}
     if people is not None:
         if (people := within(people, found.part, groups)).empty:
             raise InputError(f"--part {found.part}: people rated none of its groups. Rate more, or leave out --part.")
+        found.warnings += rated.unconfirmed(runs)
         unmatched = _against_rows(found, sources, judged, _ratings(found, people, "people"))
-    verdicts = against_verdicts(found, runs, human) if by_verdict else {}
+    verdicts = against_verdicts(found, runs, human, moved) if by_verdict else {}
     paired_tests(found)
     if found.part:
         found.notes.append(f"These figures use only the {found.part} half of the groups.")
@@ -96,11 +100,6 @@ def _groups(source: StoredRun | pd.DataFrame) -> Iterable[tuple[str, str]]:
     return zip(source["id"], source["group"], strict=True)
 
 
-def _texts(run: StoredRun) -> dict[tuple[str, str], str]:
-    fields = run.manifest.declared.candidate
-    return {(item.id, item.system): " ".join(" ".join(written(item, fields)).split()) for item in run.items()}
-
-
 def _against_rows(
     found: Findings, sources: Mapping[str, Any], judged: Mapping[str, pd.DataFrame], people: pd.DataFrame
 ) -> dict[str, Any]:
@@ -120,7 +119,7 @@ def _against_rows(
         scales = {m.name: m if run.manifest.rules else None for m in run.manifest.metrics} if run else {}
         with found.about_run(name):
             unmatched[name] = _people(found, judged[name], people, scales)
-        texts = _texts(run) if run and len(runs) > 1 else {}
+        texts = texts_of(run) if run and len(runs) > 1 else {}
         for scorer in (scorer for scorer in found.scorers if scorer.run == name):
             ours, theirs = scorer.about.casefold(), scorer.against.casefold()
             # People's ratings rise with quality, unless they have the name of a metric that falls.
@@ -152,9 +151,10 @@ def _ratings(found: Findings, ratings: pd.DataFrame, who: str) -> pd.DataFrame:
     return ratings[~ratings["metric"].isin(_PREFERENCES)].drop_duplicates([*_ITEM, "metric", "rater"])
 
 
-def _run(found: Findings, run: StoredRun, only_votes: bool) -> pd.DataFrame:
+def _run(found: Findings, run: StoredRun, moved: Mapping[str, str], only_votes: bool) -> pd.DataFrame:
     items, rules = run.items(), run.manifest.rules
-    votes = within(from_run.votes(run, {(item.id, item.system): item.group for item in items}), found.part)
+    groups = {(item.id, item.system): moved.get(item.id, item.group) for item in items}
+    votes = within(from_run.votes(run, groups), found.part)
     if (votes["status"] == "skipped").any():
         refusal = (
             f"{run.path} used --early-stop, which asks the last judges only where the first disagree, so agreement "
@@ -173,11 +173,11 @@ def _run(found: Findings, run: StoredRun, only_votes: bool) -> pd.DataFrame:
         biases.position(found, part, [*_ITEM, "subject", "sample"], about=step)
     if run.manifest.declared.opponents:
         biases.both_orders(found, votes)
-    scores = within(from_run.scores(run, votes), found.part)
+    scores = within(regrouped(from_run.scores(run, votes), moved), found.part)
     # A row has no rating of its own. Its value there is its share of wins, which serves if there is no other.
     unrated = scores[~scores["metric"].isin([metric.name for metric in run.manifest.metrics if metric.is_rating])]
     scores = scores if unrated.empty else unrated
-    texts = _texts(run)
+    texts = texts_of(run)
     for (name, rater), part in scores.groupby(["metric", "rater"], sort=False):
         if rater in (from_run.PANEL, name) and any(texts.values()) and not _has_labels(part):
             words = [len(texts[key].split()) for key in zip(part["id"], part["system"], strict=True)]

@@ -20,8 +20,13 @@ def within(table: pd.DataFrame, part: Part | None, groups: Mapping[str, str] | N
     """The rows of `part`. `groups` gives an id's group, where the table's own may not be the run's."""
     if part is None or table.empty:
         return table
-    named = table["id"].map(groups).fillna(table["group"]) if groups else table["group"]
+    named = regrouped(table, groups or {})["group"]
     return table[named.isin([group for group in named.unique() if part_of(group) == part])]
+
+
+def regrouped(table: pd.DataFrame, groups: Mapping[str, str]) -> pd.DataFrame:
+    """The table, with the ids of `groups` in those groups."""
+    return table.assign(group=table["id"].map(groups).fillna(table["group"])) if groups and len(table) else table
 
 
 def shared_groups(rows: Iterable[tuple[str, str]], part: Part) -> dict[str, str]:

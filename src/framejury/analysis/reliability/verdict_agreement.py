@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from framejury.analysis.reliability.findings import Findings
-from framejury.analysis.reliability.halves import within
+from framejury.analysis.reliability.halves import regrouped, within
 from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together
 from framejury.analysis.reliability.verdicts import rated_verdicts, rates_questions
 from framejury.runs.stored import StoredRun
@@ -26,11 +26,16 @@ def disagreements(run: StoredRun, human: Any) -> list[dict[str, Any]]:
     return _differing(rated_verdicts(run, human, [])) if rates_questions(human) else []
 
 
-def against_verdicts(found: Findings, runs: Mapping[str, StoredRun], human: Any) -> dict[str, Any]:
-    """Add each judge's agreement with people to `found`, and return the counts and the disagreements."""
+def against_verdicts(
+    found: Findings, runs: Mapping[str, StoredRun], human: Any, moved: Mapping[str, Mapping[str, str]]
+) -> dict[str, Any]:
+    """Add each judge's agreement with people to `found`, and return the counts and the disagreements.
+
+    `moved` has, for each run, the groups that take the place of its own, by id.
+    """
     counts, differing, people = [], [], []
     for name, run in runs.items():
-        verdicts = within(rated_verdicts(run, human, found.warnings), found.part)
+        verdicts = within(regrouped(rated_verdicts(run, human, found.warnings), moved[name]), found.part)
         if verdicts.empty:
             raise InputError(f"--part {found.part}: people rated none of its groups. Rate more, or leave out --part.")
         ratings, named = _as_ratings(verdicts), {"run": name} if name else {}

@@ -1,6 +1,7 @@
 """People's answers to a run's own questions, beside the answers of its judges."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from framejury.analysis.questions import RunQuestion, closed_steps, run_questions
-from framejury.data.ratings import TRUTHS, cell_text, read_cells
+from framejury.data.ratings import TRUTHS, cell_text, near_names, read_cells
 from framejury.data.ratings_exports import place_of
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
@@ -45,6 +46,9 @@ def rated_verdicts(run: StoredRun, human: Any, warnings: list[str] | None = None
     cells = cells[cells["value"] != ""]
     if cells.empty:
         raise InputError(f"{name} has no ratings.")
+    warn = log.warning if warnings is None else warnings.append
+    for warning in near_names(name, "rater", list(cells["rater"].unique())):
+        warn(warning)
     panel = len(run.manifest.rules.judges) if run.manifest.rules else 0
     rows: list[dict[str, Any]] = []
     for rated_step, ratings in cells.groupby("step", sort=False):
@@ -58,10 +62,7 @@ def rated_verdicts(run: StoredRun, human: Any, warnings: list[str] | None = None
             by_place.setdefault(first.setdefault(place[3], place) if place[3] else place, []).append(rating)
         prompt, found = _matched(run, str(rated_step), list(by_place), about)
         if lost := len(by_place) - len(found):
-            message = (
-                f"{run.path} did not ask {lost:,} of the {len(by_place):,} questions in {name}. They are left out."
-            )
-            (log.warning if warnings is None else warnings.append)(message)
+            warn(f"{run.path} did not ask {lost:,} of the {len(by_place):,} questions in {name}. They are left out.")
         spelt = Counter((question.id, *place[1:3]) for place, question in found.items())
         for place, question in found.items():
             system, subject = (
@@ -160,6 +161,8 @@ def _value(cell: str, answer: Answer, letters: list[str], place: str) -> Any:
         allowed = {str(point): point for point in range(answer.min, answer.max + 1)}
     else:  # with no call to read the letters from, the judges have no vote to set this one against
         allowed = {option.strip().casefold(): option for option in answer.options or letters or [cell]}
-    if cell.casefold() not in allowed:
+    # pandas saves 1 as 1.0 in a column that has a blank.
+    word = cell.casefold() if cell.casefold() in allowed else re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    if word not in allowed:
         raise InputError(f"{place}: the rating '{cell:.40}' is not one of {', '.join(allowed)}. Correct the row.")
-    return allowed[cell.casefold()]
+    return allowed[word]
