@@ -13,7 +13,7 @@ import framejury
 from conftest import candidates, read_rows, write_prompt, write_rows
 from framejury import InputError
 from framejury.analysis.reliability.halves import part_of
-from framejury.analysis.reliability.verdict_agreement import _differs, disagreements
+from framejury.analysis.reliability.verdict_agreement import _differs
 from framejury.runs.stored import StoredRun
 from loopback import Raw
 from test_reliability import one, ratings
@@ -71,7 +71,7 @@ def test_questions_take_their_groups_from_the_ratings_if_the_run_has_none(run):
 
 
 def test_the_questions_on_which_judges_and_people_differ_are_listed(run, cli):
-    listed = disagreements(StoredRun("run"), "people.jsonl")
+    listed = framejury.reliability("run", human="people.jsonl").to_dict()["disagreements"]
     assert [question["id"] for question in listed] == ["2", "1", "4"]  # the panel's own comes first
     assert (listed[0]["people"], listed[0]["panel"]) == ({"ann": True, "bob": True}, False)
     assert [judge["value"] for judge in listed[0]["judges"]] == [True, False, False]

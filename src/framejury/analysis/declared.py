@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from framejury.schemas.item import texts_in
 from framejury.schemas.score import Metric
 
 
@@ -24,12 +25,3 @@ def written(item: Mapping[str, Any], candidate: Sequence[str]) -> list[str]:
     """The texts that a system wrote for a row. Claims or captions beside a whole `candidate` are only its parts."""
     whole = "candidate" in candidate and item.get("candidate")
     return texts_in(whole or [item.get(name) for name in candidate])
-
-
-def texts_in(value: Any) -> list[str]:
-    """Every text in a field, however deep."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return [text for part in value for text in texts_in(part)]
-    return [value] if isinstance(value, str) and value else []

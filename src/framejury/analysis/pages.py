@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from framejury.analysis.declared import texts_in, written
+from framejury.analysis.declared import written
 from framejury.prompts.prompt import Prompt
 from framejury.runs.records import by_content
 from framejury.schemas.hashing import digest
-from framejury.schemas.item import Item, Kind
+from framejury.schemas.item import Item, Kind, texts_in
 
 LIKERT, PICK = "likert.v1", "pick.v1"
 SHOWN: dict[str, Kind] = {

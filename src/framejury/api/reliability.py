@@ -12,8 +12,8 @@ from framejury.analysis.reliability.halves import Part
 from framejury.data.ratings import Mapped
 from framejury.reports.paper import agreement
 from framejury.runs.archive import archive_of
+from framejury.runs.read_once import ReadOnce
 from framejury.runs.result import Outcome
-from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError, suggest
 from framejury.stats.agreement import Level
 
@@ -58,7 +58,7 @@ def reliability(
         for run in filter(_is_run, sources):
             raise InputError(f"--column is for a ratings file, and {run} is a run. Add --human FILE, or leave it out.")
     judged = {
-        name: StoredRun(one).complete() if _is_run(one) else Mapped(one, columns) if columns and human is None else one
+        name: ReadOnce(one).complete() if _is_run(one) else Mapped(one, columns) if columns and human is None else one
         for name, one in zip(_names(sources), sources, strict=True)
     }
     document = assess_several(Findings(level, epsilon, seed, part), judged, human)

@@ -40,10 +40,10 @@ def _render(document: output.Document) -> str:
             **({"system": test["system"]} if judges else {"A": test["baseline"], "B": test["system"]}),
             "score A": output.number(test["a"]),
             "score B": output.number(test["b"]),
-            "B - A": output.number(test["value"]),
-            "95% interval": output.span(test["ci_low"], test["ci_high"]),
-            "n": str(test["n"]),
-            **{title: _p(test[name]) for title, name in (("p", "p_value"), ("p Holm", "p_holm"), ("p t-test", "p_t"))},
+            **output.difference(test),
+            "p": output.p_value(test["p_value"]),
+            "p Holm": output.p_value(test["p_holm"]),
+            "p t-test": output.p_value(test["p_t"]),
             "why undefined": test.get("reason", ""),
         }
         for test in paired
@@ -73,10 +73,6 @@ def _render(document: output.Document) -> str:
             f"{side.upper()}: {output.dollars(cost)}" for side, cost in document["total_cost_usd"].items()
         )
     return output.sections(blocks, document["notes"])
-
-
-def _p(value: float | None) -> str:
-    return "<0.001" if value is not None and value < 0.001 else output.number(value)
 
 
 def _flip(flip: output.Document) -> str:

@@ -61,6 +61,11 @@ data_format = click.option(
     "summscreen3d, dream1k, video-chatgpt, vdc or capability. [default: recognised from the file's name "
     "and content]",
 )
+data_layout = group(
+    pairs("--column", "columns", "FIELD=PATH", "Read a field from another column, or by a JMESPath. Repeatable."),
+    click.option("--rows", metavar="PATH", help="The JMESPath to the list or object that holds DATA's rows."),
+)
+limit = click.option("--limit", type=int, metavar="N", help="Use only the first N ids.")
 
 data = group(
     click.option(
@@ -77,8 +82,7 @@ data = group(
         metavar="DIR",
         help="The folder that paths to videos and images start from. [default: DATA's folder]",
     ),
-    pairs("--column", "columns", "FIELD=PATH", "Read a field from another column, or by a JMESPath. Repeatable."),
-    click.option("--rows", metavar="PATH", help="The JMESPath to the list or object that holds DATA's rows."),
+    data_layout,
     pairs("--references-column", "references_columns", "FIELD=PATH", "Like --column, but only for --references."),
     click.option("--references-rows", metavar="PATH", help="Like --rows, but for --references."),
     click.option(
@@ -88,7 +92,7 @@ data = group(
         help="When matching ids with --references, ignore this start or end of an id, such as v_ or .mp4. Repeatable.",
     ),
     flag("--ignore-id-case", "When matching ids with --references, ignore upper and lower case."),
-    click.option("--limit", type=int, metavar="N", help="Use only the first N ids."),
+    limit,
     click.option(
         "--frames", type=int, metavar="N", help="Frames to take, evenly spaced. [default: 8 of a video; every image]"
     ),

@@ -47,6 +47,16 @@ def span(low: float | None, high: float | None, absent: str = "-") -> str:
     return absent if low is None or high is None else f"[{low:.3f}, {high:.3f}]"
 
 
+def p_value(value: float | None) -> str:
+    """Three decimals, but never 0.000."""
+    return "<0.001" if value is not None and value < 0.001 else number(value)
+
+
+def difference(test: Document) -> dict[str, str]:
+    """The columns that every table of paired tests has."""
+    return {"B - A": number(test["value"]), "95% interval": span(test["ci_low"], test["ci_high"]), "n": str(test["n"])}
+
+
 def dollars(cost: float | None) -> str:
     """A cost, with more decimals under one dollar."""
     return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}"

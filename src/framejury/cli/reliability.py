@@ -126,12 +126,10 @@ def _differences(document: output.Document) -> str:
                 "B": test["name_b"],
                 "figure A": output.number(test["a"]),
                 "figure B": output.number(test["b"]),
-                "B - A": output.number(test["value"]),
-                "95% interval": output.span(test["ci_low"], test["ci_high"]),
-                "n": str(test["n"]),
+                **output.difference(test),
                 "left out": str(test["unpaired"] or ""),
-                "p": _p(test["p_value"]),
-                "p Holm": _p(test["p_holm"]),
+                "p": output.p_value(test["p_value"]),
+                "p Holm": output.p_value(test["p_holm"]),
                 "why undefined": test["reason"] or "",
             }
             for test in document["results"]
@@ -151,7 +149,3 @@ def _disagreement(question: output.Document) -> str:
     for judge in question["judges"]:
         lines.append(f"{judge['rater']}: {said(judge['value'])}" + (f" ({judge['reason']})" if judge["reason"] else ""))
     return "\n  ".join(" ".join(line.split()) for line in [place, *lines])
-
-
-def _p(value: float | None) -> str:
-    return "<0.001" if value is not None and value < 0.001 else output.number(value)

@@ -28,9 +28,8 @@ from framejury.cli import options, output
     metavar="DIR",
     help="The folder that paths to videos start from. [default: DATA's folder]",
 )
-@options.pairs("--column", "columns", "FIELD=PATH", "Read a field from another column, or by a JMESPath. Repeatable.")
-@click.option("--rows", metavar="PATH", help="The JMESPath to the list or object that holds DATA's rows.")
-@click.option("--limit", type=int, metavar="N", help="Use only the first N ids.")
+@options.data_layout
+@options.limit
 @options.cache
 @options.as_json
 def transcribe(videos: tuple[str, ...], out: Path, as_json: bool, **settings: Any) -> None:

@@ -11,9 +11,6 @@ class Progress(Display):
     def __init__(self, rows: int, totals: CallTotals, settings: FolderSettings) -> None:
         super().__init__(rows, "row", settings.progress, partial(_calls, totals))
 
-    def advance(self, rows: int) -> None:
-        self.update(rows)
-
 
 def _calls(totals: CallTotals) -> str:
     cost = "cost unknown" if totals.spent is None else f"${totals.spent:.2f}"

@@ -44,7 +44,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
         def record(judge: str, call: Call, bought: bool) -> None:
             if totals.add(judge, call, bought):
                 folder.write("calls.jsonl", call.line + "\n")
-                bar.advance(0)
+                bar.update(0)
 
         def done(row: Judged) -> None:
             folder.write_records("votes.jsonl", (r for asked in row.asked for r in records.vote_records(asked)))
@@ -54,7 +54,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
                 manifest.images |= outputs.save_images(output, home, images)
                 folder.write_records(name, [outputs.output_record(output, home)])
                 written[name] += 1
-            bar.advance(row.rows)
+            bar.update(row.rows)
 
         def refill() -> None:
             """The folder's own replies were paid for, even if this cache has never seen them."""

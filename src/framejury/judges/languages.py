@@ -8,7 +8,7 @@ from typing import Any
 from framejury.judges.facts import CLAIM_JUDGE, CLASSIFIER
 from framejury.judges.protocol import Protocol
 from framejury.models.local import MATCHING_DEFAULT
-from framejury.schemas.item import Item
+from framejury.schemas.item import Item, texts_in
 from framejury.schemas.manifest import Rules
 
 # Without "local/", as a model may be joined to another by +.
@@ -22,20 +22,12 @@ def other_languages(protocol: Protocol, items: Sequence[Item], rules: Rules) -> 
     fields = [name for name, kind in protocol.needs.fields.items() if kind in ("text", "texts")]
     for judge in (one for one in rules.judges if any(name in one.model for name in _ENGLISH_ONLY)):
         foreign = cache(_is_foreign)  # systems share their references
-        if rows := [item for item in items if any(map(foreign, _texts([item.get(name) for name in fields])))]:
+        if rows := [item for item in items if any(map(foreign, texts_in([item.get(name) for name in fields])))]:
             yield (
                 f"{judge.name} was trained on English, and {len(rows):,} of {len(items):,} rows have a text in another "
                 "script or language. Its answers on those mean little. Name another judge with -m. "
                 f"One is id '{rows[0].id}'."
             )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple):
-        for one in value:
-            yield from _texts(one)
 
 
 def _is_foreign(text: str) -> bool:

@@ -66,6 +66,13 @@ def _image(path: Path, max_side: int, decoder: int) -> "Image":
         raise InputError(f"{path} is not a readable image ({error}). Export it again as JPEG or PNG.") from None
     if image.mode.startswith("I;16"):  # converting directly would clip nearly all of it to white
         image = image.point(lambda value: value / 256)
+    return flattened(image, max_side)
+
+
+def flattened(image: "Image", max_side: int) -> "Image":
+    """An 8-bit still as a model gets it: in RGB, on white where it is transparent, and within `max_side`."""
+    from PIL import Image
+
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return _fitted(image.convert("RGB"), max_side)

@@ -96,3 +96,12 @@ class DeclaredItem(Item):
                 f"'{self._needs.name}' reads the field '{name}', which has no role. Add it to 'candidate' or 'truth'."
             )
         return self._fields[name]
+
+
+def texts_in(value: Any) -> list[str]:
+    """Every text in a field, however deep."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for part in value for text in texts_in(part)]
+    return [value] if isinstance(value, str) and value else []

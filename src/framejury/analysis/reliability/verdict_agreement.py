@@ -10,20 +10,11 @@ import pandas as pd
 from framejury.analysis.reliability.findings import Findings
 from framejury.analysis.reliability.halves import regrouped, within
 from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together
-from framejury.analysis.reliability.verdicts import rated_verdicts, rates_questions
+from framejury.analysis.reliability.verdicts import rated_verdicts
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 
 _QUESTION = ["id", "system", "step", "subject", "field"]
-
-
-def disagreements(run: StoredRun, human: Any) -> list[dict[str, Any]]:
-    """The rated questions on which the panel or one of its judges differs from people. The panel's come first.
-
-    A verdict differs if it is not among the people's commonest answers, or on a scale if it is not their median.
-    A failed vote does not count as differing. Ratings of whole rows give an empty list.
-    """
-    return _differing(rated_verdicts(run, human, [])) if rates_questions(human) else []
 
 
 def against_verdicts(
@@ -87,6 +78,11 @@ def _judges(found: Findings, run: StoredRun, ratings: pd.DataFrame, about: str) 
 
 
 def _differing(verdicts: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rated questions on which the panel or one of its judges differs from people. The panel's come first.
+
+    A verdict differs if it is not among the people's commonest answers, or on a scale if it is not their median.
+    A failed vote does not count as differing.
+    """
     questions: dict[tuple[str, ...], list[dict[Any, Any]]] = {}
     for row in verdicts.to_dict("records"):
         questions.setdefault(tuple(row[key] for key in _QUESTION), []).append(row)

@@ -16,6 +16,7 @@ from framejury.metrics.embedding.texts import Idf, Texts, inert
 from framejury.models.local.checkpoint import Checkpoint, weights_sha256
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
+from framejury.schemas.progress import Display
 from framejury.schemas.score_settings import ScoreSettings
 
 _CONTEXTS = {"clip": 77, "siglip": 64}  # where the config leaves them out
@@ -73,7 +74,7 @@ class DualEncoder:
         vision = self._source.config.get("vision_config", {})
         tokens = (vision.get("image_size", 224) // vision.get("patch_size", 32)) ** 2
         processor, engine = self._image_processor, self._start("ImageTower")
-        with store.bar(len(new), "frame", self._settings.progress) as shown:
+        with Display(len(new), "frame", self._settings.progress) as shown:
             for part, vectors in frames.embedded(new, processor, engine, tokens):
                 kept.add_vectors([self._frame_key(frame) for frame in part], vectors)
                 shown.update(len(part))

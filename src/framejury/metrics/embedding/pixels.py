@@ -23,11 +23,7 @@ def held(image: Image.Image, max_side: int) -> HeldFrame:
         raise InputError(f"An image has the mode '{image.mode}', whose range is not known. Convert it to 8-bit RGB.")
     if not image.width * image.height:
         raise InputError("An image has no pixels. Leave it out.")
-    shown: Any = ImageOps.exif_transpose(image)  # a copy
-    if shown.has_transparency_data:
-        shown = Image.alpha_composite(Image.new("RGBA", shown.size, "white"), shown.convert("RGBA"))
-    shown = shown.convert("RGB")
-    shown.thumbnail((max_side, max_side))
+    shown = files.flattened(ImageOps.exif_transpose(image), max_side)  # a copy
     content = hashlib.sha256(str(shown.size).encode() + shown.tobytes()).hexdigest()
     return HeldFrame(content, None, max_side, image=shown)
 

@@ -39,7 +39,7 @@ class Store(TextStore):
         numbers = {key: n for n, key in enumerate(keys)}
         found = {key: value for key in numbers if (value := self.get(key)) is not None}
         if due := [n for key, n in numbers.items() if key not in found]:
-            with bar(len(due), "row", progress) as shown:
+            with Display(len(due), "row", progress) as shown:
                 for part in compute(due):
                     new = {keys[n]: json.dumps(result, separators=(",", ":"), allow_nan=False) for n, result in part}
                     self.add_all(new.items())
@@ -79,7 +79,3 @@ def opened(cache: CacheFolder) -> closing[Store]:
 
 def key(*parts: Any) -> str:
     return digest([FORMAT, *parts])
-
-
-def bar(total: int, unit: str, wanted: bool) -> Display:
-    return Display(total, unit, wanted)

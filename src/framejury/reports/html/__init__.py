@@ -13,9 +13,9 @@ from framejury.analysis.differences import check_baseline
 from framejury.data.bulk import uncollected
 from framejury.reports.html import figures, page
 from framejury.reports.html.privacy import Privacy
-from framejury.reports.html.read_once import ReadOnce
 from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
+from framejury.runs.read_once import ReadOnce
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.versions import VERSION
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from framejury.analysis.declared import texts_in
 from framejury.reports.html.calls import Call, FrameId
 from framejury.runs.records import Record, is_frames
 from framejury.schemas.answers import Answer
-from framejury.schemas.item import Item
+from framejury.schemas.item import Item, texts_in
 
 _COMMON = 200  # a text that may be in more prompts than this tells none of them apart
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from framejury.analysis.declared import texts_in
 from framejury.reports.html import lost_replies
 from framejury.reports.html.calls import Call, read_calls
 from framejury.reports.html.orders import flips_within
@@ -16,7 +15,7 @@ from framejury.runs.records import Record
 from framejury.runs.scrub import public_item
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame
-from framejury.schemas.item import Item
+from framejury.schemas.item import Item, texts_in
 from framejury.schemas.score import NOT_FAILURES, RowScore
 
 MAX_ROW_FRAMES = 32

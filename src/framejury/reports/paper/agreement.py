@@ -1,7 +1,6 @@
 """How well each judge, panel and metric follows people, as a table for a paper, in LaTeX or Markdown."""
 
 import logging
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import PurePath
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from framejury.analysis.differences import SIGNIFICANT
 from framejury.reports.paper.escape import OTHER, text
+from framejury.reports.paper.latex import signed, table_label, table_row
 from framejury.reports.paper.markdown import escaped
 from framejury.reports.paper.tables import MARK
 from framejury.schemas.errors import InputError
@@ -60,9 +60,8 @@ def document(found: dict[str, Any], file_name: str) -> str:
     name = PurePath(file_name)
     if name.suffix.lower() != ".tex":
         return "\n\n".join("\n".join(_markdown(table)) for table in tables) + "\n"
-    label = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name.stem).strip("-") or "agreement")
     body = "\n".join(
-        line for n, table in enumerate(tables, 1) for line in _latex(table, f"{label}-{n}" if n > 1 else label)
+        line for n, table in enumerate(tables, 1) for line in _latex(table, table_label(name.stem, "agreement", n))
     )
     if OTHER in body:
         logging.getLogger("framejury").warning(
@@ -188,24 +187,21 @@ def _markdown(table: Table) -> Iterator[str]:
 
 
 def _latex(table: Table, label: str) -> Iterator[str]:
-    def line(first: str, cells: Iterator[str]) -> str:
-        return " & ".join([first, *cells]) + r" \\"
-
     def shown(cell: Cell) -> str:
-        value = text(cell.value) if cell.value == Cell().value else cell.value.replace("-", "$-$")
+        value = text(cell.value) if cell.value == Cell().value else signed(cell.value)
         return (rf"\textbf{{{value}}}" if cell.best else value) + (r"\rlap{$^\dagger$}" if cell.worse else "")
 
     yield r"\begin{table}[tp]"
     yield r"\centering\small"
     yield rf"\sbox0{{\begin{{tabular}}{{l{'c' * len(table.heads)}}}"
     yield r"\toprule"
-    yield line("Rater", map(text, table.heads))
+    yield table_row("Rater", map(text, table.heads))
     for _, rows in groupby(table.rows, key=lambda row: row.kind):
         yield r"\midrule"
         for row in rows:
-            yield line(text(row.name), map(shown, row.cells))
+            yield table_row(text(row.name), map(shown, row.cells))
             if any(cell.interval for cell in row.cells):
-                yield line("", (rf"{{\scriptsize {cell.interval.replace('-', '$-$')}}}" for cell in row.cells))
+                yield table_row("", (rf"{{\scriptsize {signed(cell.interval)}}}" for cell in row.cells))
     yield r"\bottomrule"
     yield r"\end{tabular}}%"
     yield r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from framejury.prompts.prompt import Prompt
@@ -36,11 +36,8 @@ _NARROW = 3  # metrics that fit one column of a two-column paper
 
 def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt], name: str) -> str:
     """LaTeX that compiles alone, and that a paper can also take part by part."""
-    label = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "results")
     parts = {
-        "table": [
-            line for n, table in enumerate(tables, 1) for line in _table(table, f"{label}-{n}" if n > 1 else label)
-        ],
+        "table": [line for n, table in enumerate(tables, 1) for line in _table(table, table_label(name, "results", n))],
         "methods": [line for paragraph in methods for line in _methods(paragraph)],
         "prompts": ([r"\section*{Prompts}"] if prompts else [])
         + [line for prompt in prompts for line in _prompt(prompt)],
@@ -65,23 +62,23 @@ def _table(table: Table, label: str) -> Iterator[str]:
     yield r"\toprule"
     if any(spanning := [above for above, _ in table.stacked]):
         yield from _groups(spanning)
-    yield _row("System", [text(head) for _, head in table.stacked])
+    yield table_row("System", [text(head) for _, head in table.stacked])
     yield r"\midrule"
     for number, (system, cells, _) in enumerate(table.rows):
         if number:
             yield r"\addlinespace[2pt]"
-        yield _row(text(system), [_value(cell) for cell in cells])
+        yield table_row(text(system), [_value(cell) for cell in cells])
         for notes in ([cell.interval for cell in cells], [cell.coverage for cell in cells]):
             if any(notes):
-                yield r"\noalign{\vskip-2pt}" + _row(
-                    "", [note and rf"{{\scriptsize {_signed(note)}}}" for note in notes]
+                yield r"\noalign{\vskip-2pt}" + table_row(
+                    "", [note and rf"{{\scriptsize {signed(note)}}}" for note in notes]
                 )
     # A source can be long, so it goes into the caption, where it wraps.
     sources = {source: _letters(n) for n, source in enumerate(dict.fromkeys(row.source for row in table.quoted))}
     if table.quoted:
         yield r"\midrule"
     for system, cells, source in table.quoted:
-        yield _row(rf"{text(system)}\textsuperscript{{{sources[source]}}}", [_value(cell) for cell in cells])
+        yield table_row(rf"{text(system)}\textsuperscript{{{sources[source]}}}", [_value(cell) for cell in cells])
     cited = "; ".join(rf"\textsuperscript{{{mark}}}{text(source)}" for source, mark in sources.items())
     cited = cited and f" Sources: {cited.removesuffix('.')}."
     yield r"\bottomrule"
@@ -102,7 +99,7 @@ def _groups(groups: list[str]) -> Iterator[str]:
         cells.append(rf"\multicolumn{{{width}}}{{c}}{{{text(name)}}}")
         rules.append(rf"\cmidrule(lr){{{start}-{start + width - 1}}}")
         start += width
-    yield _row("", cells)
+    yield table_row("", cells)
     yield "".join(rules)
 
 
@@ -112,18 +109,24 @@ def _letters(number: int) -> str:
     return (_letters(rounds - 1) if rounds else "") + chr(ord("a") + letter)
 
 
-def _row(first: str, cells: list[str]) -> str:
+def table_label(name: str, unnamed: str, number: int) -> str:
+    """The label of a file's table, counted from 1. `unnamed` stands in for a name with no Latin letter or digit."""
+    label = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or unnamed)
+    return f"{label}-{number}" if number > 1 else label
+
+
+def table_row(first: str, cells: Iterable[str]) -> str:
     return " & ".join([first, *cells]) + r" \\"
 
 
 def _value(cell: Cell) -> str:
-    value = text(FAILED) if cell.value == FAILED else _signed(cell.value) or "--"
+    value = text(FAILED) if cell.value == FAILED else signed(cell.value) or "--"
     if cell.best or cell.second:
         value = rf"\{'textbf' if cell.best else 'underline'}{{{value}}}"
     return value + (r"\rlap{$^\dagger$}" if cell.marked else "")
 
 
-def _signed(figures: str) -> str:
+def signed(figures: str) -> str:
     return figures.replace("-", "$-$")
 
 

@@ -1,4 +1,4 @@
-"""A run whose rows and scores are parsed once, since the page, the tests and the reliability figures all read them."""
+"""A run whose rows and scores are parsed once, for reports and reliability figures, which read them many times."""
 
 from functools import cached_property
 
