@@ -103,6 +103,25 @@ def test_openai_gets_no_mark_and_its_cached_tokens_are_priced(server, judge, pro
     assert server.most_in_flight == 3 and "cache_control" not in str([seen.body for seen in server.requests])
 
 
+@pytest.mark.parametrize("data", [rows("AB", 10, lines=2000), rows("ABC", 1, lines=2000)], ids=["shared", "unshared"])
+def test_a_model_that_needs_breakpoints_costs_what_the_dry_run_says(server, judge, prompt, data):
+    cached = set()
+
+    def openai(seen):
+        """It caches up to a breakpoint if it is told to, and else the whole prompt. A line has six tokens."""
+        parts, start = seen.body["messages"][0]["content"], seen.text
+        if seen.body.get("prompt_cache_options") == {"mode": "explicit"}:
+            start = parts[0]["text"] if "prompt_cache_breakpoint" in parts[0] else ""
+        details = {"cached_tokens" if start in cached else "cache_write_tokens": 6 * start.count("thing")}
+        cached.add(start)
+        usage = {"prompt_tokens": 12_080, "completion_tokens": 100, "total_tokens": 12_180}
+        return Raw('{"reason": "", "answer": true}', top={"usage": usage | {"prompt_tokens_details": details}})
+
+    server.judge = openai
+    estimate = judge(prompt, data, ["openai/gpt-5.6"], dry_run=True).to_dict()["estimate"]
+    assert judge(prompt, data, ["openai/gpt-5.6"]).cost_usd == approx(estimate["cost_usd_with_prompt_caches"], rel=0.03)
+
+
 def test_siblings_go_on_when_the_first_call_fails(server, judge, prompt):
     server.judge = lambda seen: Fail(400) if len(server.requests) == 1 else True
     assert judge(prompt, rows("A", 4)).calls == {"sent": 3, "cached": 0, "failed": 1}

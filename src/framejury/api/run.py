@@ -9,7 +9,7 @@ from framejury.execution.config import read_config
 from framejury.execution.defaults import methods_for, readings, to_resume
 from framejury.execution.dry_run import estimate
 from framejury.execution.kept_readings import keep_own_readings
-from framejury.execution.loop import blocking
+from framejury.execution.loop import blocking, finishing_paid_calls
 from framejury.execution.plan import Expand, Plan, plan, rehearse
 from framejury.execution.runner import execute
 from framejury.judges.catalog import ProtocolRef
@@ -60,4 +60,5 @@ async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
         keep_own_readings(planned, out)
         if planned.settings.dry_run:
             return await estimate(planned, cache)
-        return await execute(planned, cache, out)
+        async with finishing_paid_calls():
+            return await execute(planned, cache, out)

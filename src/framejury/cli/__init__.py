@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -43,13 +44,18 @@ class _Commands(click.Group):
             if not isinstance(error, FramejuryError):
                 raise
             message, status = f"Error: {error}", error.exit_status
-        click.echo(printable(message), err=True)
+        _say(message)
         raise SystemExit(status)
 
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(printable(f"Warning: {record.getMessage()}"), err=True)
+        _say(f"Warning: {record.getMessage()}")
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):  # the terminal may have closed, and the paid calls in flight must still be kept
+        click.echo(printable(message), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

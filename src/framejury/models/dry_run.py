@@ -92,13 +92,13 @@ class DryClient(Client):
     def _count_shared(self, name: str) -> None:
         """The tokens that a provider's prompt cache would take in, and give back."""
         if name in self._starts:
-            from framejury.models.hosted.prompt_caches import needs_mark
+            from framejury.models.hosted.prompt_caches import marker
 
             (shared, calls), seen = self._starts.pop(name), set()
             for start in filter(None, map(shared.choose, calls)):
                 if start.digest in seen:
                     self._tally[name]["read"] += start.tokens
-                elif needs_mark(self.judge_models[name].model):
+                elif marker(self.judge_models[name].model):
                     self._tally[name]["written"] += start.tokens
                 seen.add(start.digest)
 

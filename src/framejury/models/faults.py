@@ -24,9 +24,10 @@ class _Rule(NamedTuple):
 
 _ANY, _BAD_REQUEST = range(400, 600), (400, 413, 422)
 _CAP = r"max_?(completion_|output_?|new_)?tokens"
+_LARGE_SCHEMA = r"(grammar|schema)( is)? too (large|complex|big|deep)|schemas? .{0,60}too many|too many states"
 _SCHEMA = (
     r"response.?(format|schema|mime)|json.?(schema|mode|object)|structured.output|output_(format|config\.format)"
-    r"|guided.(json|decoding)|grammar|can handle the requested parameters"
+    rf"|guided.(json|decoding)|grammar|can handle the requested parameters|{_LARGE_SCHEMA}"
 )
 
 # The first rule that fits decides.
@@ -50,6 +51,7 @@ _RULES = [
     _Rule("credentials", {400, 500}, words=r"missing.{0,30}(api.?key|credentials)"),  # litellm's 500, before sending
     _Rule("credentials", {400, 500}, words=r"api.?key.{0,40}(must be set|not valid|expired)"),
     _Rule("unreachable", {500, 503}, words=r"cannot connect|connection refused|connect call failed|name or service"),
+    _Rule("rejected", _BAD_REQUEST, words=_LARGE_SCHEMA),  # the row may well fit
     _Rule("too-long", _BAD_REQUEST, words=rf"has \d+ input tokens|input length and|tokens \+ .{_CAP}"),  # row and cap
     _Rule("token-cap", _BAD_REQUEST, words=rf"{_CAP}\W{{0,3}}(is too large|\d+ >|(\d+ )?(must|cannot|should) be)"),
     _Rule("token-cap", _BAD_REQUEST, words=rf"invalid {_CAP}|{_CAP}.{{0,60}}(supported range|above maximum)"),

@@ -21,7 +21,7 @@ from framejury.models.batch.gemini_api import GeminiBatches
 from framejury.models.batch.openai_api import OpenAIBatches
 from framejury.models.batch.state import Job, Ledger, Room
 from framejury.models.faults import FIXES, Fault
-from framejury.models.hosted import messages, replies, structured
+from framejury.models.hosted import messages, prompt_caches, replies, structured
 from framejury.models.hosted.provider import litellm
 from framejury.models.hosted.transport import Transport
 from framejury.models.judge_models import JudgeModel
@@ -289,7 +289,7 @@ class Batches:
         wanted = {**judge_model.identity.settings, "response_format": response_format, "max_tokens": cap}
         sent = {key: value for key, value in wanted.items() if value is not None and key not in dropped}
         try:
-            return self._apis[judge].parameters(sent)
+            return self._apis[judge].parameters(prompt_caches.with_options(judge_model.model, sent))
         except litellm.UnsupportedParamsError as error:
             if "temperature" in sent and judge_model.model.temperature is None and "temperature" in str(error):
                 self._dropped[judge].add("temperature")

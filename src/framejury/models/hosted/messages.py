@@ -38,17 +38,17 @@ def _check_route(model: str, api_base: str | None, native: str | None) -> None:
         raise InputError(f"{model} would not receive the frames: its route drops images. Use a vision model.")
 
 
-def message(question: Question, mark: int | None = None) -> dict[str, Any]:
-    """With `mark`, the frames and that many characters of the text are marked for Anthropic's prompt cache."""
+def message(question: Question, mark: int | None = None, marker: dict[str, Any] | None = None) -> dict[str, Any]:
+    """With `mark`, the frames and that many characters of the text end in `marker`, for a prompt cache."""
     urls = []
     if question.frames:
         with _turn(question.frames):
             urls = _encoded(question.frames)
-    if mark is None:
+    if mark is None or marker is None:
         return _message(question.text, urls)
     texts = [{"type": "text", "text": text} for text in (question.text[:mark], question.text[mark:]) if text]
     parts: list[dict[str, Any]] = [*map(_media, urls), *texts]
-    parts[len(urls) if mark else len(urls) - 1]["cache_control"] = {"type": "ephemeral"}
+    parts[len(urls) if mark else len(urls) - 1] |= marker
     return {"role": "user", "content": parts}
 
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from framejury.models.hosted import pricing, tokens
 from framejury.schemas.call import Question
@@ -74,7 +74,7 @@ class SharedStarts:
 
 
 class Turn(NamedTuple):
-    """`mark` is where the request marks the end of its shared start. `release` lets the call's siblings go."""
+    """`mark` is where the call's shared start ends. `release` lets the call's siblings go."""
 
     mark: int | None
     release: asyncio.Event
@@ -84,7 +84,7 @@ class PromptCache:
     """A start is cached only once a call with it is answered, so its siblings wait for that. Other calls do not."""
 
     def __init__(self, model: Model) -> None:
-        self._starts, self._marks = SharedStarts(model), needs_mark(model)
+        self._starts = SharedStarts(model)
         self._first: dict[bytes, asyncio.Event] = {}
 
     @asynccontextmanager
@@ -98,7 +98,7 @@ class PromptCache:
         if start and (first := self._first.setdefault(start.digest, release)) is not release:
             await first.wait()
         try:
-            yield Turn(start.end if start and self._marks else None, release)
+            yield Turn(start.end if start else None, release)
         finally:
             release.set()
 
@@ -108,10 +108,20 @@ class PromptCache:
             del chosen[oldest], self._first[oldest]
 
 
-def needs_mark(model: Model) -> bool:
-    """Claude caches only up to a mark. Other models cache by themselves, and litellm gives the mark other meanings."""
-    routes = ("claude", "anthropic/", "bedrock/", "vertex_ai/", "azure_ai/", "openrouter/")
-    return model.name.startswith(routes) and "claude" in model.name
+def marker(model: Model) -> dict[str, Any] | None:
+    """What must end a shared start for this model to cache it. None for a model that finds the start by itself."""
+    if "claude" in model.name:  # on other routes, litellm gives the marker other meanings
+        routes = ("claude", "anthropic/", "bedrock/", "vertex_ai/", "azure_ai/", "openrouter/")
+        return {"cache_control": {"type": "ephemeral"}} if model.name.startswith(routes) else None
+    takes_one = pricing.facts(model.name).get("supports_prompt_cache_breakpoint")
+    return {"prompt_cache_breakpoint": {"mode": "explicit"}} if takes_one else None
+
+
+def with_options(model: Model, settings: dict[str, Any]) -> dict[str, Any]:
+    """Unless told to cache only what is marked, a model with breakpoints charges for caching each whole prompt."""
+    if "prompt_cache_breakpoint" not in (marker(model) or {}) or "prompt_cache_options" in settings:
+        return settings
+    return settings | {"extra_body": {"prompt_cache_options": {"mode": "explicit"}, **settings.get("extra_body", {})}}
 
 
 def _ends(text: str) -> list[int]:

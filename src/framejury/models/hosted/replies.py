@@ -1,6 +1,7 @@
 """A provider's response as the reply that is stored."""
 
 import math
+import re
 from typing import Any, Literal
 
 from framejury.models.faults import NoReply
@@ -10,6 +11,7 @@ from framejury.schemas.clock import now
 from framejury.schemas.settings import Model
 
 _FINISH: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
+_BROKE_OFF = re.compile(r"abort(ed)?|cancell?ed|(\w+_)?error|insufficient_system_resource", re.IGNORECASE)
 
 
 def reply(response: Any, model: Model, dropped: list[str], closed: bool = False) -> Reply:
@@ -29,7 +31,7 @@ def reply(response: Any, model: Model, dropped: list[str], closed: bool = False)
     ended = finish == "stop" and not (model.max_tokens and (tokens[1] or 0) >= model.max_tokens)
     if ended and not text.strip() and reasoning and (closed or reasoning.lstrip().startswith(("{", "```"))):
         text, reasoning = reasoning, None
-    if native in ("abort", "error") or (finish == "stop" and not text and not tokens[1]):
+    if _BROKE_OFF.fullmatch(native or "") or (finish == "stop" and not text and not tokens[1]):
         raise NoReply(f"the generation ended with nothing ({native or 'empty reply'})")
     cost = response._hidden_params.get("response_cost") or None  # litellm also gives 0.0 for "unknown"
     details = getattr(usage, "prompt_tokens_details", None)

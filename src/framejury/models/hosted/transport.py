@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from framejury.models.faults import Fault, classify
-from framejury.models.hosted import messages, provider, replies
+from framejury.models.hosted import messages, prompt_caches, provider, replies
 from framejury.models.secrets import Secrets
 from framejury.schemas.call import Question, Reply
 from framejury.schemas.settings import Model
@@ -48,9 +48,9 @@ class Transport:
 
     async def send(self, outgoing: Outgoing) -> Reply | Fault:
         model, question, turns, settings, dropped, timeout, mark = outgoing
-        build = partial(messages.message, question, mark)
+        build = partial(messages.message, question, mark, prompt_caches.marker(model))
         first = await asyncio.to_thread(build) if question.frames else build()
-        arguments = self._connections[model.name, model.label] | settings
+        arguments = self._connections[model.name, model.label] | prompt_caches.with_options(model, settings)
         try:
             async with asyncio.timeout(timeout + 1):  # litellm's own time-out restarts with each byte
                 response = await provider.complete(messages=[first, *turns], timeout=timeout, **arguments)

@@ -4,5 +4,7 @@ import signal
 
 
 def dask_setup(_worker: object) -> None:
-    """A terminal sends Ctrl-C to the workers too. They hold paid calls, so only the driver may end them."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """A terminal or a cluster signals the workers too. They hold paid calls, so only the driver may end them."""
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            signal.signal(number, signal.SIG_IGN)
