@@ -1,15 +1,17 @@
-"""Dropping the reasoning that a model wrote into its caption or summary."""
+"""Dropping the reasoning and the markers that a model wrote into its caption or summary."""
 
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+from framejury.parsing import markers
+
+_TAG = re.compile(markers.THINKING_TAG)
 _BETWEEN_SENTENCES = re.compile(r"""(?:[\n>。！？]|[.!?…।۔؟]["”)]?)[ \t]*\Z""")
 _SENTENCE_GOES_ON = re.compile(r"[ \t]+[a-z]|[.,;]")
 _BLOCK_STARTS = re.compile(r"[ \t]*[\r\nA-Z]")
 _ANSWER = re.compile(r"</?answer>", re.IGNORECASE)
-_QUOTES = "\"'`“”‘’"
+_BOXED = re.compile(r"\$*\\boxed\{(?:\\text\{([^{}]*)\}|([^{}]*))\}\$*")
 _NEAR = 80
 
 
@@ -36,14 +38,14 @@ class Thinking:
         if self._places:
             cut = f" In {self._unclosed:,} of them it is never closed, so the rest of the text was dropped too."
             yield (
-                f"{len(self._places):,} rows have a <think> block in the candidate, which was dropped. "
-                f"One is at {self._places[0]}.{cut if self._unclosed else ''}"
+                f"{len(self._places):,} rows have a <think> block or another marker of the model's own in the "
+                f"candidate, which was dropped. One is at {self._places[0]}.{cut if self._unclosed else ''}"
             )
 
 
 def _cleaned(name: str, value: Any, closed: list[bool]) -> Any:
     if isinstance(value, str):
-        return _without_blocks(value, closed) if "<" in value else value
+        return _without_markers(value, closed)
     if isinstance(value, dict) and "text" in value:
         return value | {"text": _cleaned(name, value["text"], closed)}
     if not isinstance(value, list):
@@ -53,18 +55,32 @@ def _cleaned(name: str, value: Any, closed: list[bool]) -> Any:
     return [one for one in entries if one != ""] if name in ("claims", "facts") else entries
 
 
+def _without_markers(text: str, closed: list[bool]) -> str:
+    """Adds to `closed`, for each block or other change, whether it ends. A text with no marker stays as it is."""
+    given = text.lstrip("\ufeff").strip()
+    rest = markers.unwrapped(_without_blocks(markers.own_turn(given), closed))
+    opens, ends = _ANSWER.match(rest), rest.lower().endswith("</answer>")
+    if (opens and ends) or (rest != given and (opens or ends)):
+        rest = markers.unwrapped(_ANSWER.sub("", rest))
+    if boxed := _BOXED.fullmatch(rest):
+        rest = boxed[1] or boxed[2] or ""
+    if rest == given:
+        return text
+    closed.append(True)
+    return rest
+
+
 def _without_blocks(text: str, closed: list[bool]) -> str:
-    """Adds to `closed`, for each block, whether it ends."""
     kept: list[str] = []
     start, thinking, quoting, known = 0, False, False, len(closed)
     tags = list(_TAG.finditer(text))
-    last_end = max((tag.start() for tag in tags if tag[1]), default=0)
+    last_end = max((tag.start() for tag in tags if tag["close"]), default=0)
     for tag in tags:
-        before, after = text[max(start, tag.start() - _NEAR) : tag.start()], text[tag.end() : tag.end() + 1]
-        if before and after and before[-1] in _QUOTES and after in _QUOTES:
+        if markers.is_quoted(tag):
             continue
+        before = text[max(start, tag.start() - _NEAR) : tag.start()]
         opens_sentence = not before.strip("\ufeff \t") or bool(_BETWEEN_SENTENCES.search(before))
-        if not tag[1]:
+        if tag["open"]:
             # After a label, or with a line or sentence of its own inside, a closed block is no part of a sentence.
             apart = before.rstrip(" *").endswith((":", "：")) or _BLOCK_STARTS.match(text, tag.end())
             if (opens_sentence or (apart and tag.start() < last_end)) and not thinking:
@@ -86,6 +102,4 @@ def _without_blocks(text: str, closed: list[bool]) -> str:
         kept.append(text[start:])
     if len(closed) == known:
         return text
-    rest = "\n".join(filter(None, map(str.strip, kept))).lstrip("\ufeff\n")
-    wrapped = _ANSWER.match(rest) or rest.lower().endswith("</answer>")
-    return _ANSWER.sub("", rest).strip() if wrapped else rest
+    return "\n".join(filter(None, map(str.strip, kept))).lstrip("\ufeff\n")

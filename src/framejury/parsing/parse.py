@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from framejury.parsing import keys, prose
+from framejury.parsing import keys, markers, prose
 from framejury.parsing.near_json import NotJson, decode, once
 from framejury.parsing.prose import Unreadable
 from framejury.parsing.refusals import declines
@@ -12,7 +12,7 @@ from framejury.schemas.answers import Answer, Value
 from framejury.schemas.verdict import Reading
 from framejury.schemas.versions import version
 
-_THINK = re.compile(rf"{prose.STRING}|(?P<open><think(?:ing)?>)|(?P<close></think(?:ing)?>)")
+_THINK = re.compile(rf"{prose.STRING}|{markers.THINKING_TAG}")
 _FENCE = re.compile(r"```(?:json5?|python)?", re.IGNORECASE)
 _OBJECT = r"""\{\s*+(?:["']|(?P<bare>//|/\*|#\s|BARE_KEY\s*+:))"""
 _OPENINGS = {
@@ -71,8 +71,8 @@ def _untagged(text: str, answer: Answer) -> str:
 
 
 def _after_thinking(text: str) -> str:
-    """Drop a reasoning block, whose opening tag may have been in the chat template. Quoted tags are text."""
-    start, thinking = 0, False
+    """Drop reasoning, whose opening tag may have been in the chat template, and other markers. Quoted tags are text."""
+    text, start, thinking = markers.own_turn(text), 0, False
     for tag in _THINK.finditer(text):
         if tag["open"]:
             thinking = True
@@ -82,7 +82,7 @@ def _after_thinking(text: str) -> str:
             start, thinking = tag.end(), False
     if thinking:
         raise Unreadable("the reasoning block is never closed")
-    return text[start:].strip()
+    return markers.unwrapped(text[start:])
 
 
 def _mixed(text: str, answer: Answer, listings: Sequence[Sequence[str]]) -> Reading:

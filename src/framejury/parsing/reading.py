@@ -6,6 +6,7 @@ import re
 from itertools import accumulate
 from typing import Any
 
+from framejury.parsing.markers import THINKING_TAG
 from framejury.parsing.parse import parse
 from framejury.parsing.prose import MARK, unmarked
 from framejury.schemas.answers import Answer
@@ -13,7 +14,7 @@ from framejury.schemas.call import Reply
 from framejury.schemas.verdict import Reading
 
 # Raise it whenever some reply would be read differently, so that replay can tell a newer parser from an edited folder.
-PARSER_VERSION = "2"
+PARSER_VERSION = "3"
 
 _FAILURES = {
     "length": Reading("cut-off", reason="the reply reached the token cap"),
@@ -130,7 +131,7 @@ def _token_odds(reply: Reply, name: str, point: str, answer: Answer) -> dict[str
     text = "".join(token for token, _ in tokens)
     # Inside a JSON string the quotes are escaped, so a reason that quotes the key does not match.
     key = re.escape(json.dumps(name, ensure_ascii=False))
-    start = text.rfind("</think>") + 1
+    start = max((tag.start() for tag in re.finditer(THINKING_TAG, text) if tag["close"]), default=0)
     places = list(re.compile(rf'(?<!\\){key}\s*:\s*"?(\d+)').finditer(text, start))
     place = places[-1] if places else re.fullmatch(r"\s*(\d)\s*", text)
     if place is None or place[1] != point:
