@@ -3,6 +3,7 @@
 Only the names here are public. They are imported on first use, so that the command line starts quickly.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +49,11 @@ if TYPE_CHECKING:
     from framejury.schemas.verdict import Vote as Vote
 
 __version__ = VERSION
+
+# Libraries read these as they load. Without them, ONNX Runtime and the hub's client report on their use, and
+# transformers asks an outside service to convert any model that has only .bin weights.
+for _name in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "DISABLE_SAFETENSORS_CONVERSION"):
+    os.environ.setdefault(_name, "1")
 
 _HOMES = {
     "run": "api.run",

@@ -14,6 +14,17 @@ from framejury.schemas.files import file_sha256
 from framejury.schemas.hashing import digest
 from framejury.schemas.settings import Model
 
+# The commit of each default model, so that a figure does not move when its publisher updates it.
+PINNED = {
+    "FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59",
+    "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": "31b70e2e869a7173562077fd711b654946d38674",
+    "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+    "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli": "6f5cf0a2b59cabb106aca4c287eed12e357e90eb",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+}
 _MODEL_FILES = (
     "*.safetensors",
     "*config.json",
@@ -98,11 +109,12 @@ def _hub_config(model: Model, repo: str, offline: bool) -> Path:
         raise missing_extra(model.name, "local")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    revision = model.revision or PINNED.get(repo)
     try:
-        cached = try_to_load_from_cache(repo, "config.json", revision=model.revision)
+        cached = try_to_load_from_cache(repo, "config.json", revision=revision)
         if isinstance(cached, str):
             return Path(cached)
-        return Path(hf_hub_download(repo, "config.json", revision=model.revision, local_files_only=offline))
+        return Path(hf_hub_download(repo, "config.json", revision=revision, local_files_only=offline))
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         if offline:
             cause = "is not in the Hugging Face cache. Check the name, or run once without --offline"
