@@ -132,6 +132,52 @@ def test_native_video_and_audio_go_only_to_gemini(server, judge, monkeypatch):
     assert len(server.requests) == 2
 
 
+def recorded(name, form, picture, sound):
+    """Two seconds of picture and sound, whose clock starts at 10."""
+    with av.open(name, "w", format=form) as file:
+        video, audio = file.add_stream(picture, 25, width=64, height=48), file.add_stream(sound, 48_000)
+        for n in range(50):
+            frame = av.VideoFrame.from_image(Image.new("RGB", (64, 48), (5 * n, 0, 0)))
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1920), "float32"), "flt", "mono")
+            frame.pts, silence.pts, silence.sample_rate = 250 + n, (250 + n) * 1920, 48_000
+            file.mux([*video.encode(frame), *audio.encode(silence)])
+        file.mux([*video.encode(), *audio.encode()])
+    return {"id": name, "candidate": "x", "video": name}
+
+
+@pytest.mark.parametrize(
+    ("file", "kind", "mark"),
+    [
+        (("a.mkv", "matroska", "libx264", "aac"), "video/mp4", b"ftypisom"),
+        (("a.ts", "mpegts", "libx264", "aac"), "video/mp4", b"ftypisom"),
+        (("a.m4v", "mp4", "libx264", "aac"), "video/mp4", b"ftypisom"),
+        (("a.mp4", "matroska", "libvpx", "libopus"), "video/webm", b"webm"),
+        (("a.webm", "webm", "libvpx", "libopus"), "video/webm", b"webm"),
+        (("a.mov", "mov", "libx264", "aac"), "video/mov", b"ftypqt"),
+        (("a.flv", "flv", "libx264", "aac"), "video/x-flv", b"FLV"),
+    ],
+)
+def test_native_video_has_a_listed_type_that_is_true_of_its_bytes(server, judge, monkeypatch, file, kind, mark):
+    monkeypatch.setenv("GEMINI_API_KEY", "unused")
+    server.judge = lambda seen: 4
+    assert judge("alignment", [recorded(*file)], ["gemini/gemini-2.5-flash"], native="video").ok
+    sent = server.requests[0].body["contents"][0]["parts"][0]["inline_data"]
+    data = base64.b64decode(sent["data"])
+    assert sent["mime_type"] == kind and mark in data[:64]
+    with av.open(io.BytesIO(data)) as video:
+        times = [frame.time for frame in video.decode(video=0)]
+        assert len(times) == 50 and times == sorted(times) and video.streams.audio
+        assert times[0] < 0.1 or data == Path(file[0]).read_bytes()
+
+
+def test_native_video_that_no_listed_type_holds_is_refused_before_any_call(server, judge, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "unused")
+    rows = [recorded("a.mp4", "mp4", "libx264", "aac"), recorded("b.mkv", "matroska", "ffv1", "aac")]
+    with pytest.raises(InputError, match=r"b\.mkv holds aac and ffv1"):
+        judge("alignment", rows, ["gemini/gemini-2.5-flash"], native="video")
+    assert not server.requests
+
+
 def test_the_real_clips_decode(shared_data):
     for path in (shared_data / "videos").iterdir():
         images = shown({"video": path})

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from framejury.media import audio, survey
+from framejury.media import audio, container, survey
 from framejury.media import frames as pixels
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
@@ -86,8 +86,7 @@ class Media:
                 f"the {kind} of {path} is {size / 1e6:,.0f} MB; the limit is {MAX_NATIVE / 1e6:g}. Send frames."
             )
         clip = Frame(self.sha256(path), start, 0, path, kind, end, decoder=2 if first and kind == "audio" else 1)
-        if kind == "audio":
-            self._unchecked.setdefault((clip,), str(path))
+        self._unchecked.setdefault((clip,), str(path))
         return clip
 
     def duration(self, path: Path) -> float:
@@ -183,7 +182,12 @@ def _decodes_key(frames: tuple[Frame, ...]) -> str:
 
 def _problem(frames: tuple[Frame, ...]) -> str | None:
     try:
-        audio.mp3(frames[0]) if frames[0].native else pixels.load(frames)
+        if frames[0].native == "video":
+            container.native_video(frames[0].path)
+        elif frames[0].native:
+            audio.mp3(frames[0])
+        else:
+            pixels.load(frames)
     except InputError as error:
         return str(error)
     return None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-from framejury.media import audio
+from framejury.media import audio, container
 from framejury.media import frames as pixels
 from framejury.models.hosted.provider import litellm
 from framejury.models.judge_models import JudgeModel
@@ -72,5 +72,5 @@ def _turn(frames: tuple[Frame, ...]) -> threading.Lock:
 def _encoded(frames: tuple[Frame, ...]) -> list[str]:
     parts = [("image/jpeg", pixels.jpeg(image)) for image in pixels.load([f for f in frames if not f.native])]
     parts += [("audio/mp3", audio.mp3(frame)) for frame in frames if frame.native == "audio"]
-    parts += [(f"video/{f.path.suffix[1:].lower()}", f.path.read_bytes()) for f in frames if f.native == "video"]
+    parts += [container.native_video(frame.path) for frame in frames if frame.native == "video"]
     return [f"data:{kind};base64,{base64.b64encode(data).decode()}" for kind, data in parts]
