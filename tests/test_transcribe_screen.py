@@ -6,11 +6,12 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 import framejury
 from conftest import read_rows
 from framejury.data.transcripts import read_lines
+from framejury.schemas.files import file_sha256
 from framejury.transcription import ocr
 from framejury.transcription.ocr import Text
 from framejury.transcription.slides import Screen, each_once
@@ -211,3 +212,54 @@ def test_what_counts_as_another_slide(first, second, expected):
     lines = each_once(screens(first, second))
     assert len(lines) == expected
     assert lines[0].text.startswith(first[0][0])
+
+
+def in_any_script(*lines):
+    """A video of one slide, in a font that has more than Latin letters."""
+    font = ImageFont.truetype(Path(pytest.importorskip("matplotlib").get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 24)
+    image = Image.new("RGB", (640, 360), "white")
+    ImageDraw.Draw(image).text((40, 30), "\n".join(lines), "black", font, spacing=24)
+    return write("talk.mp4", [np.asarray(image)] * 4)
+
+
+@pytest.mark.parametrize(
+    ("lines", "language"),
+    [
+        (["Результаты эксперимента", "Точность выросла на", "12"], None),
+        (["Результаты эксперимента", "12"], "en"),
+        ([*METHOD, "Our model is called Жираф and is fast"], None),
+        (["Kết quả thí nghiệm"], None),
+        (["Việt Nam"], None),
+        (["Giới thiệu"], "vi"),
+        (["Αποτελέσματα πειράματος"], None),
+        (["תוצאות הניסוי", "12"], "he"),
+    ],
+)
+def test_a_script_that_the_model_lacks_fails_the_video(lines, language):
+    outcome = framejury.transcribe(in_any_script(*lines), "out", source="screen", language=language).to_dict()
+    (result,) = outcome["results"]
+    assert result["status"] == "unknown-language" and "--language" in result["reason"]
+    assert not outcome["ok"] and not Path("out/talk.vtt").exists()
+
+
+def test_with_a_language_a_little_unread_text_is_listed():
+    outcome = framejury.transcribe(in_any_script(*METHOD, "Жираф"), "out", source="screen", language="en-GB")
+    assert outcome.ok and outcome.to_dict()["results"][0]["doubtful"] == [0] and "doubtful" in outcome.warnings[0]
+
+
+def test_a_language_gets_its_own_model_and_only_a_whole_one(monkeypatch):
+    """The model in RapidOCR's package stands in for the Russian one."""
+    import rapidocr
+    from rapidocr.inference_engine.base import InferSession
+
+    stand_in = next(Path(rapidocr.__file__).parent.glob("models/*_rec_*.onnx"))
+    listed = InferSession.model_info["onnxruntime"]["PP-OCRv5"]["rec"]["eslav_PP-OCRv5_rec_mobile"]
+    monkeypatch.setitem(listed, "SHA256", file_sha256(stand_in))
+    model = Path("test-cache/ocr/eslav_PP-OCRv5_rec_mobile.onnx").absolute()
+    model.parent.mkdir(parents=True)
+    model.write_bytes(stand_in.read_bytes()[:1000])
+    video, settings = in_any_script(*INTRO), {"source": "screen", "language": "ru", "offline": True}
+    assert str(model) in framejury.transcribe(video, "out", **settings).to_dict()["results"][0]["reason"]
+    model.write_bytes(stand_in.read_bytes())
+    assert framejury.transcribe(video, "out", **settings).ok
+    assert ocr._engine(model).text_rec.cfg.model_path == str(model)

@@ -255,7 +255,7 @@ def test_what_is_refused_before_any_work(cached, cli, monkeypatch):
 
     assert "would both have the id 'talk'" in refusal("videos", shutil.copy(cached, "talk.mp4"))
     assert "holds no video" in refusal("cache")
-    assert "are for speech" in refusal("videos", "--from", "screen", "--language", "en")
+    assert "is for speech" in refusal("videos", "--from", "screen", "--model", "openai/whisper-tiny")
     assert "line 1: there is no 'video'" in refusal(write_rows("rows.jsonl", [{"id": 1, "clip": "talk.mp4"}]))
     backwards = {"id": 1, "video": "talk.mp4", "start": 20, "end": 5}
     assert "line 1: 'end' (5) must be after 'start' (20)" in refusal(write_rows("rows.jsonl", [backwards]))

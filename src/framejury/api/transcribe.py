@@ -37,7 +37,11 @@ def transcribe(videos: Any, out: str | Path, **given: Any) -> Outcome:
     wanted = find_videos(videos, settings)
     with Cache(settings.cache) as cache:
         memo = cache.memo
-        reader = Speech(memo, settings.model, settings.offline) if settings.source == "speech" else Slides(memo)
+        reader: Speech | Slides
+        if settings.source == "speech":
+            reader = Speech(memo, settings.model, settings.offline)
+        else:
+            reader = Slides(memo, cache.folder / "ocr", settings.offline)
         method = reader.identity
         folder = TranscriptFolder(Path(out).expanduser(), method, [video.id for video in wanted], settings.overwrite)
         sha256 = partial(_sha256, Media(memo, 0))
@@ -138,9 +142,9 @@ def _warnings(
         )
     if doubtful := [result for result in results if result["doubtful"]]:
         yield (
-            f"Whisper was unsure of part of {len(doubtful):,} of {len(results):,} transcripts, such as "
-            f"'{doubtful[0]['id']}' from {doubtful[0]['doubtful'][0]:.0f} s. Check those parts, or use a larger "
-            "--model. transcribe.json lists them under 'doubtful'."
+            f"The model could not read part of {len(doubtful):,} of {len(results):,} transcripts, such as "
+            f"'{doubtful[0]['id']}' from {doubtful[0]['doubtful'][0]:.0f} s. Check those parts, which transcribe.json "
+            "lists under 'doubtful'. For speech, a larger --model may help."
         )
     if unsure := [result for result in results if (result["language_probability"] or 1) < _SURE_OF_LANGUAGE]:
         yield (

@@ -18,7 +18,11 @@ from framejury.cli import options, output
 @click.option(
     "-m", "--model", metavar="NAME", help="A Whisper model's hub id or folder. [default: openai/whisper-base]"
 )
-@click.option("--language", metavar="CODE", help="The language spoken, such as en. [default: found for each video]")
+@click.option(
+    "--language",
+    metavar="CODE",
+    help="The language spoken or shown, such as en. [default for speech: found for each video]",
+)
 @options.flag("--overwrite", "Replace files that were edited, or made in another way.")
 @options.flag("--offline", "Never download the model.")
 @options.data_format

@@ -24,6 +24,6 @@ class TranscribeSettings(Strict):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.source == "screen" and (self.model or self.language):
-            raise ValueError("--model and --language are for speech. Leave them out with --from screen")
+        if self.source == "screen" and self.model:
+            raise ValueError("--model is for speech. Leave it out with --from screen")
         return self

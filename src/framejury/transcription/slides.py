@@ -17,14 +17,16 @@ from framejury.transcription import ocr, recording
 from framejury.transcription.ocr import Text
 from framejury.transcription.remembered import remembered
 from framejury.transcription.screen_changes import HEIGHT, STEP, WIDTH, ScreenChanges
-from framejury.transcription.transcript import Line, Transcript
+from framejury.transcription.transcript import Line, NotTranscribed, Transcript
 
-_VERSION = 3  # raise it with any change that gives other texts or times
+_VERSION = 4  # raise it with any change that gives other texts or times
 _CLOCK = re.compile(r"\d?\d(:\d\d){1,2}( ?[AP]M)?", re.IGNORECASE)
 _EDGE = 0.15  # of the height; a time this near the top or the bottom is a clock
 _CLEAR = 0.95  # a line that nothing covers is read with a confidence of 0.96 or more
 _ALIKE = 85  # of 100
 _REMEMBERED = 500  # screens; each new one is compared with these
+_A_WORD = 3  # letters missed in one line; a pointer or a symbol makes one or two
+_VIETNAMESE = re.compile("[ơưẠồ]", re.IGNORECASE)  # its letters that the model has
 
 
 class Screen(NamedTuple):
@@ -36,13 +38,17 @@ class Screen(NamedTuple):
 class Slides:
     needs_sound = False
 
-    def __init__(self, memo: Memo) -> None:
-        self._memo = memo
+    def __init__(self, memo: Memo, models: Path, offline: bool) -> None:
+        """`models` is the folder for OCR models that are downloaded."""
+        self._memo, self._models, self._offline = memo, models, offline
         self.identity = {"from": "screen", "model": f"rapidocr@{version('rapidocr')}", "version": _VERSION}
 
     def read(self, path: Path, sha256: str, language: str | None, reached: Callable[[float], None]) -> list[Screen]:
         """`reached` is told how many seconds of the video are done."""
-        return list(self._screens(path, sha256, reached))
+        code = re.split("[-_]", (language or "").lower())[0]
+        screens = list(self._screens(path, sha256, ocr.model_for(code, self._models, self._offline), reached))
+        _check_read(screens, code)
+        return screens
 
     def segment(self, stored: Any, start: float, end: float) -> Transcript:
         """The slides that are shown from `start` to `end`, also those that were first shown earlier."""
@@ -53,17 +59,20 @@ class Slides:
             for one, following in pairwise(screens)
             if one.start < end and (one.start >= start or following.start > settled)
         ]
-        return Transcript(each_once([*shown, Screen(min(end, screens[-1].start), [])]))
+        doubtful = [one.start for one in shown if any(text.missed for text in one.texts)]
+        return Transcript(each_once([*shown, Screen(min(end, screens[-1].start), [])]), doubtful=doubtful)
 
-    def _screens(self, path: Path, sha256: str, reached: Callable[[float], None]) -> Iterator[Screen]:
+    def _screens(
+        self, path: Path, sha256: str, model: Path | None, reached: Callable[[float], None]
+    ) -> Iterator[Screen]:
         """The text after each change, and then an empty screen at the video's end."""
         changes, shrinker, stretch = ScreenChanges(), VideoReformatter(), recording.pixel_shape(path)
 
         def screen(time: float, frame: Any) -> Screen:
-            key = [self.identity, sha256, time]
-            found = remembered(self._memo, "screen", key, partial(ocr.read_frame, frame, stretch))
+            key = [self.identity, sha256, time, model and model.name]
+            found = remembered(self._memo, "screen", key, partial(ocr.read_frame, frame, stretch, model))
             texts, may_be_pointer = [Text(*text) for text in found], changes.may_be_pointer()
-            return Screen(changes.was_read([text.box for text in texts]), texts, may_be_pointer)
+            return Screen(changes.was_read([text.box for text in texts if text.text]), texts, may_be_pointer)
 
         time, shown = 0.0, None
         for time, frame in recording.pictures(path, STEP):
@@ -75,6 +84,27 @@ class Slides:
         if shown is not None and changes.is_unread():
             yield screen(time, shown)
         yield Screen(time + STEP, [])
+
+
+def _check_read(screens: list[Screen], language: str) -> None:
+    """Fail a video whose text may be in a script that the model lacks, since it skips such letters without a sign.
+
+    Once the user has named a language that it has, a little unread text is taken for a logo or for small print.
+    """
+    texts = [(screen.start, text) for screen in screens for text in screen.texts]
+    missed, read = sum(text.missed for _, text in texts), sum(len(text.text) for _, text in texts)
+    if language and ocr.knows(language):
+        lost = [time for time, text in texts if text.missed and missed > max(read, 3 * _A_WORD)]
+    else:
+        least = 1 if missed > read / 20 else _A_WORD
+        lost = [time for time, text in texts if text.missed >= least or _VIETNAMESE.search(text.text)]
+    if lost or language == "vi":
+        raise NotTranscribed(
+            "unknown-language",
+            f"The OCR model cannot read all the text on the screen at {min(lost, default=0):.0f} s. Name the text's "
+            "language with --language, such as ru, ko or hi, or en if it is only small or blurred. No model reads "
+            "Vietnamese, Arabic or Hebrew.",
+        )
 
 
 def each_once(screens: Iterable[Screen]) -> list[Line]:
