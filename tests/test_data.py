@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from pytest import approx
 
 import framejury
@@ -141,9 +142,36 @@ def test_a_label_that_only_some_rows_have_is_pointed_out():
     rows.to_excel("whole.xlsx", index=False)
     assert load("whole.xlsx").warnings == load(rows.drop(columns=["system", "group"])).warnings == []
     rows.set_index(["system", "group", "id"]).to_excel("merged.xlsx")
-    warnings = " ".join(load("merged.xlsx").warnings)
-    assert "line 3: 'system' is blank in 2 of 3 rows. They count as system 'merged'" in warnings
-    assert "line 3: 'group' is blank in 1 of 3 rows" in warnings
+    with pytest.raises(InputError, match=r"line 3: 'system' is blank in 2 of 3 rows.*SYSTEM=PATH"):
+        load("merged.xlsx")
+    named = load({"ours": "merged.xlsx"})
+    assert [item.system for item in named.items] == ["ours"] * 3
+    assert "line 3: 'group' is blank in 1 of 3 rows" in named.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Собака бежит по пляжу.", "cp1251"), ("一只狗在沙滩上跑。", "gbk"), ("Ένας σκύλος τρέχει.", "cp1253")],
+)
+def test_another_script_in_an_old_encoding_is_not_read_as_accented_letters(text, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        load(save("rows.csv", f"id,candidate,reference\n1,{text},{text}\n", encoding))
+
+
+@pytest.mark.parametrize("text", ["“Ää…” hän sanoi päivällä.", "Það er þægilegt að sjá.", "« Été à Noël »"])
+def test_many_accents_are_still_windows_1252(text):
+    assert read(save("rows.csv", f"id,candidate,reference\n1,{text},a\n", "cp1252")) == [("1", text, ["a"])]
+
+
+def test_a_video_that_the_media_root_lacks_is_not_judged_unseen():
+    needs = Needs("test", {"candidate": "text", "frames": "images"}, ("frames",))
+    Path("media").mkdir()
+    Image.new("RGB", (8, 8)).save("media/a.png")
+    rows = [{"id": "a", "candidate": "x"}, {"id": "b", "candidate": "y"}]
+    with pytest.raises(InputError, match="no video or frames for 1 of 2 ids, such as 'b'"):
+        load(rows, needs, media_root="media")
+    named = load([rows[0] | {"frames": ["a.png"]}, rows[1]], needs, media_root="media")
+    assert ["frames" in item for item in named.items] == [True, False]
 
 
 def test_nan_in_a_list_is_padding_and_never_a_word():
@@ -406,11 +434,11 @@ def test_a_null_caption_keeps_its_place_as_a_blank_cell_does(stem, columns):
         assert [item["captions"] for item in items] == [["a", "", "c"], ["", "b"]]
 
 
-def test_a_numbered_column_that_is_passed_over_gets_one_warning():
-    loaded = load(save("rows.csv", "id,candidate,references,references_2\n1,x,a,b\n2,y,c,d\n"))
-    assert [item.references for item in loaded.items] == [["a"], ["c"]]
-    [warning] = loaded.warnings
-    assert "line 2: 'references' is read from 'references' alone, without 'references_2'" in warning
+def test_a_numbered_column_is_passed_over_only_when_the_user_says_so():
+    rows = save("rows.csv", "id,candidate,references,references_2\n1,x,a,b\n2,y,c,d\n")
+    with pytest.raises(InputError, match=r"line 2: both 'references' and 'references_2'.*'references=references'"):
+        load(rows)
+    assert [item.references for item in load(rows, columns={"references": "references"}).items] == [["a"], ["c"]]
     assert not load(save("rows.csv", "id,candidate,reference,reference_2\n1,x,a,b\n")).warnings
 
 

@@ -122,8 +122,8 @@ def test_a_run_with_no_groups_takes_those_of_the_ratings():
     judged = [{"id": n, "rater": "x", "value": value} for n, value in enumerate(WEAK)]
     [pearson] = found(framejury.reliability(judged, human=ratings(p=PEOPLE), part="tune"), "pearson")
     assert pearson["value"] == approx(stats.pearsonr(np.take(WEAK, tune), np.take(PEOPLE, tune))[0])
-    warnings = framejury.reliability("single", human=ratings(p=PEOPLE)).warnings
-    assert any("6 groups in the ratings, and in 12" in one for one in warnings)
+    single, pairs = (framejury.reliability(run, human=ratings(p=PEOPLE)) for run in ("single", "pairs"))
+    assert found(single, "pearson") == found(pairs, "pearson")  # the larger groups win
 
 
 def test_a_groups_half_depends_on_its_name_alone():

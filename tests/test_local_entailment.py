@@ -224,7 +224,7 @@ def test_a_changed_entailment_is_another_run_for_a_classifier_alone(tiny, judge)
     assert judge(outside, rows).signature == judge(inside, rows).signature
 
 
-def test_a_replaced_prompt_that_a_classifier_does_not_read_is_pointed_out(tiny):
+def test_a_replaced_prompt_that_a_classifier_does_not_read_is_pointed_out(tiny, judge):
     def unread(run):
         return [warning for warning in run.warnings if "does not read" in warning]
 
@@ -233,9 +233,11 @@ def test_a_replaced_prompt_that_a_classifier_does_not_read_is_pointed_out(tiny):
     Path("own.v1.jinja").write_text(
         source.replace("answer:", "entailment: {premise: '{claim}', hypothesis: '{evidence}'}\nanswer:")
     )
-    run = framejury.run("support", [ROW], models=models, prompts={"support": "strict.v1.jinja"}, out="run")
-    assert [one.partition(",")[0] for one in unread(run)] == [f"local/{tiny} does not read strict.v1"]
-    assert unread(framejury.rejudge("run", models=models)) == unread(run)
+    with pytest.raises(InputError, match=r"--prompt would change nothing: .* does not read strict\.v1"):
+        framejury.run("support", [ROW], models=models, prompts={"support": "strict.v1.jinja"})
+    judge("support", [ROW], prompts={"support": "strict.v1.jinja"}, out="run")
+    again = framejury.rejudge("run", models=models)
+    assert [one.partition(",")[0] for one in unread(again)] == [f"local/{tiny} does not read strict.v1"]
     for prompts in ({}, {"support": "support-short.v1"}, {"support": "own.v1.jinja"}):
         assert not unread(framejury.run("support", [ROW], models=models, prompts=prompts))
 

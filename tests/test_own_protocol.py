@@ -453,3 +453,17 @@ def test_a_new_run_can_take_an_earlier_method():
     assert framejury.replay("run").ok
     with pytest.raises(InputError, match="Did you mean 'overlap'"):
         framejury.score(rows, "cider-d", method_versions={"overlaps": 1})
+
+
+def test_a_function_that_remembers_replies_is_stopped_before_it_scores_by_made_up_ones(judge, server):
+    remembered = {}
+
+    @framejury.protocol(candidate={"candidate": "text"}, metrics=[Metric("backed")])
+    async def thrifty(panel, item):
+        if item.id not in remembered:
+            remembered[item.id] = await panel.ask("support", evidence="A dog runs.", claim=item.candidate)
+        return {"backed": remembered[item.id].value}
+
+    with pytest.raises(InputError, match="Do not keep replies in a variable outside the function"):
+        judge(thrifty, candidates(3))
+    assert server.requests == []

@@ -96,6 +96,15 @@ def test_the_lint_finds_unused_inputs_and_unfilled_braces(cli):
     assert "'candidate' is never used" in done.output and "line 6: {candidate} is sent as it stands" in done.output
 
 
+def test_a_prompt_that_hides_an_input_from_the_judge_is_refused_unless_that_is_meant(judge, server):
+    path = write_prompt("type: bool", "Judge {candidate}.")
+    with pytest.raises(InputError, match=r"never see the input 'candidate'.*optional: \[candidate\]"):
+        judge(path, candidates(2))
+    assert server.requests == []
+    path.write_text(path.read_text().replace("answer:", "optional: [candidate]\nanswer:"))
+    assert judge(path, candidates(2)).ok
+
+
 def test_render_shows_what_a_run_sends(cli, judge, server):
     Image.new("RGB", (8, 8)).save("f.png")
     rows = write_rows("rows.jsonl", [{"id": n, "captions": ["a", f"b{n}"], "frames": ["f.png"] * 2} for n in (1, 2)])

@@ -85,11 +85,10 @@ class Columns:
         pattern = re.compile(rf"{stem}s?[_.-]?(\d+)" + (rf"|{stem}" if name == "references" else ""))
         numbered = {column: found for column, key in keys.items() if (found := pattern.fullmatch(key))}
         if same and same[0] not in numbered:
-            if numbered:
-                self.warnings.setdefault(
-                    name,
-                    f"{row.place}: '{name}' is read from '{same[0]}' alone, without '{min(numbered)}'. "
-                    "To read both, number every such column.",
+            if numbered and name not in self._mapping:
+                raise InputError(
+                    f"{row.place}: both '{same[0]}' and '{min(numbered)}' could be '{name}'. To read both, number "
+                    f"every such column. To read only the first, add --column '{name}={same[0]}'."
                 )
             return same[0]
         # As a blank cell does, a null keeps the later captions beside their frames.

@@ -122,12 +122,12 @@ class _Loader:
                     self.causes.setdefault(str(error), []).append(row.place)
             if truth and unjoined:
                 loaded.problems.append(f"{next(iter(unjoined.values()))}: {truth.ids.explain(list(unjoined))}")
-            loaded.warnings += _gaps("system", unnamed, len(rows), f"They count as system '{fallback}'")
+            loaded.problems += _gaps("system", unnamed, len(rows), "Fill it in on every row, or give SYSTEM=PATH.")
         check_used("--column", settings.columns, self.columns.used | self.truth_columns.used, loaded.tables[0].rows[0])
         everything = ids if settings.limit or only or not truth else truth.cells
         loaded.warnings += [*self.truth_columns.warnings.values(), *self.columns.warnings.values()]
         loaded.warnings += () if loaded.problems else self._absent(everything, truth)
-        loaded.warnings += _gaps("group", self.ungrouped, len(self.places), "Each of their ids is a group of its own")
+        loaded.warnings += _gaps("group", self.ungrouped, len(self.places), "Each of their ids is a group of its own.")
         loaded.warnings += [*self.thinking.warnings(), *self.spans.warnings()]
         loaded.tables += truth.tables if truth else []
         for cause, places in self.causes.items():
@@ -138,6 +138,7 @@ class _Loader:
             if not (unheard and "no transcript" in words):  # the protocol would say the same again
                 loaded.warnings.append(f"{count:,} rows {words}.")
         loaded.warnings += self.media.warnings()
+        loaded.problems += () if loaded.problems else self.visuals.problems()
         loaded.problems += self.media.undecodable() if self.needs.judged else ()
         if self.categories and loaded.items and not loaded.problems:
             self._categorise(self.categories, truth)
@@ -229,10 +230,7 @@ class _Loader:
 def _gaps(name: str, places: list[str], total: int, outcome: str) -> Iterator[str]:
     """A label that only some rows have is seldom meant: merged cells keep theirs in the first row alone."""
     if 0 < len(places) < total:
-        yield (
-            f"{places[0]}: '{name}' is blank in {len(places):,} of {total:,} rows. {outcome}. "
-            "If you did not intend that, fill it in on every row."
-        )
+        yield f"{places[0]}: '{name}' is blank in {len(places):,} of {total:,} rows. {outcome}"
 
 
 def _present(name: str, found: dict[str, Any], needs: Needs) -> bool:

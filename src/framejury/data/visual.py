@@ -1,6 +1,6 @@
 """Deciding what a row shows: listed images, a folder of frames, moments of a video, or the video itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ class Visuals:
     def __init__(self, media: Media, settings: DataSettings, timed: bool) -> None:
         self._media, self._settings, self._timed = media, settings, timed
         self._by_stem = cache(self._list_root)
+        self._searched: dict[str, bool] = {}  # whether --media-root has media for the id
 
     def frames(
         self, name: str, cells: Mapping[str, Row], item: dict[str, Any], each: int | None, place: str
@@ -34,7 +35,7 @@ class Visuals:
             found = self._by_stem().get(item["id"]) or self._by_stem().get(item["group"], [])
             if len(found) > 1:
                 raise InputError(f"both {found[0]} and {found[1]} could be its media. Name one in a 'video' column.")
-            paths = found
+            paths, self._searched[item["id"]] = found, bool(found)
         if not paths:
             return []
         span = {key: cells[key].values[key] for key in SPAN if key in cells}
@@ -63,6 +64,14 @@ class Visuals:
         if settings.native:
             raise InputError(f"--native {settings.native} needs a 'video' file, and this row has images.")
         return self._media.images(paths, count, place)
+
+    def problems(self) -> Iterator[str]:
+        """Where frames are optional, a video that failed to download would be judged unseen."""
+        if 0 < len(lacking := [one for one, found in self._searched.items() if not found]) < len(self._searched):
+            yield (
+                f"--media-root has no video or frames for {len(lacking):,} of {len(self._searched):,} ids, such as "
+                f"'{lacking[0]}'. Add them. Or name the videos in a 'video' column, and leave it blank for those ids."
+            )
 
     def _list_root(self) -> dict[str, list[Path]]:
         """Benchmarks name a video only by its id, so --media-root is searched for that."""

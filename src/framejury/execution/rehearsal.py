@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from framejury.judges.catalog import Resolved
@@ -9,6 +10,7 @@ from framejury.judges.rows import judge_rows
 from framejury.judges.steps import Steps
 from framejury.models.dry_run import stand_in
 from framejury.schemas.call import Identity, Question
+from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
 from framejury.schemas.verdict import Place, Vote
@@ -26,7 +28,16 @@ class Rehearsal:
         self._protocol, self._steps = resolved.protocol, Steps(resolved.protocol, resolved.prompts)
 
     async def run(self, items: Sequence[Item], rules: Rules) -> None:
-        await judge_rows(self._protocol, items, rules, self._steps, self, lambda row: None, workers=1)
+        ask = partial(judge_rows, self._protocol, items, rules, self._steps, self, lambda row: None, workers=1)
+        await ask()
+        once = len(self.heard)
+        await ask()  # a function that remembers replies would score real rows by the stand-ins
+        if len(self.heard) < 2 * once:
+            raise InputError(
+                f"'{self._protocol.name}' asks fewer questions the second time that it gets a row. Do not keep replies "
+                "in a variable outside the function. Ask again instead: you pay for each question only once."
+            )
+        del self.heard[once:]
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         self.heard.append(Heard(judge, question, place))

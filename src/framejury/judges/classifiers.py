@@ -7,6 +7,7 @@ from framejury.judges.protocol import Protocol
 from framejury.prompts.prompt import Prompt
 from framejury.prompts.registry import is_path
 from framejury.schemas.entailment import Entailment
+from framejury.schemas.errors import InputError
 from framejury.schemas.manifest import Rules
 
 
@@ -28,10 +29,13 @@ def unread_prompts(
             replaced = prompt.ref not in usual or is_path(pins.get(step, ""))
             if step in declared and replaced and not prompt.header.entailment:
                 who = f"The classifier or encoder in {judge.name}" if judge.reads_prompts else judge.name
-                yield (
+                unread = (
                     f"{who} does not read {prompt.ref}, but only the two texts of the step '{step}'. "
                     "To change those, add 'entailment' to the prompt's header."
                 )
+                if step in pins and not any(one.reads_prompts for one in [*rules.judges, rules.decomposer] if one):
+                    raise InputError(f"--prompt would change nothing: {unread} Or name a chat model with -m.")
+                yield unread
             elif step not in declared and prompt.answer.closed and judge.reads_prompts and judge in rules.judges:
                 yield (
                     f"The step '{step}' declares no 'entailment', so the classifier or encoder in {judge.name} "

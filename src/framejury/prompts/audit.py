@@ -44,11 +44,16 @@ def broken_lock(prompt: Prompt, folder: Path) -> str | None:
 
 
 def find_checked(ref: str | Path) -> Prompt:
-    """A prompt to run. An edit to a locked version is refused; lint only warns, as an ablation may mean it."""
+    """A prompt to run. It is refused if it was edited since it was locked, or hides a needed input from the judge."""
     prompt = registry.find(ref)
     if registry.is_path(ref):
         if problem := broken_lock(prompt, Path(ref).parent):
             raise InputError(problem)
+        if hidden := [name for name in _unused(prompt) if name not in prompt.header.optional]:
+            raise InputError(
+                f"{prompt.place}: the judge would never see the input '{hidden[0]}'. Add {{{{ {hidden[0]} }}}} to the "
+                f"text. To leave it out on purpose, add 'optional: [{hidden[0]}]' to the header."
+            )
         for warning in lint(prompt):
             logging.getLogger("framejury").warning(warning)
     return prompt
@@ -89,15 +94,19 @@ def lock(folder: Path, prompts: list[Prompt]) -> list[str]:
 
 def lint(prompt: Prompt) -> Iterator[str]:
     """Mistakes that still render, and so would give numbers for a question that was never asked."""
-    for name, kind in prompt.inputs.items():
-        if kind != "images" and name not in prompt.variables:
-            yield f"{prompt.place}: the input '{name}' is never used. Add {{{{ {name} }}}}, or remove it from 'inputs'."
+    for name in _unused(prompt):
+        yield f"{prompt.place}: the input '{name}' is never used. Add {{{{ {name} }}}}, or remove it from 'inputs'."
     if (each := prompt.answer.each) in prompt.variables and not _numbers(prompt.tree, each):
         yield f"{prompt.place}: the answers go by number, but '{each}' has none. Write {{{{ {each} | numbered }}}}."
     for text in prompt.tree.find_all(nodes.TemplateData):
         for unfilled in re.finditer(r"\{\s*([A-Za-z_]\w*)\s*\}", text.data):
             line = prompt.body_line + text.lineno + text.data.count("\n", 0, unfilled.start())
             yield f"{prompt.place}, line {line}: {unfilled[0]} is sent as it stands. Write {{{{ {unfilled[1]} }}}}."
+
+
+def _unused(prompt: Prompt) -> list[str]:
+    used = {*prompt.variables, prompt.answer.count_from}
+    return [name for name, kind in prompt.inputs.items() if kind != "images" and name not in used]
 
 
 def _numbers(tree: nodes.Template, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Reading a user's text file."""
 
+import re
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -18,6 +19,12 @@ def read_text(path: Path) -> str:
     matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     # Bytes that are valid UTF-8 are UTF-8, however odd their symbols look to the ranking.
     match = next((m for m in matches if "utf_8" in m.could_be_from_charset and b"\0" not in raw), matches.best())
-    if match is None:
+    if match is None or (match.encoding == "cp1252" and _is_another_script(raw)):
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
+
+
+def _is_another_script(raw: bytes) -> bool:
+    """Windows-1252 decodes nearly any bytes. Its accents come among plain letters, and other scripts come in runs."""
+    runs = [len(run) for run in re.findall(rb"[\xa1-\xff]+", raw)]
+    return sum(length for length in runs if length >= 4) > sum(runs) / 4

@@ -44,7 +44,7 @@ def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> d
         for name, source in sources.items()
     }
     rated = RatedRows(human)
-    moved = {name: rated.groups_for(dict(_groups(own)), found.warnings) for name, own in sources.items()}
+    moved = {name: rated.groups_for(dict(_groups(own))) for name, own in sources.items()}
     placed = ((one, moved[name].get(one, group)) for name, own in sources.items() for one, group in _groups(own))
     groups = found.part and shared_groups(placed, found.part)
     judged = {}

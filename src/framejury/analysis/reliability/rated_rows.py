@@ -31,17 +31,12 @@ class RatedRows:
             if shown.startswith("s"):
                 self._shown[one, system].add(shown)
 
-    def groups_for(self, own: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
-        """The groups to use in place of `own`, by id: those of the ratings, if `own` has each id alone in a group."""
+    def groups_for(self, own: Mapping[str, str]) -> dict[str, str]:
+        """The ratings' groups, by id, if they are to replace `own`. Splitting a video would narrow the intervals."""
         theirs = {one: group for one, group in self._groups.items() if one in own}
         if all(one == group for one, group in own.items()):
             return {one: group for one, group in theirs.items() if one != group}
-        if (fewer := len(set(theirs.values()))) < (more := len({own[one] for one in theirs})):
-            warnings.append(
-                f"The rated ids are in {fewer:,} groups in the ratings, and in {more:,} where they were scored. The "
-                f"{more:,} are used. If that splits a video, the intervals are too narrow. Give both the same 'group'."
-            )
-        return {}
+        return theirs if len(set(theirs.values())) < len({own[one] for one in theirs}) else {}
 
     def unconfirmed(self, runs: Mapping[str, StoredRun]) -> Iterator[str]:
         """A warning for each run that may have other texts than `rate` showed.
