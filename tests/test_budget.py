@@ -90,12 +90,60 @@ def test_a_server_that_counts_far_more_input_is_found_out_by_the_first_call(serv
     assert 0.4 < provider.bill <= 0.5
 
 
-def test_a_server_that_thinks_past_the_cap_gets_more_set_aside(server, judge, prompt):
-    usage = {"prompt_tokens": 100, "completion_tokens": 2000, "total_tokens": 2100}  # $0.0303
-    server.judge, server.delay = lambda seen: Raw(ANSWER, top={"usage": usage}), 0.02
-    with pytest.raises(RunStopped):
-        judge(prompt, candidates(100), [PRICED], max_cost=0.5, max_tokens=50, concurrency=64)
-    assert len(server.requests) == 16
+@pytest.mark.parametrize("counted", [2000, 10], ids=["over the cap", "only in the total"])
+def test_once_a_reply_escapes_the_cap_calls_reserve_the_models_own_limit(server, judge, prompt, counted):
+    usage = {"prompt_tokens": 100, "completion_tokens": counted, "total_tokens": 2100}  # $0.0303
+    server.judge = lambda seen: Raw(ANSWER, top={"usage": usage})
+    settings = {"max_tokens": 50 if counted > 50 else 4000, "out": "run"}
+    with pytest.raises(RunStopped, match=r"\$0.0303 is spent.*No token cap bounds"):
+        judge(prompt, candidates(5), [PRICED], max_cost=0.5, **settings)
+    assert len(server.requests) == 1  # 131,072 tokens would cost $1.97
+    assert judge(prompt, candidates(5), [PRICED], max_cost=2.5, **settings).cost_usd == approx(4 * 0.0303)
+
+
+@pytest.mark.parametrize("name", ["xai/grok-4.3", "dashscope/qwen-plus"])
+def test_a_model_known_to_think_past_the_cap_is_refused_a_small_budget(server, judge, prompt, name):
+    with pytest.raises(InputError, match="No token cap bounds"):
+        judge(prompt, candidates(5), [PRICED | {"name": name}], max_cost=0.15, max_tokens=100)
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "each"),
+    [
+        ("anthropic/claude-opus-5", {"speed": "fast"}, 2 * (100 * 5 + 10 * 25) / 1e6),
+        ("openai/gpt-5.6", {"service_tier": "priority"}, (100 * 10 + 10 * 60) / 1e6),
+        ("openai/gpt-5.6", {"extra_body": {"service_tier": "priority"}}, (100 * 10 + 10 * 60) / 1e6),
+    ],
+)
+def test_faster_service_is_reserved_and_counted_at_its_price(server, judge, prompt, name, params, each, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key-for-the-test")
+    monkeypatch.setenv("OPENAI_API_KEY", "key-for-the-test")
+    question = Question("Is it?", (), Answer(type="bool"))
+    fast, usual = (pricing.worst_case(priced(name, params=one), question, [], 1000) for one in (params, {}))
+    assert fast == approx(2 * usual)
+    assert judge(prompt, candidates(2), [{"name": name, "params": params}], max_cost=5).cost_usd == approx(2 * each)
+
+
+def test_a_faster_service_with_no_known_price_is_refused(server, judge, prompt):
+    with pytest.raises(InputError, match="needs a price"):
+        judge(prompt, candidates(1), [{"name": "anthropic/claude-opus-4-6", "params": {"speed": "fast"}}], max_cost=5)
+
+
+def test_the_cap_never_shrinks_after_short_replies(server, judge, prompt):
+    Provider(server, lambda seen: 10 if len(server.requests) < 20 else 1000)
+    assert judge(prompt, candidates(40), [PRICED], max_cost=2).ok and len(server.requests) == 40
+
+
+def test_the_cap_makes_no_row_too_long_for_a_small_context(server, judge, prompt):
+    def vllm(seen):
+        wanted = len(seen.text) // 5 + seen.body.get("max_tokens", 1)
+        words = f"This model's maximum context length is 4096 tokens. However, you requested {wanted} tokens."
+        return Fail(400, words) if wanted > 4096 else Raw(ANSWER, top={"usage": None})
+
+    server.judge = vllm
+    rows = [{"id": size, "candidate": "word " * size} for size in (10, 3500, 4050, 5000)]
+    assert list(judge(prompt, rows, [PRICED], max_cost=1).scores.status) == ["ok", "ok", "ok", "too-long"]
 
 
 @pytest.mark.parametrize(("name", "status"), [("hosted_vllm/a", 429), ("hosted_vllm/a", 500), ("openai/a", 500)])
@@ -219,7 +267,8 @@ def test_the_cap_leaves_room_for_entries_and_thought_and_fits_the_model():
 
     assert cap("openai/gpt-4o", max_cost=None) is None and cap("openai/gpt-4o", max_tokens=7) == 7
     assert cap("openai/gpt-4o", 25) > 25 * 150 and cap("openai/gpt-4o", 500) == 16_384
-    assert cap("gemini/gemini-3.5-flash") > 8000
+    for thinks_unasked in ("gemini/gemini-3.5-flash", "anthropic/claude-sonnet-5", "anthropic/claude-opus-5-5"):
+        assert cap(thinks_unasked) > 8000
     assert (
         cap("anthropic/claude-sonnet-4-6", params={"thinking": {"type": "enabled", "budget_tokens": 20_000}}) > 20_000
     )

@@ -33,7 +33,8 @@ asyncio.run(main())
 @pytest.fixture
 def words(server):
     prompt, rows = write_prompt("type: bool"), write_rows("rows.jsonl", candidates(20))
-    return [COMMAND, "run", prompt, rows, "-m", "hosted_vllm/a", "--api-base", server.url, "--concurrency", "8"]
+    judge = ["-m", "hosted_vllm/a", "--api-base", server.url]
+    return [COMMAND, "run", prompt, rows, *judge, "--concurrency", "8", "-o", "run"]
 
 
 def signalled(server, words, number, before=lambda: None, **streams):

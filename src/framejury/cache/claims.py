@@ -35,9 +35,13 @@ class Claims:
         self._held.discard(key)
         self._store.discard([key], self._name)
 
+    def release_all(self) -> None:
+        self._store.discard(self._held, self._name)
+        self._held.clear()
+
     def close(self) -> None:
         with suppress(RunStopped, OSError):  # claims that stay are void once the lock is free
-            self._store.discard(self._held, self._name)
+            self.release_all()
         self._lock.release()
         self._store.close()
         self._is_running(self._name)

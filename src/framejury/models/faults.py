@@ -134,6 +134,12 @@ def refused_default(fault: Fault) -> str | None:
     return "temperature" if "temperature" in words else None
 
 
+def overflows_context(fault: Fault) -> bool:
+    """Whether the prompt and the token cap together do not fit the model. With no cap, the reply is then shorter."""
+    words = r"context|max(imum)?.model.len|input tokens|max_new_tokens"
+    return fault.kind == "too-long" and bool(re.search(words, fault.message, re.IGNORECASE))
+
+
 def cap_leaves_no_room(fault: Fault, cap: int | None) -> bool:
     """Whether a request was too long by its token cap alone, so that no row could fit."""
     limit = _LIMIT.search(fault.message) if fault.kind == "too-long" else None

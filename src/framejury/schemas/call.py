@@ -135,6 +135,7 @@ class Reply(BaseModel):
     output_tokens: int | None = None
     cached_tokens: int = 0  # of the input: read from the provider's prompt cache
     cache_write_tokens: int = 0  # of the input: written to it
+    hidden_tokens: int = 0  # of the output: those that the provider counted only in its total
     cost_usd: float | None = None
     max_tokens: int | None = None
     dropped: list[str] = Field(default_factory=list)  # our own defaults that the model would not take

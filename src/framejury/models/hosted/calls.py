@@ -10,7 +10,7 @@ from typing import Any
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from framejury.models.attempts import Attempts
-from framejury.models.budget import budget_for
+from framejury.models.budget import Reservation, budget_for
 from framejury.models.faults import Unanswered
 from framejury.models.hosted import messages, pricing, structured
 from framejury.models.hosted.prompt_caches import PromptCache, Turn
@@ -48,7 +48,8 @@ class Hosted:
         self._calls, self._frames = Gate(settings.concurrency), Gate(FRAMES_IN_FLIGHT)
         self._prompt_caches = {one.identity.name: PromptCache(one.model) for one in judge_models}
         self._spending: dict[str, Spending] = {}
-        if budget := budget_for(settings.max_cost):
+        self._budget = budget = budget_for(settings.max_cost)
+        if settings.max_cost is not None:
             pricing.check_priced(judge_models)
             self._spending = {one.identity.name: Spending(one, settings, budget, stop_signal) for one in judge_models}
 
@@ -114,6 +115,8 @@ class Hosted:
                 route.tokens.book(max(reply.input_tokens - tokens, 0))
             if purchase:
                 purchase.settle(reply)
+            else:  # a later command may set a limit
+                self._budget.count(Reservation(0), reply.cost_usd or 0)
             return reply
 
 

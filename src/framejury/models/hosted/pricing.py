@@ -1,6 +1,8 @@
 """What a call costs, and the most that it can cost."""
 
+import json
 import math
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -14,6 +16,7 @@ from framejury.schemas.settings import Model, Settings
 
 CACHE_WRITE = 1.25  # of the input price, for a model with prices of its own
 ROOM_TO_THINK = 8192
+_DEARER_TIERS = {"priority": "priority", "fast": "priority", "ultrafast": "ultrafast"}  # as the table names them
 _SHORTEST_OUTPUT = 128
 _LONGEST_OUTPUT = 131072  # of a model that litellm's table lacks
 
@@ -28,7 +31,9 @@ def price(
     if model.input_price is not None and model.output_price is not None:
         weighted = input_tokens + cache_write_tokens * (CACHE_WRITE - 1)  # no discount for reading is known
         return (weighted * model.input_price + output_tokens * model.output_price) / 1e6
-    known = facts(model.name)
+    known, tier, factor = facts(model.name), _setting(model, "service_tier"), _surcharge(model)
+    if factor is None or (tier in _DEARER_TIERS and not known.get(f"output_cost_per_token_{_DEARER_TIERS[tier]}")):
+        return None  # litellm would give the standard price
     try:
         costs = litellm.cost_per_token(
             model.name,
@@ -37,11 +42,30 @@ def price(
             # Where the table has no price for these, litellm could count them as free.
             cache_read_input_tokens=cached_tokens if known.get("cache_read_input_token_cost") else 0,
             cache_creation_input_tokens=cache_write_tokens if known.get("cache_creation_input_token_cost") else 0,
-            service_tier=model.params.get("service_tier"),
+            service_tier=tier,
         )
     except Exception:  # an unknown model raises a bare Exception
         return None
-    return float(sum(costs)) or None
+    return float(sum(costs)) * factor or None
+
+
+def costs_extra(model: Model) -> bool:
+    """Whether its settings ask for a service that is dearer than the standard one."""
+    return _surcharge(model) != 1 or _setting(model, "service_tier") in _DEARER_TIERS
+
+
+def _surcharge(model: Model) -> float | None:
+    """The factor on the table's prices for `speed` and `inference_geo`. None if it is not known."""
+    factors = facts(model.name).get("provider_specific_entry") or {}
+    speed = factors.get("fast") if _setting(model, "speed") == "fast" else 1
+    return None if speed is None else float(speed * factors.get(_setting(model, "inference_geo"), 1))
+
+
+def _setting(model: Model, name: str) -> str | None:
+    """A word that `params` give, also under `extra_body`."""
+    extra = model.params.get("extra_body")
+    value = extra[name] if isinstance(extra, dict) and name in extra else model.params.get(name)
+    return value.lower() if isinstance(value, str) else None
 
 
 def input_tokens(question: Question, model: Model | None = None) -> int:
@@ -60,7 +84,7 @@ def worst_case(
     most = _dearest(
         model,
         int(tokens.at_most(question, turns, model.name) * miscount),
-        cap or facts(model.name).get("max_output_tokens") or _LONGEST_OUTPUT,
+        cap or output_limit(model),
     )
     known = facts(model.name)
     if model.input_price is None and any(frame.native for frame in question.frames):
@@ -92,11 +116,26 @@ def output_cap(judge_model: JudgeModel, question: Question, settings: Settings) 
     )
 
 
+def output_limit(model: Model) -> int:
+    """The longest reply that the model can give, with its thinking."""
+    return int(facts(model.name).get("max_output_tokens") or _LONGEST_OUTPUT)
+
+
+def thinks_past_cap(model: Model) -> bool:
+    """At xAI, and at Alibaba unless thinking is turned off, the token cap bounds only the answer."""
+    name = model.name.lower()
+    if "grok" in name:  # the table leaves some that reason unmarked
+        return not re.search(r"non-reasoning|grok-2|grok-3(?!-mini)", name)
+    if "dashscope" in f"{name} {model.api_base}":
+        return '"enable_thinking": false' not in json.dumps(model.params)
+    return False
+
+
 def longest_output(model: Model, question: Question) -> int:
     """The highest token cap that the model takes. In a small context, the question leaves less."""
     known = facts(model.name)
     left = (known.get("max_input_tokens") or math.inf) - input_tokens(question, model) * 1.1
-    return int(min(known.get("max_output_tokens") or _LONGEST_OUTPUT, left if left > _SHORTEST_OUTPUT else math.inf))
+    return int(min(output_limit(model), left if left > _SHORTEST_OUTPUT else math.inf))
 
 
 def thinking_budget(model: Model) -> int:
@@ -112,9 +151,13 @@ def thinking_budget(model: Model) -> int:
 def _thinks(model: Model) -> bool:
     known = facts(model.name)
     effort = model.params.get("reasoning_effort") or known.get("default_reasoning_effort")
+    if known.get("thinking_always_on"):
+        return True
     if effort or model.params.get("thinking"):
         return effort != "none"
-    return bool(known.get("supports_reasoning")) and "claude" not in model.name  # Claude thinks when asked to
+    if "claude" in model.name:  # the older ones think only when asked to
+        return bool(known.get("thinking_on_by_default"))
+    return bool(known.get("supports_reasoning"))
 
 
 @cache
@@ -133,6 +176,6 @@ def check_priced(judge_models: list[JudgeModel]) -> None:
     for judge_model in judge_models:
         if price(judge_model.model, 1, 1) is None:
             raise InputError(
-                f"--max-cost needs a price for {judge_model.model.name}, and none is known. In a TOML file, give "
-                "that model input_price and output_price, in USD for a million tokens."
+                f"--max-cost needs a price for {judge_model.model.name}, and none is known for it with these settings. "
+                "In a TOML file, give that model input_price and output_price, in USD for a million tokens."
             )

@@ -5,7 +5,7 @@ import re
 from typing import Any, Literal
 
 from framejury.models.faults import NoReply
-from framejury.models.hosted.pricing import price
+from framejury.models.hosted.pricing import costs_extra, price
 from framejury.schemas.call import Reply
 from framejury.schemas.clock import now
 from framejury.schemas.settings import Model
@@ -37,8 +37,18 @@ def reply(response: Any, model: Model, dropped: list[str], closed: bool = False)
     details = getattr(usage, "prompt_tokens_details", None)
     cached = getattr(details, "cached_tokens", None) or 0
     written = getattr(usage, "cache_creation_input_tokens", None) or getattr(details, "cache_write_tokens", None) or 0
-    if (model.input_price is not None or cost is None) and tokens[0] is not None:
-        cost = price(model, tokens[0], tokens[1] or 0, cached, written)
+    hidden = 0
+    if tokens[0] is not None:
+        # Some services count thinking only in the total. Others count their cached input only there.
+        hidden = max(usage.total_tokens - tokens[0] - (tokens[1] or 0), 0)
+        hidden = 0 if hidden == cached + written else hidden
+        tokens = tokens[0], (tokens[1] or 0) + hidden
+        ours = price(model, *tokens, cached, written)
+        if model.input_price is not None or cost is None:
+            cost = ours
+        elif hidden or (costs_extra(model) and getattr(response, "service_tier", None) != "default"):
+            # litellm may not know of these.
+            cost = max(cost, ours or 0)
     return Reply(
         text=text.encode(errors="replace").decode(),
         finish=finish,
@@ -48,6 +58,7 @@ def reply(response: Any, model: Model, dropped: list[str], closed: bool = False)
         output_tokens=tokens[1],
         cached_tokens=cached,
         cache_write_tokens=written,
+        hidden_tokens=hidden,
         cost_usd=cost,
         max_tokens=model.max_tokens,
         dropped=dropped,

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from framejury.models import context_size
 from framejury.models.attempts import Attempts
-from framejury.models.faults import FIXES, Fault, Unanswered, cap_leaves_no_room, refused_default
+from framejury.models.faults import FIXES, Fault, Unanswered, cap_leaves_no_room, overflows_context, refused_default
 from framejury.models.hosted.structured import format_in_words
 from framejury.models.hosted.transport import Outgoing, Transport
 from framejury.models.judge_models import JudgeModel
@@ -42,6 +42,7 @@ class Route:
         self.timeouts = 0
         self.context = 0  # asked of Ollama. It only grows, as each change loads the model again
         self.highest_cap: int | None = None  # once the model has refused a cap that the budget chose
+        self.uncapped: set[str] = set()  # the calls whose prompt leaves no room for the budget's cap
         self.longest_output = TYPICAL_OUTPUT
         self.dearest: float | None = None
         self.failing: dict[str, int] = {}  # failures of each call since the last reply
@@ -66,8 +67,8 @@ class Sender:
         cap: int | None,
         mark: int | None,
     ) -> Reply:
-        """`cap` is the token cap that the budget counts on: it may be lowered, but never left out."""
-        cap = cap and min(cap, route.highest_cap or cap)
+        """The budget counts on the token cap `cap`. It may be lowered, and left out only if the context is tighter."""
+        cap = None if attempts.key in route.uncapped else cap and min(cap, route.highest_cap or cap)
         model, timeout = route.judge_model.model.model_copy(update={"max_tokens": cap}), self._settings.timeout
         dropped = sorted(route.dropped | route.dropping.get(attempts.key, set()))
         wanted = {
@@ -107,6 +108,9 @@ class Sender:
             message = f"{name}: {fix}, then run the same command again.\nThe error was: {fault.message}"
             return self._stop_signal.stop(RunStopped(message))
 
+        if overflows_context(fault) and "max_tokens" in sent and not route.judge_model.model.max_tokens:
+            route.uncapped.add(key)
+            return Again(fault)
         if fault.kind == "token-cap" or cap_leaves_no_room(fault, sent.get("max_tokens")):
             if route.judge_model.model.max_tokens or sent.get("max_tokens", 0) <= TYPICAL_OUTPUT:
                 return stop(FIXES["token-cap"])
