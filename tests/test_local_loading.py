@@ -40,7 +40,7 @@ def test_a_default_model_keeps_its_commit_when_main_moves(snapshot):
     snapshot(repo, PINNED[repo])
     snapshot(repo, newer)
     assert find(Model(name=repo), repo, offline=True).revision == "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2"
-    assert find(Model(name=repo, revision="main"), repo, offline=True).revision == newer
+    assert find(Model(name=f"local/{repo}", revision="main"), repo, offline=True).revision == newer
 
 
 def test_each_default_model_is_pinned_and_in_the_manual():
