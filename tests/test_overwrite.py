@@ -1,4 +1,4 @@
-"""Whenever the writing of a run ends, its folder holds the old run or the new one, whole."""
+"""A command never replaces a user's file unasked, and a folder always holds the old run or the new one, whole."""
 
 import errno
 import itertools
@@ -130,3 +130,106 @@ def test_a_folder_in_the_way_of_a_file_leaves_the_old_run(replace):
     with pytest.raises(RunStopped, match=r"other\.v1\.jinja is a folder"):
         replace("run")
     assert rows_in("run") == 2
+
+
+@pytest.fixture
+def runs(judge):
+    prompt = write_prompt("type: bool")
+    judge(prompt, candidates(3), out="run")
+    judge(prompt, candidates(5), out="other")
+    write_rows(
+        "people.jsonl", [{"id": row["id"], "rater": "Ann", "value": n > 0} for n, row in enumerate(candidates(3))]
+    )
+    return lambda **settings: judge(prompt, candidates(3), out="run", **settings)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        *(("report", f"out.{ending}") for ending in ("tex", "md", "html", "svg", "pdf")),
+        *(("export", f"out.{ending}") for ending in ("csv", "parquet")),
+        ("reliability", "out.tex"),
+    ],
+)
+def test_an_output_is_replaced_only_while_it_is_the_commands_own(runs, cli, command, name):
+    def write(run, path, *more):
+        return cli(command, run, "-o", path, *(["--human", "people.jsonl"] if command == "reliability" else []), *more)
+
+    assert write("run", Path("first", name)).exit_code == 0
+    path = Path("first").rename("moved") / name
+    assert write("other", path).exit_code == 0
+    path.write_bytes(edited := path.read_bytes() + b"mine")
+    done = write("run", path)
+    assert done.exit_code == 2 and "--overwrite" in done.stderr and path.read_bytes() == edited
+    assert write("run", path, "--overwrite").exit_code == 0 and path.read_bytes() != edited
+    Path("moved/.framejury-written").unlink()
+    assert write("run", path).exit_code == 0  # the same bytes
+    assert set(files("moved")) == {name, ".framejury-written"}
+
+
+def test_a_copy_of_an_output_is_the_users_and_a_link_stays_a_link(runs):
+    Path("link.csv").symlink_to("real.csv")
+    framejury.export("run", "link.csv")
+    shutil.copy("real.csv", "kept.csv")
+    assert framejury.export("other", "link.csv") == 5 and Path("link.csv").is_symlink()
+    with pytest.raises(InputError, match=r"kept\.csv was not written by 'framejury export'"):
+        framejury.export("other", "kept.csv")
+
+
+RUN_FILES = ["scores.jsonl", "votes.jsonl", "calls.jsonl", "items.jsonl", "summary.json"]
+
+
+@pytest.mark.parametrize("name", RUN_FILES)
+@pytest.mark.parametrize("damage", ["a line", "half", "gone"])
+def test_no_reader_uses_a_damaged_run_and_its_command_mends_it(runs, cli, server, name, damage):
+    path, sent = Path("run", name), len(server.requests)
+    whole = path.read_bytes()
+    path.write_bytes(b"".join(whole.splitlines(True)[:-1]) if damage == "a line" else whole[: len(whole) // 2])
+    if damage == "gone":
+        path.unlink()
+    for words in (
+        ["compare", "other", "run"], ["report", "run"], ["report", "run", "-o", "t.tex"], ["reliability", "run"],
+        ["export", "run", "-o", "t.csv"], ["rate", "run", "-o", "r.csv"],
+        ["rejudge", "run", "-m", "hosted_vllm/b", "--api-base", server.url, "-o", "again"],
+    ):  # fmt: skip
+        done = cli(*words)
+        assert done.exit_code == 2 and f"run, {name}" in done.stderr, words
+    assert (cli("cache", "import", "run").exit_code != 0) == (name == "calls.jsonl")
+    replayed = framejury.replay("run")
+    assert not replayed.ok
+    if name == "scores.jsonl":
+        with pytest.raises(InputError, match=name):
+            replayed.scores  # noqa: B018
+    runs()
+    assert framejury.replay("run").ok and len(server.requests) == sent
+
+
+@pytest.mark.parametrize("name", [*RUN_FILES, "manifest.json"])
+def test_an_edited_file_of_a_run_is_replaced_only_with_overwrite(runs, name):
+    path = Path("run", name)
+    path.write_text(path.read_text().replace("{", '{"note": "mine", ', 1))
+    before = files("run")
+    with pytest.raises(InputError, match=name):
+        framejury.compare("other", "run")
+    with pytest.raises(InputError, match="--overwrite"):
+        runs()
+    assert files("run") == before
+    runs(overwrite=True)
+    assert framejury.replay("run").ok
+
+
+def test_a_probes_edited_findings_are_kept(server):
+    rows = [{"id": n, "candidate": f"A dog runs. {n} cats sit.", "reference": "A dog runs."} for n in range(2)]
+    server.judge = lambda seen: {"reason": "", "answer": True}
+
+    def probe(**more):
+        return framejury.probe("support", rows, models=["hosted_vllm/a"], api_base=server.url, out="run", **more)
+
+    probe()
+    probe()
+    path = Path("run/probe.json")
+    path.write_text(edited := path.read_text().replace("{", '{"note": "mine", ', 1))
+    with pytest.raises(InputError, match=r"probe\.json was not written .* --overwrite"):
+        probe()
+    assert path.read_text() == edited
+    assert probe(overwrite=True).path and path.read_text() != edited

@@ -1,5 +1,6 @@
 """`paper`: every run of a paper, its table and its archive, from one file."""
 
+import errno
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 import framejury
 from conftest import write_rows
 from framejury import InputError
+from framejury.reports.publication import Publication
 from loopback import Fail
 from test_report import unpacked
 
@@ -164,13 +166,96 @@ def alone(rest, top=""):
     return "work/paper.toml"
 
 
-def test_when_every_run_fails_the_earlier_table_is_taken_away(write, server):
-    file = alone('protocols = ["support"]', f'models = ["hosted_vllm/a"]\napi_base = "{server.url}"')
-    assert framejury.paper(file).ok
+OUTPUTS = ["results.html", "results.md", "results.tex", "runs.zip"]
+
+
+def outputs(folder="work/paper"):
+    assert not list(Path(folder).rglob("*.partial*")) and not list(Path(folder).glob("*.lock"))
+    return {name: Path(folder, name).read_bytes() for name in OUTPUTS}
+
+
+def new_texts():
     write_rows("work/ours.jsonl", [{"id": n, "candidate": f"a fox {n}"} for n in range(4)])
+
+
+@pytest.mark.parametrize("metrics", ["", 'metrics = ["rouge-1"]'], ids=["every run", "one of two"])
+def test_a_failed_run_leaves_the_last_good_outputs(write, server, cli, caplog, metrics):
+    file = alone(f'protocols = ["support"]\n{metrics}', f'models = ["hosted_vllm/a"]\napi_base = "{server.url}"')
+    assert framejury.paper(file).ok
+    before, answer = outputs(), server.judge
+    new_texts()
     server.judge = lambda seen: Fail(401)
-    assert not framejury.paper(file).ok
-    assert [path.name for path in Path("work/paper").iterdir()] == ["runs"]
+    done = cli("paper", file, "--json")
+    assert done.exit_code == 3 and "out of date" in caplog.text and outputs() == before
+    assert sorted(Path(path).name for path in json.loads(done.stdout)["out_of_date"]) == OUTPUTS
+    server.judge = answer
+    assert framejury.paper(file).to_dict()["out_of_date"] == []
+    assert all(content != before[name] for name, content in outputs().items())
+
+
+@pytest.mark.parametrize("step", ["writing", "moving"])
+def test_a_full_disk_changes_none_of_the_outputs(write, monkeypatch, caplog, step):
+    framejury.paper(file := alone('metrics = ["rouge-1"]'))
+    before, name = outputs(), {"writing": "write_bytes", "moving": "replace"}[step]
+    usual = getattr(Path, name)
+
+    def full(path, other):
+        if path.name == "results.html":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return usual(path, other)
+
+    new_texts()
+    monkeypatch.setattr(Path, name, full)
+    with pytest.raises(InputError, match="No space left"):
+        framejury.paper(file)
+    assert outputs() == before and "out of date" in caplog.text
+
+
+def test_a_second_command_at_once_changes_nothing(write, server):
+    file = alone('protocols = ["support"]', f'models = ["hosted_vllm/a"]\napi_base = "{server.url}"')
+    framejury.paper(file)
+    before, sent = outputs(), len(server.requests)
+    new_texts()
+    with Publication(Path("work/paper"), overwrite=False).claimed(), pytest.raises(InputError, match="Another process"):
+        framejury.paper(file)
+    assert outputs() == before and len(server.requests) == sent
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_a_file_of_the_users_is_refused_before_any_call(write, server, cli, name):
+    Path("work/paper").mkdir()
+    (mine := Path("work/paper", name)).write_text("mine")
+    done = cli("paper", write())
+    assert done.exit_code == 2 and name in done.stderr and "--overwrite" in done.stderr
+    assert mine.read_text() == "mine" and not server.requests
+
+
+def test_a_paper_without_its_record_replaces_only_untouched_outputs(write, cli):
+    framejury.paper(file := alone('metrics = ["rouge-1"]'))
+    Path("work/paper/.framejury-written").unlink()
+    before = outputs()
+    new_texts()
+    for name in OUTPUTS:
+        if name == "runs.zip":
+            with zipfile.ZipFile("work/paper/runs.zip", "a") as archive:
+                archive.writestr("README", "mine")
+        else:
+            Path("work/paper", name).write_bytes(before[name] + b"mine\n")
+        with pytest.raises(InputError, match=f"{name} was not written by 'framejury paper', or was edited"):
+            framejury.paper(file)
+        Path("work/paper", name).write_bytes(before[name])
+    Path("work/paper/.0123abcd.partial.zip").write_text("of a killed command")
+    assert framejury.paper(file).ok and outputs() != before
+    Path("work/paper/results.tex").write_text("mine")
+    assert cli("paper", file, "--overwrite").exit_code == 0 and outputs()["results.tex"] != b"mine"
+
+
+def test_a_changed_run_does_not_replace_an_edited_one(write):
+    framejury.paper(file := alone('metrics = ["rouge-1"]'))
+    (scores := Path("work/paper/runs/One-score/scores.jsonl")).write_text("mine\n")
+    new_texts()
+    assert "--overwrite" in framejury.paper(file).to_dict()["failed"][0]["error"]
+    assert scores.read_text() == "mine\n"
 
 
 def test_a_key_that_no_run_takes_is_refused(write):

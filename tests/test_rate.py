@@ -18,6 +18,7 @@ import framejury
 from browser import NARROW, browser, server, visit  # noqa: F401
 from conftest import COMMAND, read_rows, write_prompt, write_rows
 from framejury.data.ratings import read_ratings
+from framejury.data.tables import read_table
 from framejury.judges.protocols.likert import CRITERIA
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.server import application
@@ -384,3 +385,37 @@ def test_bad_usage_names_the_fix(cli):
         ):
             result = cli("rate", rows, "-o", "r.jsonl", *words)
             assert (result.exit_code, said in result.output) == (2, True), result.output
+
+
+@pytest.mark.parametrize("other", ["wei li", "WEI LI", "WeiLi", "\uff37ei Li"])
+def test_a_name_that_is_nearly_anothers_never_gets_their_answers(other):
+    with served(summaries()) as client:
+        post(client, {0: 0}, rater="Wei Li")
+    before = Path("r.jsonl").read_bytes()
+    with served("rows.jsonl") as client:
+        refused = post(client, {0: 1}, rater=other)
+        assert refused.status_code == 409 and "'Wei Li' is already a rater" in refused.text
+        assert client.get("/T/api/page", query_string={"rater": other}).status_code == 409
+        assert get(client, " Wei  Li ")["rater"] == "Wei Li"
+    assert Path("r.jsonl").read_bytes() == before
+
+
+@pytest.mark.parametrize("out", ["r.jsonl", "r.csv"])
+def test_rows_that_are_added_or_edited_during_a_study_stay(out):
+    path = Path(out)
+    with served(summaries(), out) as client:
+        post(client, {0: 0})
+        *header, row = path.read_text().splitlines(True)
+        edited = row.replace(",Ann,1,", ",Ann,4,").replace('"value": 1', '"value": 4')
+        odd = row.replace("Ann", "Cy").replace("-v", "unknown")
+        path.write_text("".join([*header, edited, row.replace("Ann", "Bo"), odd]))
+        as_opened = path.read_text()
+        assert post(client, {0: 1}, rater="Di").status_code == 200
+        path.write_text(as_opened)  # an editor that never saw Di's answer
+        assert post(client, {0: 2}, rater="Ed").status_code == 200
+        rows = [one.values for one in read_table(path).rows]
+        assert [(one["rater"], int(one["value"])) for one in rows] == [
+            ("Ann", 4), ("Bo", 1), ("Cy", 1), ("Di", 2), ("Ed", 3)
+        ]  # fmt: skip
+        path.write_text(broken := path.read_text() + '"half a row\n')
+        assert post(client, {0: 2}, rater="Flo").status_code == 503 and path.read_text() == broken

@@ -16,6 +16,8 @@ import framejury
 from browser import NARROW, browser, server, visit  # noqa: F401
 from conftest import candidates, read_rows, write_prompt, write_rows
 from framejury import InputError
+from framejury.runs.stored import StoredRun, manifest_text
+from framejury.schemas.files import file_sha256
 from loopback import Raw
 from test_protocols import COLOURS, NONSENSE, fact_judge, frames, match_by_colour  # noqa: F401
 
@@ -333,9 +335,11 @@ def test_bad_input_names_its_cause(cli):
         assert result.exit_code == 2 and cause in result.stderr
     votes = Path(run, "votes.jsonl")
     votes.write_text(votes.read_text().replace("Because.", "Edited."))
-    assert (
-        "votes.jsonl is not as the run wrote it" in unpacked(framejury.report(run, "r.html"))["runs"][0]["left_out"][0]
-    )
+    with pytest.raises(InputError, match=r"votes\.jsonl: it has changed since the run"):
+        framejury.report(run, "r.html")
     votes.write_text("{}\n")
+    manifest = StoredRun(run).manifest
+    manifest.hashes["votes.jsonl"] = file_sha256(votes)
+    Path(run, "manifest.json").write_text(manifest_text(manifest))
     with pytest.raises(InputError, match="does not have the form of a run's"):
         framejury.report(run, "r.html")

@@ -9,13 +9,19 @@ from framejury.data.delimited import guarded
 from framejury.runs.result import Run
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError, missing_extra, suggest
+from framejury.schemas.files import OutputFiles
 
 TABLES = ("scores", "votes", "summary")
 
 
-def export(run: str | PathLike[str], out: str | PathLike[str], *, table: str = "scores") -> int:
-    """Write a run's `scores`, `votes` or `summary` to a .csv or .parquet file, and return the number of rows."""
-    out, stored = Path(out), StoredRun(Path(run)).complete()
+def export(
+    run: str | PathLike[str], out: str | PathLike[str], *, table: str = "scores", overwrite: bool = False
+) -> int:
+    """Write a run's `scores`, `votes` or `summary` to a .csv or .parquet file, and return the number of rows.
+
+    It takes `overwrite` to replace a file that `export` did not write, or that was edited since.
+    """
+    out, stored = Path(out).expanduser(), StoredRun(Path(run)).complete()
     if table not in TABLES:
         raise InputError(f"A run has no table '{table}'. {suggest(table, TABLES)}")
     if out.suffix.lower() not in (".csv", ".parquet"):
@@ -26,18 +32,15 @@ def export(run: str | PathLike[str], out: str | PathLike[str], *, table: str = "
         frame["value"] = frame["value"].astype(object).map(_spelt)
     if table == "scores":
         frame["flags"] = frame["flags"].map(" ".join)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
+    with OutputFiles("export", [out], overwrite).drafts() as [draft]:
         if out.suffix.lower() == ".parquet":
-            frame.to_parquet(out, index=False)
+            try:
+                frame.to_parquet(draft, index=False)
+            except ImportError:
+                raise missing_extra("Parquet", "parquet") from None
         else:  # with a byte-order mark, or Excel would garble the accents
-            frame.map(lambda cell: guarded(cell) if isinstance(cell, str) else cell).to_csv(
-                out, index=False, encoding="utf-8-sig"
-            )
-    except ImportError:
-        raise missing_extra("Parquet", "parquet") from None
-    except OSError as error:
-        raise InputError(f"Cannot write {out} ({error.strerror or error}). Choose another place.") from None
+            frame = frame.map(lambda cell: guarded(cell) if isinstance(cell, str) else cell)
+            frame.to_csv(draft, index=False, encoding="utf-8-sig")
     return len(frame)
 
 

@@ -13,11 +13,11 @@ from framejury.cache.store import Cache
 from framejury.data.items import load_items
 from framejury.execution.dry_run import combined
 from framejury.execution.loop import blocking
-from framejury.execution.paper_file import Job, read_paper
+from framejury.execution.paper_file import Job, PaperFile, read_paper
 from framejury.execution.plan import rehearse
 from framejury.judges.catalog import resolve
 from framejury.models.budget import one_budget
-from framejury.reports.publication import publish
+from framejury.reports.publication import Publication
 from framejury.runs.folder import DifferentRun
 from framejury.runs.result import Outcome, Run
 from framejury.runs.stored import StoredRun
@@ -40,7 +40,9 @@ def paper(file: str | Path, *, out: str | Path | None = None, **settings: Any) -
     """Make or resume every run that a TOML file names, under one budget, and write the paper's table.
 
     `out` gets runs/, results.tex, results.md, results.html and runs.zip. `settings` override the file's, as in
-    `dry_run=True`. If a run fails, the others are kept, `ok` is False, and `to_dict()["failed"]` says why.
+    `dry_run=True`. If a run fails, the others are kept, `ok` is False, and `to_dict()["failed"]` says why. The last
+    good table and archive then stay, and `to_dict()["out_of_date"]` lists them. It takes `overwrite=True` to replace a
+    file that `paper` did not write, or that was edited since.
     """
     spec = read_paper(Path(file), settings)
     if not (out := out or spec.out) and not spec.dry_run:
@@ -49,8 +51,32 @@ def paper(file: str | Path, *, out: str | Path | None = None, **settings: Any) -
     jobs = [_with_own_columns(job, spec.jobs) for job in spec.jobs]
     expected = [_expect(job, home / "runs" / job.folder) for job in jobs]
     _check_table(spec.table, jobs, expected, f"{file}, [table]")
-    made: list[tuple[Job, Run]] = []
-    failed: list[dict[str, Any]] = []
+    if spec.dry_run:
+        made, _ = _make_all(spec, jobs, expected, home)
+        estimate = combined([run.to_dict() for _, run in made])
+        return Outcome(_document(made, []) | {"dry_run": True, "estimate": estimate})
+    publication = Publication(home, all(job.settings.get("overwrite") for job in jobs))
+    with publication.claimed():
+        made, failed = _make_all(spec, jobs, expected, home)
+        datasets: dict[str, list[StoredRun]] = {job.dataset: [] for job in jobs}
+        gaps = [f"{one['dataset']}/{metric}" for one in failed for metric in one["metrics"]]
+        for job, run in made:
+            datasets[job.dataset].append(StoredRun(Path(run)).complete())
+        # A run may finish though its server is down, or refuses too many calls.
+        lacking = [job.folder for job, run in made if run.calls["failed"] and not run.ok]
+        lacking += [one["run"] for one in failed if not one["metrics"]]  # a plain function declares none
+        if not made or publication.is_better_than([*gaps, *lacking]):
+            files, kept = [], publication.warn_out_of_date()
+        else:
+            files, kept = publication.write(datasets, spec.table, gaps, jobs[0].settings.get("cache")), []
+    return Outcome(_document(made, failed) | {"files": list(map(str, files)), "out_of_date": list(map(str, kept))})
+
+
+def _make_all(
+    spec: PaperFile, jobs: list[Job], expected: list[_Expected], home: Path
+) -> tuple[list[tuple[Job, Run]], list[dict[str, Any]]]:
+    """The runs that were made, and what is known of those that failed."""
+    made, failed = [], []
     with one_budget(spec.max_cost):
         for job, due in zip(jobs, expected, strict=True):
             try:
@@ -62,16 +88,8 @@ def paper(file: str | Path, *, out: str | Path | None = None, **settings: Any) -
                     raise
                 about = {"dataset": job.dataset, "run": job.folder, "metrics": due.metrics}
                 failed.append(about | {"error": str(error), "stopped": isinstance(error, RunStopped)})
-                log.warning(f"This run failed, and its columns stay empty. {error}")
-    document = _document(made) | {"ok": not failed and all(run.ok for _, run in made), "failed": failed}
-    if spec.dry_run:
-        return Outcome(document | {"dry_run": True, "estimate": combined([run.to_dict() for _, run in made])})
-    datasets: dict[str, list[StoredRun]] = {job.dataset: [] for job in jobs}
-    for job, run in made:
-        datasets[job.dataset].append(StoredRun(Path(run)))
-    gaps = [f"{one['dataset']}/{metric}" for one in failed for metric in one["metrics"]]
-    files = publish(datasets, spec.table, gaps, home, jobs[0].settings.get("cache"))
-    return Outcome(document | {"files": [str(path) for path in files]})
+                log.warning(f"This run failed. {error}")
+    return made, failed
 
 
 def _make(job: Job, folder: Path, **more: Any) -> Run:
@@ -159,7 +177,7 @@ def _check_table(table: TableSettings, jobs: list[Job], expected: list[_Expected
         need("system", table.baseline, systems)
 
 
-def _document(made: list[tuple[Job, Run]]) -> dict[str, Any]:
+def _document(made: list[tuple[Job, Run]], failed: list[dict[str, Any]]) -> dict[str, Any]:
     documents = [(job, run.to_dict()) for job, run in made]
     costs = [document["cost_usd"] for _, document in documents]
     return {
@@ -168,6 +186,8 @@ def _document(made: list[tuple[Job, Run]]) -> dict[str, Any]:
         "cost_usd": None if None in costs else sum(costs),
         "calls": {part: sum(run.calls[part] for _, run in made) for part in ("sent", "cached", "failed")},
         "warnings": [f"{job.folder}: {warning}" for job, run in made for warning in run.warnings],
+        "ok": not failed and all(run.ok for _, run in made),
+        "failed": failed,
     }
 
 

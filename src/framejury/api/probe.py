@@ -13,7 +13,7 @@ from framejury.runs.folder import PROBE
 from framejury.runs.result import Run
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
-from framejury.schemas.files import replacing
+from framejury.schemas.files import OutputFiles
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.versions import using
 
@@ -44,6 +44,6 @@ def with_findings(run: Run, folder: Path) -> Run:
     with using(stored.manifest.methods):
         results = findings(stored.manifest, stored.scores())
     document = run.to_dict() | {"results": results, "notes": list(notes(results))}
-    with replacing(folder / PROBE) as draft:
+    with OutputFiles("probe", [folder / PROBE], overwrite=True).drafts() as [draft]:  # `Folder` has checked it
         draft.write_text(json.dumps(document, indent=2) + "\n", "utf-8")
     return Run(document, folder)

@@ -15,6 +15,7 @@ from framejury.runs.archive import archive_of
 from framejury.runs.read_once import ReadOnce
 from framejury.runs.result import Outcome
 from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.files import OutputFiles
 from framejury.stats.agreement import Level
 
 
@@ -28,11 +29,13 @@ def reliability(
     columns: Mapping[str, str] | None = None,
     part: Part | None = None,
     out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
 ) -> Outcome:
     """Reliability of a run, or of ratings (a file or a DataFrame), alone and against the ratings in `human`.
 
     Given `others` too, or a list of runs, each pair is tested for which follows people better. `part` takes one of two
     fixed halves of the groups, "tune" or "test". `out` is a .tex or .md file for the table of agreement with people.
+    It takes `overwrite` to replace a file that `reliability` did not write, or that was edited since.
 
     `level` defaults to what the values suggest. `epsilon` is the head start that the alternative annotator test
     gives the judge. A figure that cannot be computed has a null value, and a `reason`. `columns` gives the column or
@@ -63,12 +66,8 @@ def reliability(
     }
     document = assess_several(Findings(level, epsilon, seed, part), judged, human)
     if path:
-        table = agreement.document(document, path.name)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(table, "utf-8")
-        except OSError as error:
-            raise InputError(f"{path} cannot be written ({error.strerror}). Give another place with -o.") from None
+        with OutputFiles("reliability", [path], overwrite).drafts() as [draft]:
+            draft.write_text(agreement.document(document, path.name), "utf-8")
     return Outcome(document)
 
 

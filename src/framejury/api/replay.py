@@ -41,7 +41,7 @@ def replay(run: str | Path | Run, *, protocol: ProtocolRef | None = None) -> Run
 
         if index := read_index(Path(run)):
             return _replay_paper(Path(run), index, protocol)
-    check = Replay(stored := StoredRun(Path(run)).complete())
+    check = Replay(stored := StoredRun(Path(run), check=False).complete())
     if protocol and not (callable(protocol) or names_file(protocol)):
         raise InputError(f"--protocol takes FILE.py:NAME, and not '{protocol}'. A shipped protocol needs no option.")
     own, manifest = own_protocol(protocol) if protocol else None, stored.manifest
@@ -71,7 +71,7 @@ def _replay_paper(archive: Path, index: "Index", protocol: ProtocolRef | None) -
     checked, signatures = Counter[str](), {}
     for dataset, name in ((dataset, name) for dataset, names in index.datasets.items() for name in names):
         try:
-            theirs = StoredRun(archive / name).manifest
+            theirs = StoredRun(archive / name, check=False).manifest
             found = replay(archive / name, protocol=protocol if theirs.protocol == own else None).to_dict()
         except InputError as error:
             lists["problems"].append(f"{name}: {error}")

@@ -10,6 +10,7 @@ from framejury.execution.config import read_toml
 from framejury.reports.once import each_warning_once
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
+from framejury.schemas.files import OutputFiles
 from framejury.schemas.table import TableSettings
 
 RunRef = str | PathLike[str]
@@ -29,6 +30,7 @@ def report(
     columns: Mapping[str, str] | None = None,
     table: RunRef | Mapping[str, Any] | None = None,
     frame_limit: int | Literal["all"] | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write a report on one or more runs to `out`, whose ending gives its form, and return that path.
 
@@ -38,7 +40,8 @@ def report(
     The page holds up to `frame_limit` frames, which is 500 by default, or "all".
 
     `runs` may be a dict from each data set's name to its runs. `table` is a dict of `columns`, `baseline`, `names` and
-    `quoted`, or a TOML file that has these under [table].
+    `quoted`, or a TOML file that has these under [table]. It takes `overwrite` to replace a file that `report` did not
+    write, or that was edited since.
     """
     path = Path(out).expanduser()
     ending = path.suffix.lower()
@@ -61,20 +64,20 @@ def report(
     given = dict(read_table(table) if isinstance(table, str | PathLike) else table or {})
     settings = TableSettings.parse(given | ({} if baseline is None else {"baseline": baseline}), "The table")
     datasets = _datasets(runs)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if ending == ".html":
-            import_module("framejury.reports.html").write(
-                datasets, path, human, baseline, cache and Path(cache), frame_limit
-            )
-        elif ending in (".tex", ".md"):
-            path.write_text(
-                import_module("framejury.reports.paper").document(datasets, settings, (), path.name), "utf-8"
-            )
+    if ending == ".html":
+        from framejury.reports import html
+
+        output = OutputFiles("report", [path], overwrite, html.page.is_untouched)
+        output.check()  # the frames can take minutes
+        with output.drafts() as [draft]:
+            html.write(datasets, draft, human, baseline, Path(cache) if cache else None, frame_limit)
+        return path
+    with OutputFiles("report", [path], overwrite).drafts() as [draft]:
+        if ending in (".tex", ".md"):
+            text = import_module("framejury.reports.paper").document(datasets, settings, (), path.name)
+            draft.write_text(text, "utf-8")
         else:
-            import_module("framejury.reports.plots").write(datasets, path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror or error}). Give another place with -o.") from None
+            import_module("framejury.reports.plots").write(datasets, draft)
     return path
 
 

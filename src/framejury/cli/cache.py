@@ -67,18 +67,25 @@ def import_(sources: tuple[Path, ...], cache: Path | None, as_json: bool) -> Non
     """Merge exports, run folders or their zips into the cache.
 
     If the cache already has another reply to the same request, it keeps that reply and lists the conflict. The exit
-    status is 1 if a line fails its checksum.
+    status is 1 if a line fails its checksum, or a run's calls have changed since the run.
     """
     from framejury.cache.exchange import Merged, file_lines, merge
     from framejury.cache.store import Cache
     from framejury.runs.archive import archive_of, runs_in
-    from framejury.runs.stored import StoredRun
+    from framejury.runs.stored import Damaged, StoredRun
 
     total = Merged()
     with Cache(cache) as opened:
         for source in (one for given in sources for one in runs_in(given)):
             is_run = source.is_dir() or archive_of(source)
-            merged = merge(opened, StoredRun(source).lines("calls.jsonl") if is_run else file_lines(source))
+            # Each call has its own checksum, so the sound ones of a damaged run are still worth having.
+            calls = StoredRun(source, check=False).lines("calls.jsonl") if is_run else file_lines(source)
+            merged = merge(opened, calls)
+            if is_run and not merged.rejected:
+                try:
+                    next(StoredRun(source).lines("calls.jsonl"), None)
+                except Damaged as error:  # whole lines may be gone
+                    total.rejected.append(str(error))
             total.added, total.present = total.added + merged.added, total.present + merged.present
             total.conflicts += merged.conflicts
             total.rejected += [f"{source}, {problem}" for problem in merged.rejected]

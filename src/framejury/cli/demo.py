@@ -11,7 +11,7 @@ _PROTOCOLS = ("caption-matching", "progression", "support")
 
 @click.command(short_help="Judge two systems on real video, with no key.")
 @click.option("-o", "--out", type=Path, default=Path("runs/demo"), show_default=True, help="Where the runs go.")
-@options.flag("--overwrite", "Replace different runs in that folder.")
+@options.flag("--overwrite", "Replace different runs, and edited files, in that folder.")
 @options.cache
 @options.as_json
 def demo(out: Path, as_json: bool, **settings: Any) -> None:
@@ -23,11 +23,15 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
 
     from framejury.api.report import report
     from framejury.api.run import run
+    from framejury.reports.html.page import is_untouched
+    from framejury.schemas.files import OutputFiles
 
+    page, overwrite = out.expanduser() / "report.html", bool(settings["overwrite"])
+    OutputFiles("report", [page], overwrite, is_untouched).check()
     click.echo("Judging with small local models, which show how it works and are too weak for a paper.", err=True)
     logging.getLogger("framejury").setLevel(logging.ERROR)  # each run would repeat that; summary.json keeps them
     runs = [run(name, _ROWS / f"{name}.jsonl", out=out / name, **options.given(settings)) for name in _PROTOCOLS]
-    page = report(runs, out / "report.html", cache=settings["cache"])
+    report(runs, page, cache=settings["cache"], overwrite=overwrite)
     documents = [one.to_dict() for one in runs]
     document = {
         "ok": all(one.ok for one in runs),

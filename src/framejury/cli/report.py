@@ -29,6 +29,7 @@ from framejury.cli import options, output
 @click.option(
     "--cache", type=Path, metavar="DIR", help="Where thumbnails are cached. [default: the same cache as for run]"
 )
+@options.flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
 @options.as_json
 def report(
     runs: tuple[str, ...],

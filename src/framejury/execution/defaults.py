@@ -27,7 +27,7 @@ from framejury.schemas.versions import FIRST, NEWEST
 def to_resume(out: str | Path | None, settings: FolderSettings) -> Manifest | None:
     """The run in `out`. The command that made it must still resume it, whatever has a newer version since."""
     with suppress(InputError):  # no run is there yet
-        return None if out is None or settings.overwrite else StoredRun(out).manifest
+        return None if out is None or settings.overwrite else StoredRun(out, check=False).manifest
     return None
 
 

@@ -9,7 +9,7 @@ from framejury.execution.defaults import to_resume
 from framejury.execution.plan import Plan
 from framejury.execution.replay_findings import same
 from framejury.parsing.reading import PARSER_VERSION, read_stored
-from framejury.runs.stored import StoredRun
+from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.call import Call, earlier_key, judge_name
 from framejury.schemas.verdict import Reading
 
@@ -20,7 +20,13 @@ def keep_own_readings(plan: Plan, out: str | Path | None) -> None:
     """For a plan that resumes the run in `out`."""
     earlier = to_resume(out, plan.settings)
     if out and earlier and earlier.identity == plan.manifest.identity:
-        keep_readings(plan, StoredRun(out))
+        try:
+            keep_readings(plan, StoredRun(out))
+        except Damaged:  # mending it with today's parser could change its figures
+            raise Damaged(
+                f"{out} has changed since the run, and cannot be mended. 'framejury replay' shows what differs. "
+                "Choose another -o, or pass --overwrite."
+            ) from None
 
 
 def keep_readings(plan: Plan, stored: StoredRun) -> None:

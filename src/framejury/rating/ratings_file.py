@@ -1,8 +1,9 @@
-"""The ratings file. It is replaced whole on each answer, so it is always complete and never rates a thing twice."""
+"""The ratings file. It is replaced whole on each answer, so it is always complete, with any rows that others added."""
 
 import csv
 import io
 import json
+import logging
 import os
 import threading
 from contextlib import suppress
@@ -13,15 +14,18 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from framejury.data.delimited import guarded, unguarded
-from framejury.data.tables import read_table
+from framejury.data.tables import Row, read_table
 from framejury.rating.forms import Ratings
 from framejury.rating.run_questions import StepForm
 from framejury.rating.study import Page, Study
 from framejury.schemas.errors import InputError
 from framejury.schemas.files import replacing
 
+log = logging.getLogger("framejury")
+
 COLUMNS = ["id", "system", "metric", "rater", "value", "group", "shown"]
 QUESTION_COLUMNS = [*COLUMNS, "step", "subject", "run"]  # for ratings of a run's own questions
+_KEY = ("rater", "shown", "system", "metric")  # no two rows share these
 
 
 def ratings_so_far(path: Path) -> list[dict[str, str]]:
@@ -45,14 +49,17 @@ class RatingsFile:
         self._claim = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
         self._turn = threading.Lock()
         self._saved: dict[tuple[str, str], Ratings] = {}  # by rater, and by what the page showed
-        self._lines: dict[tuple[str, str], str] = {}  # the same, as the file has them
+        self._lines: dict[tuple[str, ...], str] = {}  # the file's rows, by rater, page, system and metric
+        self._content = b""  # the file, as it was last read or written
+        self._header = ",".join(self._columns) + "\r\n" if self._csv else ""
+        self._pages = {page.shown: page for page in study.pages}
+        self._due = cache(lambda shown: study.form.cells(self._pages[shown].items))
 
     def __enter__(self) -> Self:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._claim.acquire(blocking=False)
-            if self.path.exists() and self.path.read_bytes().strip():
-                self._resume()
+            self._read(strict=True)
         except Timeout:
             raise InputError(f"Another 'framejury rate' is writing to {self.path}. Use its link, or stop it.") from None
         except OSError as error:
@@ -78,32 +85,41 @@ class RatingsFile:
 
     def save(self, rater: str, page: Page, ratings: Ratings) -> None:
         """Returns once the ratings are on disk. After an OSError, nothing has changed."""
-        key = rater, page.shown
+        new = {(rater, page.shown, *cell): self._encoded(rater, page, cell, value) for cell, value in ratings.items()}
         with self._turn:
-            merged = self.saved(rater, page) | ratings
-            lines = self._lines | {key: self._encoded(rater, page, merged)}
-            self._replace((",".join(self._columns) + "\r\n" if self._csv else "") + "".join(lines.values()))
-            self._saved[key], self._lines = merged, lines
+            try:
+                self._read(strict=False)
+            except InputError as error:
+                raise OSError(0, f"it was edited, and must be corrected first: {error}") from None
+            lines = self._lines | new
+            self._replace((self._header + "".join(lines.values())).encode())
+            self._saved[rater, page.shown], self._lines = self.saved(rater, page) | ratings, lines
 
-    def _encoded(self, rater: str, page: Page, ratings: Ratings) -> str:
-        items = {item.system: item for item in page.items}
-        form = self._study.form
+    def _encoded(self, rater: str, page: Page, cell: tuple[str, str], value: Any) -> str:
+        item, form = next(item for item in page.items if item.system == cell[0]), self._study.form
         question = [form.name, page.items[0].subject, form.run] if isinstance(form, StepForm) else []
-        rows = [
-            [items[system].id, system, metric, rater, value, items[system].group, page.shown, *question]
-            for (system, metric), value in ratings.items()
-        ]
+        row = [item.id, *cell, rater, value, item.group, page.shown, *question]
+        return self._line(dict(zip(self._columns, row, strict=True)))
+
+    def _line(self, row: dict[str, Any]) -> str:
         if not self._csv:
-            return "".join(json.dumps(dict(zip(self._columns, row, strict=True))) + "\n" for row in rows)
-        text = io.StringIO()
-        csv.writer(text).writerows([guarded(c) if isinstance(c, str) else json.dumps(c) for c in row] for row in rows)
+            return json.dumps(row) + "\n"
+        text, cells = io.StringIO(), [row.get(column, "") for column in self._columns]
+        csv.writer(text).writerow([guarded(cell) if isinstance(cell, str) else json.dumps(cell) for cell in cells])
         return text.getvalue()
 
-    def _replace(self, text: str) -> None:
-        with replacing(self.path) as draft, draft.open("wb") as file:
-            with suppress(FileNotFoundError):
-                draft.chmod(self.path.stat().st_mode)
-            file.write(text.encode())
+    def _on_disk(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    def _replace(self, content: bytes) -> None:
+        with replacing(self.path) as draft:
+            with draft.open("wb") as file:
+                with suppress(FileNotFoundError):
+                    draft.chmod(self.path.stat().st_mode)
+                file.write(content)
+            if self._on_disk() != self._content:
+                raise OSError(0, "it was edited just now")
+        self._content = content
         with suppress(OSError):  # not every system can flush a folder
             folder = os.open(self.path.parent, os.O_RDONLY)
             try:
@@ -111,36 +127,63 @@ class RatingsFile:
             finally:
                 os.close(folder)
 
-    def _resume(self) -> None:
-        pages = {page.shown: page for page in self._study.pages}
-        due = cache(lambda shown: self._study.form.cells(pages[shown].items))
-        for row in read_table(self.path, COLUMNS).rows:
-            self._check_step(row.place, _text(row.values.get("step")), _text(row.values.get("run")))
-            if set(row.values) != set(self._columns):
-                raise InputError(
-                    f"{row.place}: the columns are {', '.join(row.values)}, and 'rate' keeps exactly "
-                    f"{', '.join(self._columns)}. Choose another -o, so that this file is not overwritten. "
-                    "To resume, that can be a copy with only those columns."
-                )
-            cells = {name: _text(value) for name, value in row.values.items()}
-            page, cell = pages.get(cells["shown"]), (cells["system"], cells["metric"])
-            allowed = due(page.shown).get(cell) if page else None
-            if not page or not allowed or cells["id"].lstrip("0") != page.items[0].id.lstrip("0"):  # Excel: 007 is 7
-                form = self._study.form
-                runs = ""
-                if isinstance(form, StepForm) and cells["run"] != form.run:
-                    runs = f" It rates the run '{cells['run']}', and this is '{form.run}'."
-                raise InputError(
-                    f"{row.place}: this rating of id '{cells['id']}' belongs to another study: the form, the texts, "
-                    f"the media or the sample differ.{runs} Repeat that study's command, or choose another -o."
-                )
-            values = {str(value).casefold(): value for value in allowed}
-            own = self._saved.setdefault((cells["rater"], page.shown), {})
-            if cell in own or cells["value"].casefold() not in values:
-                cause = "is a second one of the same thing" if cell in own else f"is not one of {', '.join(values)}"
-                raise InputError(f"{row.place}: the rating '{cells['value']:.40}' {cause}. Remove the row.")
-            own[cell] = values[cells["value"].casefold()]
-        self._lines = {key: self._encoded(key[0], pages[key[1]], own) for key, own in self._saved.items()}
+    def _read(self, strict: bool) -> None:
+        """Take in what others wrote. Unless `strict`, a row that does not fit the study is kept as it is."""
+        if (content := self._on_disk()) == self._content:
+            return
+        saved: dict[tuple[str, str], Ratings] = {}
+        lines: dict[tuple[str, ...], str] = {}
+        is_empty = content.strip() in (b"", self._header.strip().encode())
+        for row in () if is_empty else read_table(self.path, COLUMNS).rows:
+            rater, shown, system, metric = key = tuple(_text(row.values.get(name)) for name in _KEY)
+            try:
+                value = self._value(row, is_second=key in lines)
+            except InputError as error:
+                if strict or (self._csv and row.values.keys() - self._columns):
+                    raise
+                log.warning(f"This row is kept, but the study cannot be resumed with it. {error}")
+                lines[(*key, row.place) if key in lines else key] = self._line(dict.fromkeys(row.nulls) | row.values)
+            else:
+                saved.setdefault((rater, shown), {})[system, metric] = value
+                lines[key] = self._encoded(rater, self._pages[shown], (system, metric), value)
+        # An editor that opened the file earlier saves it without the answers that came since.
+        found = len(lines)
+        for (rater, shown), ratings in self._saved.items():
+            for cell, value in ratings.items():
+                saved.setdefault((rater, shown), {}).setdefault(cell, value)
+                lines.setdefault((rater, shown, *cell), self._encoded(rater, self._pages[shown], cell, value))
+        if lost := len(lines) - found:
+            log.warning(
+                f"{lost:,} ratings were gone from {self.path}, and are put back. To remove any, stop the server."
+            )
+        self._saved, self._lines, self._content = saved, lines, content
+
+    def _value(self, row: Row, is_second: bool) -> Any:
+        """The row's rating, if it is one that this study asks for."""
+        self._check_step(row.place, _text(row.values.get("step")), _text(row.values.get("run")))
+        if set(row.values) != set(self._columns):
+            raise InputError(
+                f"{row.place}: the columns are {', '.join(row.values)}, and 'rate' keeps exactly "
+                f"{', '.join(self._columns)}. Choose another -o, so that this file is not overwritten. "
+                "To resume, that can be a copy with only those columns."
+            )
+        cells = {name: _text(value) for name, value in row.values.items()}
+        page = self._pages.get(cells["shown"])
+        allowed = self._due(page.shown).get((cells["system"], cells["metric"])) if page else None
+        if not page or not allowed or cells["id"].lstrip("0") != page.items[0].id.lstrip("0"):  # Excel: 007 is 7
+            form = self._study.form
+            runs = ""
+            if isinstance(form, StepForm) and cells["run"] != form.run:
+                runs = f" It rates the run '{cells['run']}', and this is '{form.run}'."
+            raise InputError(
+                f"{row.place}: this rating of id '{cells['id']}' belongs to another study: the form, the texts, "
+                f"the media or the sample differ.{runs} Repeat that study's command, or choose another -o."
+            )
+        values = {str(value).casefold(): value for value in allowed}
+        if is_second or cells["value"].casefold() not in values:
+            cause = "is a second one of the same thing" if is_second else f"is not one of {', '.join(values)}"
+            raise InputError(f"{row.place}: the rating '{cells['value']:.40}' {cause}. Remove the row.")
+        return values[cells["value"].casefold()]
 
     def _check_step(self, place: str, step: str, run: str) -> None:
         form = self._study.form

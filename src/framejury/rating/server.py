@@ -94,6 +94,16 @@ def _stopped_as_by_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, usual)
 
 
+def _tidied(name: str) -> str:
+    """Without the differences that a rater cannot see."""
+    return unguarded(unicodedata.normalize("NFC", " ".join(name.split())))
+
+
+def _letters(name: str) -> str:
+    """Whatever the case, the spaces and the width of the characters."""
+    return "".join(unicodedata.normalize("NFKC", name.casefold()).casefold().split())
+
+
 def application(
     study: Study,
     ratings_file: RatingsFile,
@@ -105,17 +115,26 @@ def application(
     """`hosts` are the names by which it may be asked, or None for any."""
     app, view = Flask(__name__, static_folder=None), View(study.form)
     app.config["MAX_CONTENT_LENGTH"] = 1 << 16
-    spellings = {rater.casefold(): rater for rater in ratings_file.raters()}
+    entered: list[str] = []  # the names of this session, some of which have no ratings yet
     progress = progress or Progress(study, ratings_file)
     saving = threading.Lock()
     newest: dict[tuple[str, str, int, int], int] = {}  # the last sequence saved, by tab, rater, page and question
 
     def known(typed: str) -> str:
-        """Someone who comes back as 'ann' is still 'Ann'."""
-        name = unguarded(unicodedata.normalize("NFC", " ".join(typed.split())))
+        """'wei' may be Wei again, or another person. Either guess would spoil the ratings, so the rater is asked."""
+        name = _tidied(typed)
         if not 0 < len(name) <= MAX_NAME or not name.isprintable():
             abort(400, f"Give a name of 1 to {MAX_NAME} characters.")
-        return spellings.setdefault(name.casefold(), name)
+        with saving:
+            alike = [one for one in (*ratings_file.raters(), *entered) if _letters(one) == _letters(name)]
+            if not alike:
+                entered.append(name)
+                return name
+        if not (same := [one for one in alike if _tidied(one) == name]):
+            abort(
+                409, f"'{alike[0]}' is already a rater. If that is you, type it exactly so. If not, add your surname."
+            )
+        return same[0]
 
     def answers(rater: str, at: int) -> Document:
         rated = study.pages[at]

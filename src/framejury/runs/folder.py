@@ -15,16 +15,17 @@ from filelock import FileLock, Timeout
 
 from framejury.models.batch import BATCHES
 from framejury.runs.commit import FILES, INCOMING, commit, finish
-from framejury.runs.stored import StoredRun, is_inside, manifest_text
+from framejury.runs.stored import Damaged, StoredRun, is_inside, manifest_text
 from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError, RunStopped
-from framejury.schemas.files import replacing
+from framejury.schemas.files import WRITTEN, OutputFiles, replacing
 from framejury.schemas.manifest import Manifest
 
 PROBE = "probe.json"
 _STAGE = ".partial"
+_JPEG_END = b"\xff\xd9"  # an image without it was cut short, and is made again
 _BUFFER = 1 << 16  # bytes
-_HARMLESS = {_STAGE, INCOMING, ".DS_Store", ".gitkeep", "Thumbs.db"}
+_HARMLESS = {_STAGE, INCOMING, WRITTEN, ".DS_Store", ".gitkeep", "Thumbs.db"}
 _CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -64,7 +65,7 @@ class Folder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError, RunStopped):  # the error that ended the run is the one to show
+        with suppress(OSError, RunStopped, InputError):  # the error that ended the run is the one to show
             if not self._settled and (self.earlier is None or self.earlier.manifest.status != "complete"):
                 self._keep_unfinished()
         self._leave()
@@ -112,7 +113,9 @@ class Folder:
         hashes = self.earlier.manifest.hashes if self.earlier and not self._overwrite else {}
         for name, (_, sha256) in self._files.items():
             # A user's own protocol shows its prompts only by running.
-            if name.startswith("prompts/") and hashes.get(name, sha256.hexdigest()) != sha256.hexdigest():
+            differs = name.startswith("prompts/") and hashes.get(name, sha256.hexdigest()) != sha256.hexdigest()
+            if differs and self.earlier:
+                self._check_unedited(self.earlier, mendable=False)
                 raise self._taken(f"a run with another {name}", DifferentRun)
         if (
             hashes
@@ -144,7 +147,7 @@ class Folder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give -o a folder.")
         try:
-            earlier = StoredRun(self.path)
+            earlier = StoredRun(self.path, check=False)
         except InputError:
             others = self.path.exists() and {entry.name for entry in self.path.iterdir()} - _HARMLESS
             if others and not self._overwrite:
@@ -152,12 +155,42 @@ class Folder:
             return None
         then, ours = earlier.manifest.signature_parts, self.manifest.signature_parts
         recoded = earlier.manifest.status == "complete" and then.get("code") != ours.get("code")
-        if (recoded or earlier.manifest.identity != self.manifest.identity) and not self._overwrite:
+        different = recoded or earlier.manifest.identity != self.manifest.identity
+        if not self._overwrite:
+            self._check_unedited(earlier, mendable=not different and earlier.manifest.status == "complete")
+        if different and not self._overwrite:
             changed = [part for part in ours if part in then and then[part] != ours[part]]
             changed = ["the rows or their ground truth" if part == "truth" else part for part in changed]
             what = f"a different run (it differs in: {', '.join(changed) or 'the rows or settings'})"
             raise self._taken(what, DifferentRun)
         return earlier
+
+    def _check_unedited(self, earlier: StoredRun, mendable: bool) -> None:
+        """Before any call. Whether a file of a `mendable` run was edited or only cut shows once it is made again."""
+        if earlier.manifest_changed:
+            raise self._edited("manifest.json")
+        for name, sha256 in {} if mendable else earlier.manifest.hashes.items():
+            if earlier.has(name) and earlier.sha256(name) != sha256 and earlier.content(name):
+                raise self._edited(name)
+        for name, sha256 in earlier.manifest.images.items():
+            image = earlier.content(name) if is_inside(name) and earlier.has(name) else b""
+            if image.endswith(_JPEG_END) and hashlib.sha256(image).hexdigest() != sha256:
+                raise self._edited(name)
+        if self.manifest.kind == "probe" or _is_findings(earlier):
+            unrecorded = not (self.path / WRITTEN).exists()
+            OutputFiles("probe", [self.path / PROBE], False, lambda _: unrecorded and _is_findings(earlier)).check()
+
+    def _check_nothing_is_lost(self) -> None:
+        """A file in the way must be the earlier run's, or hold nothing that the new one lacks."""
+        hashes = self.earlier.manifest.hashes if self.earlier else {}
+        for name in filter(is_inside, {*self._files, *hashes}):
+            if (self.path / name).is_file() and not (self.earlier and self.earlier.sha256(name) == hashes.get(name)):
+                new = (self._draft / FILES / name).read_bytes() if name in self._files else b""
+                if not _is_cut_short(name, (self.path / name).read_bytes(), new):
+                    raise self._edited(name)
+
+    def _edited(self, name: str) -> InputError:
+        return self._taken(f"a {name} that is not as the run wrote it")
 
     def _keep_unfinished(self) -> None:
         calls = self._files.get("calls.jsonl")
@@ -172,6 +205,8 @@ class Folder:
         try:
             for file, _ in self._files.values():
                 file.close()
+            if not self._overwrite:
+                self._check_nothing_is_lost()
             self.manifest.hashes = {name: sha256.hexdigest() for name, (_, sha256) in sorted(self._files.items())}
             commit(self._draft, self.path, manifest_text(self.manifest), filter(is_inside, self._outdated()))
             finish(self.path)
@@ -182,11 +217,7 @@ class Folder:
         """The files that only the earlier run has."""
         if self.earlier is None:
             return set()
-        names = set(self.earlier.manifest.hashes)
-        # A probe's findings are in no manifest. The signature tells them from a user's file of that name.
-        with suppress(FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError):
-            if json.loads((self.path / PROBE).read_bytes())["signature"] == self.earlier.manifest.signature:
-                names.add(PROBE)
+        names = {*self.earlier.manifest.hashes, *([PROBE] if _is_findings(self.earlier) else [])}
         return names - {*self._files, "manifest.json"}
 
     def _taken(self, what: str, kind: type[InputError] = InputError) -> InputError:
@@ -197,3 +228,21 @@ class Folder:
             f"Cannot write to {self.path} ({error.strerror}). Free some space and run the same command again: "
             "every reply so far is in the cache."
         )
+
+
+def _is_findings(run: StoredRun) -> bool:
+    """A probe's findings are in no manifest. The signature tells them from a user's file of that name."""
+    with suppress(Damaged):
+        return run.document(PROBE).get("signature") == run.manifest.signature
+    return False
+
+
+def _is_cut_short(name: str, old: bytes, new: bytes) -> bool:
+    """Whether `old` is what a failed copy or a crash would leave of the file that is now made again as `new`."""
+    old = old.replace(b"\r\n", b"\n").rstrip(b"\0")
+    if name == "calls.jsonl":  # in the order in which the replies came; half a line is no reply
+        *whole, rest = old.split(b"\n")
+        return set(whole) <= set(new.split(b"\n")) and rest in new
+    if name == "summary.json" and b"\n}" not in old:  # it counts what each command bought, so only its start is fixed
+        return new.startswith(old[: old.find(b":")])
+    return new.startswith(old)

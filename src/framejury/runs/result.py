@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
-from framejury.runs.stored import StoredRun
+from framejury.runs.stored import Damaged, StoredRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,9 +53,14 @@ class Run(Outcome):
         super().__init__(document)
         self.path = path
         # Read now and parsed on demand, since the folder may be overwritten by then.
-        stored = StoredRun(path) if path else None
-        names = ("scores.jsonl", "votes.jsonl")
-        self._files = {name: stored.content(name) for name in names if stored and stored.has(name)}
+        self._files: dict[str, bytes] = {}
+        self._damage: Damaged | None = None  # `replay` returns a damaged run too, but not its tables
+        try:
+            stored = StoredRun(path) if path else None
+            names = ("scores.jsonl", "votes.jsonl")
+            self._files = {name: stored.content(name) for name in names if stored and stored.has(name)}
+        except Damaged as error:
+            self._damage = error
 
     @property
     def signature(self) -> str:
@@ -89,5 +94,7 @@ class Run(Outcome):
     def _table(self, name: str, columns: list[str]) -> "pd.DataFrame":
         import pandas as pd
 
+        if self._damage:
+            raise self._damage
         rows = [from_json(line) for line in self._files.pop(name, b"").splitlines()]
         return pd.DataFrame(rows, columns=None if rows else columns)

@@ -27,14 +27,18 @@ _BLOCK = 1 << 18  # bytes read at once
 
 
 class Damaged(InputError):
-    """A file of the run is missing or unreadable."""
+    """A file of the run is missing, unreadable or changed."""
 
 
 class StoredRun:
-    """`path` is a folder, a zip of one run, or ZIP/NAME for one run of several."""
+    """`path` is a folder, a zip of one run, or ZIP/NAME for one run of several.
 
-    def __init__(self, path: str | Path) -> None:
+    Each file is checked against its hash before it is first read. `check=False` is for finding or mending damage.
+    """
+
+    def __init__(self, path: str | Path, *, check: bool = True) -> None:
         self.path = Path(path).expanduser()
+        self._unchecked: dict[str, str] = {}  # file -> the hash that it should have
         archive = archive_of(self.path)
         self._root = Committed(open_run(archive, self.path.relative_to(archive).as_posix()) if archive else self.path)
         if not self.has("manifest.json"):
@@ -48,6 +52,12 @@ class StoredRun:
             raise Damaged(f"{self.path}, manifest.json: {explain(error)}") from None
         if any(number > NEWEST.get(method, 0) for method, number in self.manifest.methods.items()):
             raise InputError(f"{self.path} was made with the methods of a newer framejury. Upgrade to read it.")
+        # Format 1 has no checksum.
+        self.manifest_changed = raw.get("checksum") != checksum(raw) and ("checksum" in raw or self.manifest.format > 1)
+        if check:
+            if self.manifest_changed:
+                raise self._changed("manifest.json")
+            self._unchecked = dict(self.manifest.hashes)
         if self.manifest.format == 1:
             from framejury.runs.migrations import upgrade  # it loads every protocol
 
@@ -55,17 +65,21 @@ class StoredRun:
                 upgrade(self.manifest, self.prompts())
 
     def complete(self) -> "StoredRun":
+        """Refuses a run that is unfinished, or that has a changed file, even one that its reader does not need."""
         if self.manifest.status != "complete":
             raise InputError(f"{self.path} holds an unfinished run. Run its command again to finish it.")
+        for name in list(self._unchecked):
+            self._check(name)
         return self
 
     def has(self, name: str) -> bool:
-        return (self._root / name).is_file()
+        """A file that the run has lost counts too, so that reading it fails and no reader goes on without it."""
+        return name in self._unchecked or (self._root / name).is_file()
 
     def sha256(self, name: str) -> str:
         """As written, even if Git on Windows has since changed the line ends."""
         sha256 = hashlib.sha256()
-        with self._open(name) as file:
+        with self._open(name, check=False) as file:
             while block := file.read(_BLOCK) + file.readline(MAX_LINE):  # whole lines, so no line end is cut in two
                 sha256.update(block.replace(b"\r\n", b"\n") if b"\r" in block else block)
         return sha256.hexdigest()
@@ -110,8 +124,21 @@ class StoredRun:
             raise Damaged(f"{self.path}, {place}: not a JSON object. Get the run again from its source.")
         return record
 
+    def _check(self, name: str) -> None:
+        if name in self._unchecked and self.sha256(name) != self._unchecked[name]:
+            raise self._changed(name)
+        self._unchecked.pop(name, None)
+
+    def _changed(self, name: str) -> Damaged:
+        return Damaged(
+            f"{self.path}, {name}: it has changed since the run. Repeat the run's command, or get the run again "
+            "from its source. 'framejury replay' shows what differs."
+        )
+
     @contextmanager
-    def _open(self, name: str) -> Iterator[IO[bytes]]:
+    def _open(self, name: str, check: bool = True) -> Iterator[IO[bytes]]:
+        if check:
+            self._check(name)
         try:
             if not is_inside(name):
                 raise ValueError("it lies outside the run")

@@ -1,12 +1,17 @@
-"""Hashing a file, and replacing one whole."""
+"""Hashing a file, replacing one whole, and never replacing one that is the user's."""
 
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
+
+from framejury.schemas.errors import InputError
+
+WRITTEN = ".framejury-written"  # in a folder: a hash of each output that was written there
 
 
 def file_sha256(path: Path) -> str:
@@ -32,3 +37,95 @@ def replacing(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class OutputFiles:
+    """The files that a command writes. Unless `overwrite`, it replaces only what it wrote and nobody has edited.
+
+    The record of that lies beside them, so it moves with the folder. `untouched` may vouch for a file that it lacks.
+    """
+
+    command: str
+    paths: Sequence[Path]
+    overwrite: bool
+    untouched: Callable[[Path], bool] = lambda _: False
+
+    def check(self) -> None:
+        """Refuse now, ahead of long or paid work."""
+        with self._explained():
+            for path in self.paths:
+                self._check(path, None)
+
+    @contextmanager
+    def drafts(self) -> Iterator[list[Path]]:
+        """Gives a file to write for each path. When the block ends well they all take their places, or none does."""
+        with self._explained(), ExitStack() as cleanup:
+            places = [path.resolve() for path in self.paths]  # a link stays a link
+            drafts = []
+            for path, place in zip(self.paths, places, strict=True):
+                stage = place.with_name(f".{uuid4().hex[:8]}.partial")
+                cleanup.callback(shutil.rmtree, stage, ignore_errors=True)
+                stage.mkdir(parents=True)
+                drafts.append(stage / path.name)
+            yield drafts
+            for path, draft in zip(self.paths, drafts, strict=True):
+                self._check(path, draft)
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            for place, draft in zip(places, drafts, strict=True):
+                self._record(place, draft)  # first, so that a kill leaves no output that looks like a user's
+            _move_together(drafts, places)
+
+    def _check(self, path: Path, draft: Path | None) -> None:
+        if path.is_dir():
+            raise IsADirectoryError(0, f"{path.name} is a folder")
+        if self.overwrite or not path.exists() or not path.stat().st_size:
+            return
+        place = path.resolve()
+        entry = self._entry(place, place)
+        if not (entry in _recorded(place) or (draft and entry == self._entry(place, draft)) or self.untouched(path)):
+            raise InputError(
+                f"{path} was not written by 'framejury {self.command}', or was edited since. "
+                "Move it, choose another -o, or replace it with --overwrite."
+            )
+
+    def _record(self, place: Path, draft: Path) -> None:
+        if (entry := self._entry(place, draft)) not in _recorded(place):
+            with place.with_name(WRITTEN).open("ab") as record:  # appending is safe for two commands at once
+                record.write(b"\n" + entry)
+
+    def _entry(self, place: Path, content: Path) -> bytes:
+        """Line ends do not count, as Git on Windows changes them."""
+        sha256 = hashlib.sha256(os.fsencode(f"{self.command}/{place.name}/"))
+        with content.open("rb") as file:
+            for line in file:
+                sha256.update(line.replace(b"\r\n", b"\n"))
+        return sha256.hexdigest().encode()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            where = self.paths[0] if len(self.paths) == 1 else self.paths[0].parent
+            raise InputError(f"{where} cannot be written ({error.strerror or error}). Choose another -o.") from None
+
+
+def _recorded(place: Path) -> list[bytes]:
+    record = place.with_name(WRITTEN)
+    return record.read_bytes().split() if record.exists() else []
+
+
+def _move_together(drafts: list[Path], places: list[Path]) -> None:
+    with ExitStack() as undo:
+        for draft, place in zip(drafts, places, strict=True):
+            if place.exists():
+                with suppress(OSError):  # not every file system has modes and hard links
+                    shutil.copymode(place, draft)
+                    os.link(place, old := draft.with_name("old"))
+                    undo.callback(old.replace, place)
+            else:
+                undo.callback(place.unlink, missing_ok=True)
+            draft.replace(place)
+        undo.pop_all()

@@ -59,7 +59,7 @@ def write(
         document |= {"rows": table.index, "first_block": len(blocks), "calls": len(table.calls)}
         document["lists_in_step"] = table.lists_in_step()
         blocks += own
-        document["left_out"] = [*table.damage, *thumbnails.left_out(wanted), *bare]
+        document["left_out"] = [*thumbnails.left_out(wanted), *bare]
         for note in document["left_out"]:
             logging.getLogger("framejury").warning(f"{document['name']}: {note}")
     pairs = figures.between_runs(datasets, baseline)

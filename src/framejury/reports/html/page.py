@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Sequence
 from importlib.resources import files
@@ -13,7 +14,6 @@ from typing import Any
 from pydantic_core import to_json
 
 from framejury.reports.html.privacy import Privacy
-from framejury.schemas.files import replacing
 
 _SCRIPTS = (
     "dom", "address", "charts", "overview", "reliability", "people", "votes", "steps", "evidence", "filters", "rows",
@@ -47,8 +47,16 @@ def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> 
         script_hash=_hash(script),
         data="\n".join(f'<script type="text/plain" id="{name}">{content}</script>' for name, content in parts),
     )
-    with replacing(out) as draft:
-        draft.write_bytes(text.encode())
+    out.write_bytes(text.encode())
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether a file is a report that nobody has edited. A page holds the hashes of its style and its script."""
+    parts = {name: f"(?P<{name}>.*?)" for name in ("style", "style_hash", "script", "script_hash")}
+    parts["data"] = r'(?:<script type="text/plain" id="[\w-]+">[^<]*</script>\n?)+'
+    pattern = Template(re.escape(_asset("page.html")).replace(r"\$", "$")).substitute(parts)
+    found = re.fullmatch(pattern, path.read_text("utf-8", "replace"), re.DOTALL)
+    return found is not None and all(_hash(found[name]) == found[f"{name}_hash"] for name in ("style", "script"))
 
 
 def _deflated(data: bytes, privacy: Privacy) -> str:

@@ -30,17 +30,12 @@ class Rows:
 
     def __init__(self, run: StoredRun) -> None:
         manifest = run.manifest
-        self.damage = [
-            f"{name} is not as the run wrote it. Check the run with 'framejury replay'."
-            for name, sha256 in manifest.hashes.items()
-            if not run.has(name) or run.sha256(name) != sha256
-        ]
         self.calls = read_calls(run)
         # They are read many times over, which is quicker in a plain dict.
         self._items = [public_item(dict(item), manifest) for item in run.items()]
         votes, grounding = (_by_row(run, f"{name}.jsonl") for name in ("votes", "grounding"))
         scores: defaultdict[tuple[str, str], list[RowScore]] = defaultdict(list)
-        for row in run.scores() if run.has("scores.jsonl") else ():
+        for row in run.scores():
             scores[row.id, row.system].append(row)
         answers = {step: prompt.answer.single() for step, prompt in run.prompts().items()}
         self._metrics, self._candidate = manifest.metrics, manifest.declared.candidate
