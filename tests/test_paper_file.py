@@ -211,6 +211,17 @@ def test_a_full_disk_changes_none_of_the_outputs(write, monkeypatch, caplog, ste
     assert outputs() == before and "out of date" in caplog.text
 
 
+def test_a_cache_with_other_replies_needs_overwrite(write, server):
+    file = alone('protocols = ["support"]', f'models = ["hosted_vllm/a"]\napi_base = "{server.url}"')
+    framejury.paper(file)
+    before = outputs()
+    server.judge = lambda seen: {"reason": "Another.", "answer": False}
+    framejury.paper(file, out="theirs", cache="their-cache")
+    refused = framejury.paper(file, cache="their-cache").to_dict()
+    assert "--overwrite" in refused["failed"][0]["error"] and refused["out_of_date"] and outputs() == before
+    assert framejury.paper(file, cache="their-cache", overwrite=True).ok and outputs() != before
+
+
 def test_a_second_command_at_once_changes_nothing(write, server):
     file = alone('protocols = ["support"]', f'models = ["hosted_vllm/a"]\napi_base = "{server.url}"')
     framejury.paper(file)

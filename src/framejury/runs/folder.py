@@ -177,8 +177,7 @@ class Folder:
             if image.endswith(_JPEG_END) and hashlib.sha256(image).hexdigest() != sha256:
                 raise self._edited(name)
         if self.manifest.kind == "probe" or _is_findings(earlier):
-            unrecorded = not (self.path / WRITTEN).exists()
-            OutputFiles("probe", [self.path / PROBE], False, lambda _: unrecorded and _is_findings(earlier)).check()
+            OutputFiles("probe", [self.path / PROBE], False, lambda _: _is_unrecorded_findings(earlier)).check()
 
     def _check_nothing_is_lost(self) -> None:
         """A file in the way must be the earlier run's, or hold nothing that the new one lacks."""
@@ -234,6 +233,15 @@ def _is_findings(run: StoredRun) -> bool:
     """A probe's findings are in no manifest. The signature tells them from a user's file of that name."""
     with suppress(Damaged):
         return run.document(PROBE).get("signature") == run.manifest.signature
+    return False
+
+
+def _is_unrecorded_findings(run: StoredRun) -> bool:
+    """Earlier releases kept no record of probe.json. All of it but the findings repeats summary.json."""
+    findings = dict.fromkeys(("results", "notes"))
+    with suppress(Damaged):
+        is_same = run.document(PROBE) | findings == run.document("summary.json") | findings
+        return is_same and not run.has(WRITTEN)
     return False
 
 
