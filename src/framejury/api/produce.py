@@ -107,8 +107,9 @@ def _produce(
     if used := [name for name in _OF_JUDGES if getattr(settings, name)]:
         raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
     resolved = with_prompts(protocol, "pipeline", settings.prompts)
-    with Cache(settings.cache) as cache, using(methods_for(to_resume(out, settings), settings)):
-        planned = plan([resolved], data, settings, cache, expand)
+    earlier = to_resume(out, settings)
+    with Cache(settings.cache) as cache, using(methods_for(earlier, settings)):
+        planned = plan([resolved], data, settings, cache, expand, earlier)
     for notice in notices:
         log.warning(notice)
         planned.warnings.append(notice)

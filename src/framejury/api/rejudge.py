@@ -69,7 +69,8 @@ def rejudge(
     for warning in _unasked_changes(manifest, rules, planned, asked):
         logging.getLogger("framejury").warning(warning)
         planned.warnings.append(warning)
-    judged = blocking(carry_out(planned, CacheWithRun(cache, stored, planned.judge_models), out))
+    replies = CacheWithRun(cache, stored, planned.judge_models, asked, adds=data is not None or bool(asked.prompts))
+    judged = blocking(carry_out(planned, replies, out))
     if judged.path is None:
         document = judged.to_dict()
         return Run(document | {"estimate": document["estimate"] | {"packed": None}}, None)  # --pack is the run's
@@ -89,7 +90,7 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
         raise InputError(
             f"-o {out} would write into the run itself. Name a new folder, so that the two can be compared."
         )
-    if not (asked.models or asked.prompts or data is not None):
+    if not (asked.models or asked.api_base or asked.prompts or data is not None):
         raise InputError(
             "Nothing would change. Give a judge with -m, a prompt with --prompt, or a file of your system."
         )
@@ -137,5 +138,6 @@ def _unasked_changes(manifest: Manifest, rules: Rules, planned: Plan, asked: Set
         yield f"The code of '{manifest.protocol}' is not the run's, so the judge may not cause the difference."
     if not asked.models and asked.model_fields_set.isdisjoint(_KEPT) and planned.rules.judges != rules.judges:
         yield f"The run's panel was {then.get('panel')}, and here it is {now.get('panel')}. Every row is judged again."
-    if not asked.models and not asked.api_base and any("api_base" in one for one in manifest.settings["models"]):
+    own = manifest.settings.get("own_servers") or any("api_base" in one for one in manifest.settings["models"])
+    if own and not asked.models and not any(one.has_address for one in planned.judge_models.values()):
         yield "The run's judges were on a server of the author's choice. To send new calls to one, give --api-base."

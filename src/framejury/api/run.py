@@ -51,7 +51,7 @@ def prepare(
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
     with Cache(settings.cache) as cache, using(methods_for(earlier, settings)):
-        return plan(meant, data, settings, cache, expand), cache, out
+        return plan(meant, data, settings, cache, expand, earlier), cache, out
 
 
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:

@@ -55,7 +55,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
             columns: dict[Metric, list[Score]] = {m: column for part in scored for m, column in part.scores.items()}
             scores, reported = _by_level(items, columns)
             home = folder.path.resolve()
-            folder.write_records("items.jsonl", (records.item_record(item, home) for item in items))
+            folder.write_records("items.jsonl", records.item_records(items, home, manifest))
             _write_scores(folder, scores)
             for grounding in filter(None, (part.grounding for part in scored)):
                 folder.write_records("grounding.jsonl", grounding)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from framejury.cache.store import Cache
+from framejury.cache.store import Cache, same_reply
 from framejury.schemas.call import Call, judge_name
 from framejury.schemas.errors import InputError
 from framejury.schemas.files import replacing
@@ -29,14 +29,16 @@ def merge(cache: Cache, lines: Iterable[str]) -> Merged:
         if not line.strip():
             continue
         try:
-            call = Call.load(line)._replace(line=canonical(json.loads(line)))
+            call, record = Call.load(line), json.loads(line)
         except ValueError as error:
             merged.rejected.append(f"line {number}: {str(error).splitlines()[0]}")
             continue
-        kept = cache.add(call)
+        server = record.pop("server", None)
+        kept = cache.add(call := call._replace(line=canonical(record)), str(server) if server else None)
+        others = () if server else (cache.get(call.key, other) for other in cache.servers(call.key))
         if kept is call:
             merged.added += 1
-        elif (kept.reply.text, kept.reply.finish) == (call.reply.text, call.reply.finish):
+        elif same_reply(kept, call) or any(other and same_reply(other, call) for other in others):
             merged.present += 1
         else:
             merged.conflicts.append(call.key)
@@ -57,8 +59,8 @@ def export(cache: Cache, path: Path) -> int:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-            for line in cache.lines():
-                file.write(line + "\n")
+            for line, server in cache.entries():
+                file.write((canonical(json.loads(line) | {"server": server}) if server else line) + "\n")
                 count += 1
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}). Choose another place.") from None

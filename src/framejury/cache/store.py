@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -91,34 +92,81 @@ class TextStore:
 
 
 class Cache:
-    """Raw replies by key, and beside them a memo of what is only slow to recompute, such as file hashes."""
+    """Raw replies by key, and beside them a memo of what is only slow to recompute, such as file hashes.
+
+    Servers may share a model's name, and so a key. Each one's reply has a slot of its own: KEY, KEY/1 and so on.
+    The first may have no server, if it was imported from a run or stored before 0.2.0.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = (folder or default_folder()).expanduser()
         self._calls = TextStore(self.folder / "calls")
+        self._servers = TextStore(self.folder / "servers")  # by slot
         self.memo = TextStore(self.folder / "memo")
 
-    def get(self, key: str) -> Call | None:
-        line = self._calls.get(key)
-        try:
-            return None if line is None else Call.load(line, key)
-        except ValueError as error:
-            raise _damaged(self.folder, f"entry {key[:12]}: {error}") from None
+    def get(self, key: str, server: str | None = None, claim: bool = True) -> Call | None:
+        """That server's reply, or else one that has no server. With `claim`, it is that server's from now on."""
+        if server is None:
+            return self._load(key)
+        for slot, owner in self._owned(key):
+            if owner == server:
+                return self._load(slot)
+        call = self._load(key)
+        return call if call and (self._take(key, server) if claim else not self._servers.get(key)) else None
 
-    def add(self, call: Call) -> Call:
-        """Store a call, and return the one now under its key: `call` itself, unless another came first."""
-        return call if self._calls.add(call.key, call.line) else self.get(call.key) or call
+    def add(self, call: Call, server: str | None = None) -> Call:
+        """Store a call, and return the one now in its place: `call` itself, unless another came first."""
+        slot = call.key
+        if server is not None:
+            first = None if self._servers.get(slot) else self._load(slot)
+            skipped = 1 if first and not same_reply(first, call) else 0
+            slot = next(one for one in _slots(call.key, skipped) if self._take(one, server))
+        return call if self._calls.add(slot, call.line) else self._load(slot) or call
+
+    def servers(self, key: str) -> list[str]:
+        """Those that have replied to this request."""
+        return [owner for _, owner in self._owned(key)]
+
+    def entries(self) -> Iterator[tuple[str, str | None]]:
+        """Every stored call, unchecked, oldest first, with its server."""
+        return ((line, self._servers.get(slot)) for slot in self._calls.keys() if (line := self._calls.get(slot)))  # noqa: SIM118
 
     def lines(self) -> Iterator[str]:
-        """Every stored call, unchecked, oldest first."""
+        """As `entries`, without the servers."""
         return filter(None, map(self._calls.get, self._calls.keys()))
+
+    def _owned(self, key: str) -> Iterator[tuple[str, str]]:
+        for slot in _slots(key):
+            if owner := self._servers.get(slot):
+                yield slot, owner
+            elif slot != key:
+                return
+
+    def _take(self, slot: str, server: str) -> bool:
+        return self._servers.add(slot, server) or self._servers.get(slot) == server
+
+    def _load(self, slot: str) -> Call | None:
+        line = self._calls.get(slot)
+        try:
+            return None if line is None else Call.load(line, slot.partition("/")[0])
+        except ValueError as error:
+            raise _damaged(self.folder, f"entry {slot[:12]}: {error}") from None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._calls.close()
+        self._servers.close()
         self.memo.close()
+
+
+def same_reply(one: Call, other: Call) -> bool:
+    return (one.reply.text, one.reply.finish) == (other.reply.text, other.reply.finish)
+
+
+def _slots(key: str, start: int = 0) -> Iterator[str]:
+    return (f"{key}/{number}" if number else key for number in count(start))
 
 
 def _damaged(folder: Path, cause: object) -> RunStopped:

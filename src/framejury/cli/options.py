@@ -144,6 +144,12 @@ calls = group(
         "small local model]",
     ),
     click.option("--api-base", metavar="URL", help="Send the calls to this server. The models must share a provider."),
+    click.option("--api-key-env", metavar="VARIABLE", help="The environment variable that holds that server's key."),
+    click.option(
+        "--label",
+        metavar="TEXT",
+        help="Say which model that server has, so that its cached replies are reused at any address.",
+    ),
     click.option(
         "--temperature",
         type=float,

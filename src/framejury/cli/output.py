@@ -1,6 +1,7 @@
 """Printing results: a table for people, or one JSON document."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -174,11 +175,19 @@ def _dry_run(document: Document) -> str:
         if estimate["calls_exact"]
         else " The number of calls is an estimate too, because later steps depend on replies."
     )
+    hosts = "".join(
+        f"{one['model']} goes to {one['host']}, with {_key(one['key_variable'])}.\n" for one in estimate["servers"]
+    )
     return (
-        f"{table(rows)}\n\nDry run: {estimate['calls']:,} calls to send, {document['calls']['cached']:,} cached. "
+        f"{table(rows)}\n\n{hosts}"
+        f"Dry run: {estimate['calls']:,} calls to send, {document['calls']['cached']:,} cached. "
         f"Cost: {cost}.\nTokens and cost are an estimate, without re-asks or hidden "
         f"reasoning.{guessed}{_savings(estimate)}"
     )
+
+
+def _key(variable: str | None) -> str:
+    return f"the key in {variable}{'' if os.getenv(variable) else ', which is not set'}" if variable else "no key"
 
 
 def _savings(estimate: Document) -> str:

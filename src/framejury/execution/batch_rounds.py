@@ -170,7 +170,7 @@ class BatchClient(Client):
         """An adopted job may hold replies that this run does not need, so they only go to the cache."""
         adopted = originals(self._cache.folder, job.name, self._folder)
         try:
-            await self._batches.collect(job, (lambda _, call: self._cache.add(call)) if adopted else self._keep)
+            await self._batches.collect(job, self._store if adopted else self._keep)
         finally:
             for path in adopted if job.collected else ():
                 path.unlink(missing_ok=True)
@@ -183,7 +183,10 @@ class BatchClient(Client):
         return f"{sent:,} requests are with the provider, in {len(jobs)} batch jobs.{more}"
 
     def _keep(self, judge: str, call: Call) -> None:
-        self._record(judge, self._cache.add(call), True)
+        self._record(judge, self._store(judge, call), True)
+
+    def _store(self, judge: str, call: Call) -> Call:
+        return self._cache.add(call, self.judge_models[judge].server)
 
     def _learn(self, job: Job) -> None:
         """Settle how each request that failed is asked again, if at all."""

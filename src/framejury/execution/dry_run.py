@@ -8,6 +8,7 @@ from framejury.execution.plan import Plan
 from framejury.execution.runner import judge_plan
 from framejury.judges.packing import USUAL_PACK, packed
 from framejury.judges.steps import Steps
+from framejury.models import servers
 from framejury.models.dry_run import DryClient
 from framejury.runs.call_totals import CallTotals
 from framejury.runs.result import Run
@@ -19,6 +20,11 @@ async def estimate(plan: Plan, cache: Cache) -> Run:
     """A dry run: nothing is sent, and no folder is written."""
     totals = CallTotals()
     needed = await _needed(plan, cache, totals)
+    hosted = {name: one.model for name, one in plan.judge_models.items() if not one.local}
+    needed["servers"] = [
+        {"model": name, "host": servers.host(model), "key_variable": servers.key_variable(model)}
+        for name, model in hosted.items()
+    ]
     needed["packed"] = None
     if needed["calls"] and (other := _with_packs(plan)):
         fewer = await _needed(other, cache, CallTotals())
@@ -53,7 +59,8 @@ def combined(dry_runs: list[dict[str, Any]]) -> dict[str, Any]:
     rows = [row for one in estimates for row in one["models"]]
     names = dict.fromkeys(row["model"] for row in rows)
     models = [{"model": name, **_totals([row for row in rows if row["model"] == name])} for name in names]
-    return _summed(models, all(one["calls_exact"] for one in estimates))
+    hosts = {str(server): server for one in estimates for server in one.get("servers", ())}
+    return _summed(models, all(one["calls_exact"] for one in estimates)) | {"servers": list(hosts.values())}
 
 
 def _summed(models: list[dict[str, Any]], exact: bool) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Everything that can be settled, and refused, before the first call."""
 
-import json
 import logging
 import platform
 from collections.abc import Callable, Sequence
@@ -19,7 +18,6 @@ from framejury.judges.opponents import check_opponents, damaged_pairs
 from framejury.judges.packing import pack_size
 from framejury.models.attempts import KeptReadings
 from framejury.models.judge_models import JudgeModel, check_endpoints, judge_model_for
-from framejury.models.secrets import origins_only
 from framejury.parsing.reading import PARSER_VERSION
 from framejury.runs import signature
 from framejury.runs.records import by_content, is_frames
@@ -34,6 +32,7 @@ from framejury.schemas.versions import NEWEST, VERSION, version
 log = logging.getLogger("framejury")
 
 _PATHS = {"references", "media_root", "cache", "scheduler", "prompts", "progress", "strip_from_ids"}
+_PRIVATE = {"api_base", "api_key_env"}
 
 Expand = Callable[[list[Item], Needs, int], list[Item]]  # adds rows of its own, given the seed
 
@@ -50,12 +49,26 @@ class Plan:
     readings: KeptReadings = field(default_factory=dict)
 
 
-def plan(meant: Sequence[Resolved], data: Any, settings: Settings, cache: Cache, expand: Expand | None = None) -> Plan:
+def plan(
+    meant: Sequence[Resolved],
+    data: Any,
+    settings: Settings,
+    cache: Cache,
+    expand: Expand | None = None,
+    earlier: Manifest | None = None,
+) -> Plan:
+    """`earlier` is the run that this one resumes."""
     resolved, loaded = first_fit(meant, lambda needs: load_items(data, needs, settings, cache.memo))
-    return plan_rows(resolved, loaded, settings, expand)
+    return plan_rows(resolved, loaded, settings, expand, earlier)
 
 
-def plan_rows(resolved: Resolved, loaded: Loaded, settings: Settings, expand: Expand | None = None) -> Plan:
+def plan_rows(
+    resolved: Resolved,
+    loaded: Loaded,
+    settings: Settings,
+    expand: Expand | None = None,
+    earlier: Manifest | None = None,
+) -> Plan:
     """For rows that are already read and checked."""
     protocol, warnings = resolved.protocol, loaded.warnings
     _check_options(resolved, settings)
@@ -64,7 +77,9 @@ def plan_rows(resolved: Resolved, loaded: Loaded, settings: Settings, expand: Ex
         warnings += check_opponents(items, protocol.needs, settings.baseline)
     if protocol.asks:
         images = any(is_frames(value) for item in items for value in item.values())
-        judges, rules = _judges(resolved, settings.models or [default_judge(resolved, images, warnings)], settings)
+        models = settings.models or [default_judge(resolved, images, warnings)]
+        stored = [one["name"] for one in earlier.settings.get("models", ())] if earlier else []
+        judges, rules = _judges(resolved, models, settings, stored)
     else:
         judges, rules = {}, Rules(judges=(), decomposer=None, seed=settings.seed, baseline=settings.baseline)
         warnings += [f"'{protocol.name}' asks no question, so -m is not used."] if settings.models else []
@@ -90,7 +105,11 @@ def plan_rows(resolved: Resolved, loaded: Loaded, settings: Settings, expand: Ex
     manifest = new_manifest(
         protocol.name, parts, items, settings, origin=resolved.origin, rules=rules, declared=protocol.declared
     )
-    manifest.settings["models"] = [_public(one.model.model_dump(exclude_defaults=True)) for one in judges.values()]
+    manifest.settings["models"] = [
+        one.model.model_dump(exclude_defaults=True, exclude=_PRIVATE) | {"name": one.identity.model}
+        for one in judges.values()
+    ]
+    manifest.settings["own_servers"] = [name for name, one in judges.items() if one.has_address]
     manifest.settings["decomposer"] = rules.decomposer and rules.decomposer.name
     manifest.versions["parser"] = PARSER_VERSION
     return Plan(resolved, settings, items, judges, rules, manifest, warnings)
@@ -146,7 +165,7 @@ def new_manifest(
         signature=signature.line(parts),
         signature_parts=parts,
         # Paths are left out: they say nothing to a reader, and may say too much about the author's machine.
-        settings=_public(settings.model_dump(mode="json", exclude=_PATHS)),
+        settings=settings.model_dump(mode="json", exclude=_PATHS | _PRIVATE),
         versions={"framejury": VERSION, "python": platform.python_version()},
         methods={method: version(method) for method in NEWEST},
         started=now(),
@@ -180,18 +199,22 @@ def _check_options(resolved: Resolved, settings: Settings) -> None:
         raise InputError(f"--pack is for prompts about many entries, and '{name}' has none. Leave it out.")
 
 
-def _judges(resolved: Resolved, models: list[Model], settings: Settings) -> tuple[dict[str, JudgeModel], Rules]:
+def _judges(
+    resolved: Resolved, models: list[Model], settings: Settings, stored: list[str]
+) -> tuple[dict[str, JudgeModel], Rules]:
     chosen = settings.decomposer.name if settings.decomposer else None
     named = None if chosen in (SENTENCES, CLAUSES) else settings.decomposer
-    check_endpoints([*models, *filter(None, [named])], settings.api_base)
-    panel = sorted((judge_model_for(model, settings) for model in models), key=lambda one: one.identity.name)
+    check_endpoints([*models, *filter(None, [named])], settings)
+    panel = sorted(
+        (judge_model_for(model, settings, stored=stored) for model in models), key=lambda one: one.identity.name
+    )
     by_name = {one.identity.name: one for one in panel}
     if len(by_name) < len(panel):
         raise InputError("A model is on the panel twice. Use --samples for more votes, or give each a 'label'.")
     writer: JudgeModel | None = None
     first = min(panel, key=lambda one: one.identity.reads_pairs)  # a classifier cannot write
     if named:
-        writer = judge_model_for(named, settings, votes=False)
+        writer = judge_model_for(named, settings, votes=False, stored=stored)
         if writer.identity.name in by_name and named.model_fields_set - {"name", "label"}:
             raise InputError("The decomposer is on the panel too: give only its name, or a 'label' of its own.")
         writer = by_name.setdefault(writer.identity.name, writer)
@@ -215,8 +238,3 @@ def _needs_writer(resolved: Resolved, first: JudgeModel) -> bool:
     return protocol.writer != "named" and not (
         protocol.steps and all(p.answer.closed for p in resolved.prompts.values())
     )
-
-
-def _public(settings: dict[str, Any]) -> dict[str, Any]:
-    public: dict[str, Any] = json.loads(origins_only(json.dumps(settings)))
-    return public

@@ -1,5 +1,6 @@
 """Carrying out a plan: judge the rows, keep the record, and sum up."""
 
+import json
 import logging
 import sys
 from collections import ChainMap
@@ -16,14 +17,19 @@ from framejury.execution.progress import Progress
 from framejury.judges.rows import Judged, judge_rows
 from framejury.judges.steps import Steps
 from framejury.models.batch import BATCHES
+from framejury.models.cached import is_another_servers
 from framejury.models.client import Client
 from framejury.runs import outputs, records, signature
 from framejury.runs.call_totals import CallTotals
 from framejury.runs.folder import Folder
+from framejury.runs.places import remember
 from framejury.runs.result import Run
+from framejury.runs.scrub import Scrubber
+from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result, at_levels, coverage, overall, reported, summarise
-from framejury.schemas.call import Call
+from framejury.schemas.call import Call, judge_name
 from framejury.schemas.errors import InputError, RunStopped
+from framejury.schemas.privacy import public_call
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import FolderSettings
 
@@ -42,7 +48,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
     with Folder(out, manifest, settings.overwrite) as folder, Progress(len(plan.items), totals, settings) as bar:
 
         def record(judge: str, call: Call, bought: bool) -> None:
-            if totals.add(judge, call, bought):
+            if totals.add(judge, call := public_call(call), bought):
                 folder.write("calls.jsonl", call.line + "\n")
                 bar.update(0)
 
@@ -63,9 +69,13 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
 
         if settings.overwrite:
             refill()
+        elif folder.earlier and folder.earlier.manifest.status == "complete":
+            _check_same_servers(folder.earlier, plan, cache)
         home, manifest.fields = folder.path.resolve(), list(protocol.needs.fields)
         images = ChainMap(manifest.images, folder.earlier.manifest.images if folder.earlier else {})
-        folder.write_records("items.jsonl", (records.item_record(item, home) for item in plan.items))
+        folder.write_records("items.jsonl", records.item_records(plan.items, home, manifest))
+        names = ((one.identity.model, one.model.name) for one in plan.judge_models.values())
+        remember(manifest, {public: full for public, full in names if public != full})
         for name in ("calls.jsonl", "votes.jsonl", *written):
             folder.write(name, "")
         client = Client(plan.judge_models, settings, cache, record, refill, plan.readings)
@@ -133,7 +143,7 @@ def conclude(
         **account,
         "warnings": shown + late,
     }
-    folder.publish(document)
+    folder.publish(Scrubber([manifest], (result["system"] for result in results)).document(document))
     for warning in late:
         log.warning(warning)
     return Run(document, folder.path)
@@ -151,6 +161,23 @@ async def judge_plan(plan: Plan, steps: Steps, client: Client, done: Callable[[J
         await judge_rows(plan.resolved.protocol, plan.items, plan.rules, steps, client, done, workers)
     finally:
         await client.close()
+
+
+def _check_same_servers(earlier: StoredRun, plan: Plan, cache: Cache) -> None:
+    """Before another server's replies are paid for, which the finished folder would then refuse."""
+    unchecked = {name: one for name, one in plan.judge_models.items() if one.server}
+    for line in earlier.lines("calls.jsonl") if unchecked and earlier.has("calls.jsonl") else ():
+        with suppress(ValueError):  # a damaged call is not used at all
+            call, asked = Call.load(line), json.loads(line)["request"]
+            judge = unchecked.pop(judge_name(asked["model"], asked["label"]), None)
+            if judge and is_another_servers(cache, call, judge):
+                raise InputError(
+                    f"{earlier.path} holds replies of {judge.identity.name} from another server. Give that server's "
+                    "address, or --offline; or, to ask this one, choose another -o or pass --overwrite. For a model "
+                    "whose address changes, use --label from the start."
+                )
+        if not unchecked:
+            return
 
 
 def _has_open_jobs(folder: Path) -> bool:

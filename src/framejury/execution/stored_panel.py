@@ -1,10 +1,16 @@
 """The judges of a stored run: their settings, and the replies that they gave."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from framejury.cache.store import Cache
 from framejury.judges.protocol import Protocol
+from framejury.models import servers
+from framejury.models.cached import is_another_servers
+from framejury.models.judge_models import JudgeModel
+from framejury.runs.places import recall
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.call import Call, Identity, judge_name
 from framejury.schemas.manifest import Manifest, Rules
@@ -22,7 +28,9 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
         own: dict[str, Any] = next((m for m in listed if judge_name(m["name"], m.get("label")) == judge.name), {})
         changed = () if asked.models else asked.model_fields_set & {"temperature", "max_tokens"}
         own = {name: value for name, value in own.items() if name not in (*_NEVER_TAKEN, *changed)}
-        return Model.parse(own | {"name": judge.model, "label": judge.label}, "manifest.json")
+        return Model.parse(
+            own | {"name": recall(manifest).get(judge.model, judge.model), "label": judge.label}, "manifest.json"
+        )
 
     models, writer, old = asked.models or list(map(stored, rules.judges)), asked.decomposer, rules.decomposer
     if not rules.judges:
@@ -36,36 +44,74 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
         writer = _by_name(min(models, key=_name)) if protocol.writer == "named" else None
     elif old and (writer is None or (writer.model_fields_set <= {"name", "label"} and _name(writer) == old.name)):
         writer = stored(old)
-        if old.name in map(_name, models):
+        if _name(writer) in map(_name, models):
             writer = _by_name(writer)
         elif asked.api_base and _provider(writer) not in map(_provider, models):  # the address is the panel's alone
-            address = {"api_base": asked.api_base}
+            address = asked.model_dump(include={"api_base", "api_key_env", "label"}, exclude_none=True)
             if len({_provider(one) for one in models if not one.api_base}) == 1 and not models[0].is_local:
                 models = [one if one.api_base else one.model_copy(update=address) for one in models]
-                return {"models": models, "decomposer": writer, "api_base": None}
+                return {"models": models, "decomposer": writer} | dict.fromkeys(address)
     return {"models": models, "decomposer": writer}
+
+
+def _reusable(run: StoredRun, judges: Mapping[str, JudgeModel], asked: Settings, adds: bool) -> set[str]:
+    """The judges that may be the run's own, and not another server's model of the same name.
+
+    A run does not say which server it had. If the reader only `adds` systems or prompts, theirs stands for it.
+    """
+    settings, rules = run.manifest.settings, run.manifest.rules
+    listed = {judge_name(one["name"], one.get("label")): one.get("api_base") for one in settings.get("models", ())}
+
+    def is_the_runs(name: str, judge: JudgeModel) -> bool:
+        if judge.model.label or judge.local or judge.any_server:
+            return True
+        if then := listed.get(name):  # before 0.2.0, a run kept its server's host
+            return (adds and not asked.models) or servers.host(judge.model) == urlsplit(then).netloc.lower()
+        if name in settings.get("own_servers", ()):
+            return adds and not asked.models
+        return not judge.has_address or (adds and not asked.models and "own_servers" not in settings)
+
+    stored = {one.name for one in (*rules.judges, rules.decomposer) if one} if rules else set()
+    known = {name: one for name, one in judges.items() if stored & {name, _name(one.model)}}
+    return {
+        name for name, one in known.items() if _keeps_facts(one, asked) or is_the_runs(_stored_name(one, stored), one)
+    }
 
 
 class CacheWithRun(Cache):
     """The cache, behind the replies of a run. Those are not copied in: other runs must not get a stranger's replies."""
 
-    def __init__(self, cache: Cache, run: StoredRun, judges: Iterable[str]) -> None:
-        self._stored: dict[str, str] = {}
-        if not _names(run.manifest.rules).isdisjoint(judges):
-            for number, line in enumerate(run.lines("calls.jsonl"), 1):
-                try:
-                    self._stored[Call.load(line).key] = line
-                except ValueError as error:
-                    cause = str(error).splitlines()[0]
-                    raise Damaged(f"{run.path}, calls.jsonl, line {number}: {cause}. Get the run again.") from None
+    def __init__(
+        self, cache: Cache, run: StoredRun, judges: Mapping[str, JudgeModel], asked: Settings, adds: bool
+    ) -> None:
         super().__init__(cache.folder)
+        self._stored: dict[str, str] = {}
+        usable = {name: judges[name] for name in _reusable(run, judges, asked, adds)}
+        usable |= {_name(one.model): one for one in usable.values()}
+        for number, line in enumerate(run.lines("calls.jsonl") if usable else (), 1):
+            try:
+                call, request = Call.load(line), json.loads(line)["request"]
+            except ValueError as error:
+                cause = str(error).splitlines()[0]
+                raise Damaged(f"{run.path}, calls.jsonl, line {number}: {cause}. Get the run again.") from None
+            judge = usable.get(judge_name(request["model"], request["label"]))
+            if judge and (_keeps_facts(judge, asked) or not is_another_servers(self, call, judge)):
+                self._stored[call.key] = line
 
-    def get(self, key: str) -> Call | None:
-        return Call.load(self._stored[key], key) if key in self._stored else super().get(key)
+    def get(self, key: str, server: str | None = None, claim: bool = True) -> Call | None:
+        return Call.load(self._stored[key], key) if key in self._stored else super().get(key, server, claim)
+
+    def servers(self, key: str) -> list[str]:
+        return [] if key in self._stored else super().servers(key)
 
 
-def _names(rules: Rules | None) -> set[str]:
-    return {judge.name for judge in (*rules.judges, rules.decomposer) if judge} if rules else set()
+def _keeps_facts(judge: JudgeModel, asked: Settings) -> bool:
+    """--decomposer with the name of the run's own asks for the run's facts."""
+    return not judge.votes and asked.decomposer is not None and not asked.decomposer.api_base
+
+
+def _stored_name(judge: JudgeModel, stored: set[str]) -> str:
+    return judge.identity.name if judge.identity.name in stored else _name(judge.model)
 
 
 def _name(model: Model) -> str:

@@ -14,6 +14,7 @@ from framejury.cache.store import Cache
 from framejury.models.attempts import Attempts, KeptReadings
 from framejury.models.backend import Backend, Local
 from framejury.models.batch.stranded import stranded
+from framejury.models.cached import CachedReplies
 from framejury.models.faults import Unanswered
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import StopSignal
@@ -26,6 +27,7 @@ from framejury.schemas.verdict import Place, Reading, Vote
 log = logging.getLogger("framejury")
 
 _IN_VAIN = 8  # replies without probabilities, and none with
+_ANOTHER_SERVER = "The cache has one from another server. To use it, leave out --api-base."
 
 
 class Client:
@@ -42,6 +44,7 @@ class Client:
     ) -> None:
         self.judge_models, self.settings, self._readings = judge_models, settings, readings
         self._cache, self._record, self._refill = cache, record, refill
+        self._cached = CachedReplies(cache, only_looks=settings.dry_run)
         self.failed: dict[str, Vote] = {}  # remembered, so that all rows see one outcome and pay for one
         self._in_flight: dict[str, asyncio.Task[Vote]] = {}
         self._answering: set[str] = set()
@@ -98,9 +101,11 @@ class Client:
         if self.settings.offline and attempts.was_cut:
             return attempts.vote()
         if self.settings.offline:
+            why = _ANOTHER_SERVER if self._cache.servers(attempts.key) else None
             raise RunStopped(
                 f"--offline: no cached reply from {judge_model.identity.name} for id '{place.id}', system "
-                f"'{place.system}', step '{place.step}'. {explain_miss(attempts.next_request(), self._cache.lines())}"
+                f"'{place.system}', step '{place.step}'. "
+                f"{why or explain_miss(attempts.next_request(), self._cache.lines())}"
             )
         if state := self._stranded.get(attempts.key):
             raise InputError(
@@ -116,6 +121,7 @@ class Client:
     async def _claimed(self, attempts: Attempts) -> AsyncIterator[None]:
         """While another command is requesting this question, wait for its reply, or for it to give up."""
         first, waited = attempts.calls[0].key if attempts.calls else attempts.key, 0.0
+        first += self.judge_models[attempts.judge.name].server or ""
         while not attempts.answered and not self._claims.take(first):
             await self._stop_signal.sleep(pause := min(0.05 + waited / 4, 1))
             if (waited := waited + pause) > self.settings.timeout and not self._has_waited:
@@ -156,7 +162,7 @@ class Client:
         return sum(backend.sending for backend in self._backends.values())
 
     def _keep_reply(self, attempts: Attempts, reply: Reply) -> None:
-        call = self._cache.add(Call.make(attempts.next_request(), reply))
+        call = self._cache.add(Call.make(attempts.next_request(), reply), self.judge_models[attempts.judge.name].server)
         self._record(attempts.judge.name, call, True)
         attempts.add(call, bought=True)
         if attempts.readings[-1].status == "no-probabilities" and (name := attempts.judge.name) not in self._scoring:
@@ -178,7 +184,8 @@ class Client:
 
     def _follow(self, attempts: Attempts) -> None:
         """Take cached attempts until one answers, including those that an earlier run bought as extras."""
-        while not attempts.answered and (call := self._cache.get(attempts.key)):
+        judge_model = self.judge_models[attempts.judge.name]
+        while not attempts.answered and (call := self._cached.next_call(judge_model, attempts)):
             self._record(attempts.judge.name, call, False)
             attempts.add(call)
 

@@ -1,11 +1,15 @@
 """From the models that a user names to the judges of a panel."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from framejury.models import servers
 from framejury.schemas.call import Identity
 from framejury.schemas.errors import InputError
+from framejury.schemas.privacy import public_model
 from framejury.schemas.settings import Model, Settings
 
 if TYPE_CHECKING:
@@ -20,10 +24,17 @@ class JudgeModel:
     identity: Identity
     local: "LocalJudge | Ensemble | None"
     votes: bool  # False for a decomposer from outside the panel
+    server: str | None = None  # what the cache ties its replies to
+    any_server: bool = False  # no address is given or needed, so the cache's only server will do
 
     @property
     def cap(self) -> int | None:
         return self.model.max_tokens or (LOCAL_CAP if self.local else None)
+
+    @property
+    def has_address(self) -> bool:
+        """Whether the user named its server."""
+        return not self.model.is_local and servers.address(self.model) is not None
 
     @property
     def sends_schema(self) -> bool:
@@ -31,9 +42,14 @@ class JudgeModel:
         return "response_format" not in self.identity.settings
 
 
-def judge_model_for(model: Model, settings: Settings, votes: bool = True) -> JudgeModel:
-    inherited = ("temperature", "max_tokens") if model.is_local else ("temperature", "max_tokens", "api_base")
+def judge_model_for(model: Model, settings: Settings, votes: bool = True, stored: Collection[str] = ()) -> JudgeModel:
+    """A path in the model's name is left out of its identity, unless the run that it resumes has `stored` it."""
+    inherited = ["temperature", "max_tokens"]
+    if not (model.is_local or model.api_base):
+        inherited += ["api_base", "api_key_env", "label"]
     model = model.model_copy(update={n: getattr(settings, n) for n in inherited if getattr(model, n) is None})
+    if not (model.is_local or model.label):  # so that workers call the server that the replies are filed under
+        model = model.model_copy(update={"api_base": servers.address(model)})
     generation: dict[str, Any] = {"temperature": model.temperature or 0, **model.params}
     local = None
     if model.is_local:
@@ -45,24 +61,26 @@ def judge_model_for(model: Model, settings: Settings, votes: bool = True) -> Jud
     if settings.reply_schema == "off" and not local:  # it changes what the model sees, so it is keyed and signed
         generation["response_format"] = "off"
     fingerprint = local.fingerprint if local else None
-    identity = Identity(model=model.name, label=model.label, local=fingerprint, settings=generation)
-    return JudgeModel(model, identity, local, votes)
+    name = model.name if model.name in stored else public_model(model.name, is_folder=_is_folder(model))
+    identity = Identity(model=name, label=model.label, local=fingerprint, settings=generation)
+    any_server = (settings.offline and not model.api_base) or servers.lacks_address(model)
+    server = servers.server_tag(model, has_path=name != model.name)
+    return JudgeModel(model, identity, local, votes, server, any_server)
 
 
-def check_endpoints(models: list[Model], api_base: str | None) -> None:
-    """One address for several providers would hand one provider's key to another's server."""
-    sharing = [model.name for model in models if not model.is_local and not model.api_base]
-    providers = sorted({name.partition("/")[0] if "/" in name else _guess(name) for name in sharing})
-    if api_base and len(providers) != 1:
+def check_endpoints(models: list[Model], settings: Settings) -> None:
+    """One address or key for several providers would hand one provider's key to another's server."""
+    providers = sorted({servers.route(model.name) for model in models if not model.is_local and not model.api_base})
+    options = {"--api-base": settings.api_base, "--api-key-env": settings.api_key_env, "--label": settings.label}
+    if (given := [option for option, value in options.items() if value]) and len(providers) != 1:
         raise InputError(
-            f"--api-base is for the models of one provider, and here there are: {', '.join(providers) or 'none'}. "
-            "Name one with -m, or give each model its own api_base in a TOML file."
+            f"{given[0]} is for the models of one provider, and here there are: {', '.join(providers) or 'none'}. "
+            f"Name one with -m, or give each model its own {given[0][2:].replace('-', '_')} in a TOML file."
         )
-    for address in filter(None, [api_base, *(model.api_base for model in models)]):
+    for address in filter(None, [settings.api_base, *(model.api_base for model in models)]):
         if not re.match(r"https?://([^/@]*@)?(\[[\w:.]+\]|[^\s/:\[\]]+)(:\d+)?([/?]|$)", address):
             raise InputError("An api_base is an http:// or https:// address, such as http://localhost:8000/v1.")
 
 
-def _guess(name: str) -> str:
-    """A bare name's family. Asking litellm would cost a warm run its import."""
-    return "openai" if name.startswith(("gpt", "o1", "o3", "o4")) else name.partition("-")[0]
+def _is_folder(model: Model) -> bool:
+    return model.is_local and Path(model.name.removeprefix("local/")).is_dir()

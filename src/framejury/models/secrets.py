@@ -12,7 +12,7 @@ from framejury.schemas.settings import Model
 HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)")
 _KEY_VARIABLE = re.compile(r"(API_?KEY|(API|AUTH|AD)_TOKEN)$")
-_KEY_PARAMETER = re.compile(r"key|token|secret|pass|auth|code|sig", re.IGNORECASE)
+KEY_PARAMETER = re.compile(r"key|token|secret|pass|auth|code|sig", re.IGNORECASE)
 _URL = re.compile(r"(https?://)(?:[^\s/]*@)?([^\s/?#'\"]*)[^\s'\"]*")
 _UNMISTAKABLE = re.compile(r"(?=.*[\d_-])\S{16,}|\S{24,}")
 # What stands before a key that a server repeats, and seldom before a word in prose.
@@ -45,7 +45,7 @@ class Secrets:
                 keys.add(b64encode(f"{user}:{password}".encode()).decode())  # as HTTP sends it
                 possible.add(login)
             for name, value in parse_qsl(url.query.replace("+", "%2B")):
-                (keys if _KEY_PARAMETER.search(name) else possible).add(value)
+                (keys if KEY_PARAMETER.search(name) else possible).add(value)
             parts = re.sub(r"/(deployments|models)/[^/]*", "", url.path).split("/")  # those name the served model
             keys |= {unquote(part) for part in parts if re.fullmatch(r"(?!v\d)(?=.*\d).{6,}|.{16,}", part)}
         keys |= {value for value in possible if _UNMISTAKABLE.fullmatch(value.strip())}

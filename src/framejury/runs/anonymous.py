@@ -20,14 +20,17 @@ from framejury.runs.scrub import (
     models_named_by_path,
     names_place,
     public_item,
+    public_served_by_judge,
     public_settings,
     public_vote,
 )
 from framejury.runs.stored import Damaged, StoredRun, checksum, is_inside
+from framejury.schemas.call import Call
 from framejury.schemas.errors import InputError
 from framejury.schemas.files import replacing
+from framejury.schemas.privacy import public_call
 
-_AS_THEY_ARE = ("calls.jsonl", "scores.jsonl", "grounding.jsonl")
+_AS_THEY_ARE = ("scores.jsonl", "grounding.jsonl")
 _NAMED = 5  # in the warning
 
 
@@ -47,7 +50,7 @@ def write_archive(path: str | Path, runs: Mapping[str, StoredRun], files: Mappin
         more = f" There are {len(left) - _NAMED:,} more." if len(left) > _NAMED else ""
         logging.getLogger("framejury").warning(
             f"{path} is not fully anonymous, as replay needs the rows and calls exactly as they are. "
-            f"{' '.join(left[:_NAMED])}{more} After a change, the calls that it touches are made again."
+            f"{' '.join(left[:_NAMED])}{more}"
         )
 
 
@@ -65,6 +68,8 @@ def _copy(archive: zipfile.ZipFile, folder: str, run: StoredRun) -> None:
             content = _document(scrubber.document(summary))
         elif name == "votes.jsonl":
             content = _lines(map(public_vote, run.records(name)))
+        elif name == "calls.jsonl":
+            content = (f"{public_call(Call.load(line)).line}\n".encode() for line in run.lines(name))
         elif name == "items.jsonl":
             content = _lines(_item(public_item(record, run.manifest), short) for record in run.records(name))
         elif name in _AS_THEY_ARE:
@@ -80,6 +85,7 @@ def _copy(archive: zipfile.ZipFile, folder: str, run: StoredRun) -> None:
     with suppress(Damaged):  # the signature tells a probe's findings from a user's file of that name
         if (probe := run.document(PROBE)).get("signature") == run.manifest.signature:
             _add(archive, f"{folder}/{PROBE}", _document(scrubber.document(probe)))
+    manifest["served"] = public_served_by_judge(run.manifest)
     manifest["settings"] = public_settings(manifest["settings"])
     if "checksum" in manifest:  # format 1 had none, and replay says what it therefore cannot check
         manifest["checksum"] = checksum(manifest)
@@ -129,11 +135,9 @@ def _output(record: Record, short: Mapping[str, str]) -> Record:
 
 def _unhidden(run: StoredRun) -> Iterator[str]:
     """What still shows a path or an address, each with the way to avoid it."""
-    for model in models_named_by_path(run.manifest):
-        if model.startswith("local/"):
-            yield f"The model '{model}' is named by its folder: link to it from the working folder, as local/NAME."
-        else:
-            yield f"The model '{model}' is named by a path: serve it under a plain name (vLLM: --served-model-name)."
+    asked = {one["name"] for one in run.manifest.settings.get("models", ())}
+    for model in sorted(asked.intersection(models_named_by_path(run.manifest))):
+        yield f"The model '{model}' is named by a path in this older run: repeat its command with --overwrite."
     for model in run.manifest.settings.get("models", ()):
         for name, value in model.get("params", {}).items():
             if is_place(value) or "://" in json.dumps(value):

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from framejury.runs import records
+from framejury.runs.places import recall
 from framejury.runs.stored import StoredRun
 from framejury.schemas.item import Item
 from framejury.schemas.score import RowScore
@@ -18,7 +19,8 @@ class ReadOnce(StoredRun):
     @cached_property
     def _items(self) -> list[Item]:
         home = self.path.resolve()  # frames' paths start from the real folder, and not from a link to it
-        return [records.read_item(record, home) for record in self.records("items.jsonl")]
+        places = recall(self.manifest)
+        return [records.read_item(record, home, places) for record in self.records("items.jsonl")]
 
     @cached_property
     def _scores(self) -> list[RowScore]:

@@ -1,29 +1,45 @@
 """The lines of items.jsonl, votes.jsonl and scores.jsonl, both ways."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from framejury.judges.panel import Asked
+from framejury.runs.places import remember
+from framejury.runs.scrub import public_item, public_vote
 from framejury.schemas.call import Frame
 from framejury.schemas.item import Item
+from framejury.schemas.manifest import Manifest
+from framejury.schemas.privacy import public_path
 from framejury.schemas.score import RowScore, Score
 
 Record = dict[str, Any]
 
 
-def item_record(item: Item, folder: Path) -> Record:
+def item_records(items: Iterable[Item], folder: Path, manifest: Manifest) -> Iterator[Record]:
     """Frames become hashes, with paths relative to the run folder, which must be absolute."""
-    return {
-        name: [{**one.spec(), "path": relative(one.path, folder)} for one in value] if is_frames(value) else value
-        for name, value in item.items()
-    }
+    places = {}
+
+    def stored(frame: Frame) -> Record:
+        if (path := relative(frame.path, folder)) != _relative(frame.path, folder):
+            places[frame.sha256] = str(frame.path.absolute())
+        return {**frame.spec(), "path": path}
+
+    for item in items:
+        record = {name: list(map(stored, value)) if is_frames(value) else value for name, value in item.items()}
+        yield public_item(record, manifest)
+    remember(manifest, places)
 
 
-def read_item(record: Record, folder: Path) -> Item:
+def read_item(record: Record, folder: Path, places: Mapping[str, str] = {}) -> Item:
+    """`places` has the media whose paths the run leaves out."""
     home = str(folder)
+
+    def path(frame: Record) -> str:
+        known = frame["sha256"] in places and not _joined(home, frame["path"]).exists()
+        return places[frame["sha256"]] if known else str(frame["path"])
 
     def restored(value: Any) -> Any:
         if isinstance(value, list) and value and isinstance(value[0], dict) and "max_side" in value[0]:
@@ -33,7 +49,7 @@ def read_item(record: Record, folder: Path) -> Item:
                     one["time"],
                     one["max_side"],
                     home,
-                    one["path"],
+                    path(one),
                     one.get("type"),
                     one.get("end"),
                     one.get("decoder", 1),
@@ -76,7 +92,7 @@ def vote_records(asked: Asked) -> Iterator[Record]:
             record["entry"] = vote.entry
         if texts := asked.answer.texts:
             record["choice"] = dict(zip(asked.answer.options, texts, strict=True)).get(vote.value)
-        yield record
+        yield public_vote(record)
 
 
 def score_record(row: RowScore) -> Record:
@@ -123,6 +139,12 @@ def _joined(folder: str, path: str) -> Path:
 
 @lru_cache(maxsize=1024)
 def relative(path: Path, folder: Path) -> str:
+    """If the way leads through a folder that names a user, only what comes after it."""
+    return public_path(_relative(path, folder))
+
+
+@lru_cache(maxsize=1024)
+def _relative(path: Path, folder: Path) -> str:
     if path.absolute().drive != folder.drive:
         return path.absolute().as_posix()
     return Path(os.path.relpath(path.resolve(), folder)).as_posix()

@@ -7,10 +7,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from framejury.models.secrets import HIDDEN
-from framejury.runs.records import Record
 from framejury.schemas.manifest import Manifest
+from framejury.schemas.privacy import FOLDERS, WITHHELD, public_served
 
-WITHHELD = "the server's message is left out, as it may name a machine or an account"
+Record = dict[str, Any]
+
 
 _ROOT = r"(?:[A-Za-z]:|~\w*|\.\.?)?[/\\]"
 _FOLDERS = r"(?:[A-Za-z]:)?(?:(?! ')[^:\n])*[/\\]"  # they may hold spaces, so they run to the clause's last slash
@@ -40,7 +41,9 @@ class Scrubber:
     def __init__(self, manifests: Iterable[Manifest], names: Iterable[str] = ()) -> None:
         kept, hosts = set(names), set[str]()
         for manifest in manifests:
-            kept |= {*_models(manifest), *(metric.name for metric in manifest.metrics)}
+            served = {name for names in manifest.served.values() for name in names}
+            public = {name for names in public_served_by_judge(manifest).values() for name in names}
+            kept |= {*_models(manifest), *(metric.name for metric in manifest.metrics)} - (served - public)
             for settings in (manifest.settings, *manifest.settings.get("models", ())):
                 address = settings.get("api_base") or ""
                 hosts.add(urlsplit(address if "//" in address else f"//{address}").hostname or "")
@@ -85,6 +88,16 @@ def public_settings(settings: Any) -> Any:
     return [public_settings(one) for one in settings] if isinstance(settings, list) else settings
 
 
+def public_served_by_judge(manifest: Manifest) -> dict[str, list[str]]:
+    """`served`, which before 0.2.0 may hold the paths of checkpoints."""
+    judges = filter(None, [*manifest.rules.judges, manifest.rules.decomposer]) if manifest.rules else ()
+    asked = {judge.name: judge.model for judge in judges}
+    return {
+        judge: sorted({public_served(name, asked.get(judge, judge)) for name in served})
+        for judge, served in manifest.served.items()
+    }
+
+
 def models_named_by_path(manifest: Manifest) -> list[str]:
     """The models, as asked or as served, whose names show a folder."""
     folders = {
@@ -92,7 +105,7 @@ def models_named_by_path(manifest: Manifest) -> list[str]:
         for judge in (filter(None, [*manifest.rules.judges, manifest.rules.decomposer]) if manifest.rules else ())
         if judge.local and judge.model.count("/") > 1 and not _COMMIT.fullmatch(judge.local.get("revision", ""))
     }
-    return sorted(folders | set(filter(_NAMES_PATH.search, _models(manifest))))
+    return sorted(name for name in folders | set(filter(_NAMES_PATH.search, _models(manifest))) if FOLDERS not in name)
 
 
 def is_place(value: Any) -> bool:

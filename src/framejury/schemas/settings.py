@@ -38,12 +38,19 @@ Format = Literal[
     "msr-vtt", "vatex", "youcook2", "charades", "karpathy", "tvc", "lmms-eval",
 ]  # fmt: skip
 
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
+
 # `params` are keyed and published, so nothing secret or managed by framejury may pass through them.
 _SECRET = re.compile(r"(^|[_-])((api)?key|secret|password|token|credentials|headers|url|authorization)$", re.IGNORECASE)
-_MANAGED = re.compile(
-    r"api_base|model|messages|n|stream|response_format|max_tokens|max_completion_tokens|temperature"
-    r"|timeout|max_retries|num_retries|fallbacks|drop_params|mock_response|logprobs|top_logprobs"
-)
+# litellm takes hundreds of arguments, and some choose a server, a key or a logging service. These choose none.
+_PARAMS = (
+    "top_p", "top_k", "min_p", "typical_p", "seed", "stop", "frequency_penalty", "presence_penalty",
+    "repetition_penalty", "repeat_penalty", "repeat_last_n", "logit_bias", "min_tokens", "reasoning_effort",
+    "reasoning", "verbosity", "thinking", "think", "output_config", "speed", "service_tier", "safety_settings",
+    "media_resolution", "chat_template_kwargs", "num_ctx", "num_predict", "keep_alive", "api_version", "extra_body",
+)  # fmt: skip
+# In `extra_body`, these would replace what the cache key says was asked.
+_MANAGED = re.compile(r"model|models|messages|contents|n|stream|response_format|max_(completion_)?tokens|temperature")
 
 
 class Strict(BaseModel):
@@ -63,7 +70,7 @@ class Model(Strict):
     name: Annotated[str, Field(min_length=1)]
     label: str | None = None
     api_base: str | None = None
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")] | None = None
+    api_key_env: VariableName | None = None
     temperature: NonNegativeFloat | None = None
     max_tokens: PositiveInt | None = None
     params: dict[str, JsonValue] = {}
@@ -84,8 +91,17 @@ class Model(Strict):
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("give both 'input_price' and 'output_price', in USD for a million tokens")
         nested = re.findall(r'"([^"]*)": ', json.dumps(self.params))
-        if refused := [*filter(_MANAGED.fullmatch, self.params), *filter(_SECRET.search, nested)]:
+        extra = self.params.get("extra_body")
+        replacing = filter(_MANAGED.fullmatch, [*self.params, *(extra if isinstance(extra, dict) else ())])
+        if refused := [*replacing, *filter(_SECRET.search, nested)]:
             raise ValueError(f"'{refused[0]}' cannot go in 'params', which is for other generation settings")
+        if unknown := [name for name in self.params if name not in _PARAMS]:
+            raise ValueError(
+                f"'{unknown[0]}' cannot go in 'params', which takes {', '.join(_PARAMS)}. "
+                "Put a server's own settings under 'extra_body'"
+            )
+        if "://" in self.name:
+            raise ValueError("a model's name cannot hold an address. Give that with --api-base")
         if self.is_local and self.params:
             raise ValueError("a local/ model takes no 'params'")
         if not self.is_local and (self.revision or self.precision != "float32"):
@@ -157,6 +173,8 @@ class Settings(FolderSettings):
     models: list[Model] = []
     decomposer: Model | None = None
     api_base: str | None = None
+    api_key_env: VariableName | None = None  # this and `label` are for the models that take `api_base`
+    label: Annotated[str, Field(min_length=1)] | None = None
     samples: Annotated[int, Field(ge=1, le=1000)] = 1
     temperature: NonNegativeFloat | None = None
     max_tokens: PositiveInt | None = None

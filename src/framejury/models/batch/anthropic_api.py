@@ -42,7 +42,7 @@ class AnthropicBatches(BatchApi):
     def _client(self) -> Any:
         if not self.key:
             raise Rejected(401, "ANTHROPIC_API_KEY is not set")
-        return self._client_class(api_key=self.key, base_url=self._base, max_retries=0)
+        return self._client_class(api_key=self.key, base_url=self._base, max_retries=0, default_headers=self.headers)
 
     def request_id(self, job: str, key: str) -> str:
         return f"{job}-{key}"[:64]  # the longest that it takes

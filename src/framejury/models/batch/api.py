@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
-from framejury.models.hosted.provider import connection, litellm
+from framejury.models.hosted.connection import connection
+from framejury.models.hosted.provider import litellm
 from framejury.schemas.settings import Model
 
 
@@ -39,6 +40,7 @@ class BatchApi(ABC):
         given = connection(model)
         self.name, self.host, *_ = litellm.get_llm_provider(model.name, api_base=model.api_base)
         self.given: dict[str, str] = {name: given[name] for name in ("api_base", "api_key") if name in given}
+        self.headers: dict[str, str] = given.get("extra_headers", {})
 
     def parameters(self, settings: dict[str, Any]) -> dict[str, Any]:
         """The settings under the provider's names, as litellm would send them live."""

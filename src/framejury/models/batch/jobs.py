@@ -56,7 +56,7 @@ class Request(NamedTuple):
 def batch_api(model: Model) -> BatchApi:
     """The batch protocol of this model's provider."""
     host = litellm.get_llm_provider(model.name, api_base=model.api_base)[1]
-    if host == "hosted_vllm" and model.api_base:  # for a gateway that speaks OpenAI's protocol
+    if host == "hosted_vllm":  # for a gateway that speaks OpenAI's protocol
         return OpenAIBatches(model)
     if host not in _APIS:
         raise InputError(
@@ -339,7 +339,7 @@ class Batches:
 
     def _save(self, job: Job) -> None:
         with replacing(self._state(job)) as draft:
-            draft.write_text(job.with_ids(self._key(job), HIDDEN).model_dump_json(indent=2) + "\n", "utf-8")
+            draft.write_text(job.with_ids(self._key(job), HIDDEN).public().model_dump_json(indent=2) + "\n", "utf-8")
 
     def _save_ledger(self) -> None:
         self._folder.mkdir(exist_ok=True)

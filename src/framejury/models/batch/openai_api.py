@@ -8,15 +8,11 @@ from typing import Any
 
 from framejury.models.batch.api import BatchApi, Progress, Rejected
 from framejury.models.hosted.provider import litellm
+from framejury.models.servers import key_variable
 from framejury.schemas.settings import Model
 
 _ENDED = ("completed", "expired", "cancelled", "failed")
 _QUEUE_FULL = "token_limit_exceeded"
-_KEY_VARIABLES = {
-    "openai": ("OPENAI_API_KEY",),
-    "azure": ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
-    "hosted_vllm": ("HOSTED_VLLM_API_KEY",),
-}
 
 
 class OpenAIBatches(BatchApi):
@@ -24,13 +20,11 @@ class OpenAIBatches(BatchApi):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.key = self.given.get("api_key") or next(filter(None, map(os.getenv, _KEY_VARIABLES[self.host])), "")
+        self.key = self.given.get("api_key") or os.getenv(key_variable(model) or "", "")
         self._endpoint = "/chat/completions" if self.host == "azure" else "/v1/chat/completions"
         self._arguments: dict[str, Any] = {"custom_llm_provider": self.host, "max_retries": 0, **self.given}
         # litellm makes a client for each call and never closes it. Its connection would outlive the event loop.
-        self._arguments["extra_headers"] = {"Connection": "close"}
-        if self.host == "hosted_vllm":  # litellm's batch calls would fall back on OpenAI's key
-            self._arguments["api_key"] = self.key or "none"
+        self._arguments["extra_headers"] = {"Connection": "close", **self.headers}
         if self.host == "azure":  # litellm would reuse a client that an earlier run in this process has closed
             litellm.in_memory_llm_clients_cache.flush_cache()
 

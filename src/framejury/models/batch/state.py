@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from framejury.models.faults import Fault
+from framejury.models.faults import Fault, refused_default
+from framejury.schemas.privacy import WITHHELD
 
 
 class Job(BaseModel):
@@ -25,6 +26,11 @@ class Job(BaseModel):
         """A copy with `new` for `old` in the provider's ids."""
         ids = {"file_id": self.file_id, "batch_id": self.batch_id}
         return self.model_copy(update={name: value.replace(old, new) for name, value in ids.items() if value})
+
+    def public(self) -> "Job":
+        """A copy for the run folder. Of each error's words, it keeps only the default that was refused."""
+        faults = {key: one._replace(message=refused_default(one) or WITHHELD) for key, one in self.faults.items()}
+        return self.model_copy(update={"faults": faults})
 
 
 class Room(BaseModel):

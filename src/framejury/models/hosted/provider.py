@@ -15,10 +15,7 @@ os.environ.setdefault("LOGGING_WORKER_CONCURRENCY", "2000")
 import litellm
 from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response
 
-from framejury.schemas.errors import RunStopped
-from framejury.schemas.settings import Model
-
-__all__ = ["close_connections", "complete", "connection", "litellm"]
+__all__ = ["close_connections", "complete", "litellm"]
 
 litellm.suppress_debug_info = True
 warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier")  # pydantic, on litellm's own types
@@ -43,24 +40,6 @@ def _reasoning_and_content(message: dict[str, Any]) -> Any:
 
 _litellms_reading: Any = vars(convert_dict_to_response).get("extract_reasoning_content")
 vars(convert_dict_to_response)["extract_reasoning_content"] = _reasoning_and_content
-
-
-def connection(model: Model) -> dict[str, Any]:
-    """The arguments that say where a call goes. Raises if it cannot go anywhere."""
-    try:
-        litellm.get_llm_provider(model.name, api_base=model.api_base)
-    except Exception:  # its class varies, and each means the same
-        raise RunStopped(
-            f"The model '{model.name}' is unknown. Name it PROVIDER/MODEL, such as openai/gpt-5.4, "
-            "hosted_vllm/NAME for your own server, or local/HUB_ID."
-        ) from None
-    arguments = {"model": model.name, "api_base": model.api_base}
-    if model.api_key_env:
-        arguments["api_key"] = os.environ.get(model.api_key_env, "").strip()
-        if not arguments["api_key"]:
-            raise RunStopped(f"{model.name}: the variable that api_key_env names is not set. Export the key in it.")
-    # tenacity is the only retry layer: stacked ones multiply each failure.
-    return {name: value for name, value in arguments.items() if value} | {"max_retries": 0, "num_retries": 0}
 
 
 async def complete(**arguments: Any) -> Any:

@@ -8,6 +8,7 @@ from weakref import WeakSet
 
 from framejury.models.faults import Fault, classify
 from framejury.models.hosted import messages, prompt_caches, provider, replies
+from framejury.models.hosted.connection import connection
 from framejury.models.secrets import Secrets
 from framejury.schemas.call import Question, Reply
 from framejury.schemas.settings import Model
@@ -44,7 +45,7 @@ class Transport:
     def __init__(self, models: list[Model]) -> None:
         self.secrets = Secrets(models, _is_word)
         _in_use.add(self.secrets)
-        self._connections = {(model.name, model.label): provider.connection(model) for model in models}
+        self._connections = {(model.name, model.label): connection(model) for model in models}
 
     async def send(self, outgoing: Outgoing) -> Reply | Fault:
         model, question, turns, settings, dropped, timeout, mark = outgoing

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from framejury.models.servers import address
 from framejury.schemas.call import Frame, Question, Reply
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.files import file_sha256
@@ -69,6 +70,11 @@ class Agent:
                 from framejury.models.hosted.transport import Transport
 
                 self._transport = Transport(hosted)
+                if stray := [model for model in hosted if not model.label and address(model) != model.api_base]:
+                    raise RunStopped(
+                        f"a variable there names a server for {stray[0].name}. Give its address with --api-base; "
+                        "or, if the workers' servers all have the same model, give it a --label."
+                    )
             if local := [model for model in models if model.is_local]:
                 from framejury.models.local import local_judge
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from framejury.reports.paper.columns import Alike, Column, Dataset, systems
+from framejury.runs.scrub import public_served_by_judge
 from framejury.schemas.call import Identity
 from framejury.schemas.hashing import canonical
 from framejury.schemas.manifest import Manifest, Rules
@@ -229,7 +230,7 @@ def _has_facts(manifest: Manifest) -> bool:
 
 
 def _judge(judge: Identity, manifests: list[Manifest]) -> str:
-    served = sorted({name for manifest in manifests for name in manifest.served.get(judge.name, ())})
+    served = sorted({name for manifest in manifests for name in public_served_by_judge(manifest).get(judge.name, ())})
     details = [f"served as {listed(served)}"] if served and not judge.local else []
     details += [f"{name} {value}" for name, value in judge.local_in_short.items()]
     refused = dict(
