@@ -84,10 +84,6 @@ def private(lab, server, judge, no_waits):
 
 
 def test_the_archive_names_nobody_and_replays(private, lab, caplog):
-    original = {
-        name: private["one"].text(name) for name in ("manifest.json", "items.jsonl", "votes.jsonl", "summary.json")
-    }
-    assert leaks(original).keys() == original.keys()
     caplog.clear()
     write_archive(Path("runs.zip"), private, {})
     assert caplog.messages == []
@@ -139,16 +135,14 @@ def test_generated_rows_and_a_functions_rows_lose_their_folders(lab, server, jud
     assert framejury.replay("runs.zip/own", protocol=length).to_dict()["problems"] == []
 
 
-def test_a_model_named_by_a_path_gets_one_warning_and_a_short_name_on_the_page(server, judge, caplog):
+def test_a_model_named_by_a_path_has_a_short_name_in_the_archive_and_on_the_page(server, judge, caplog):
     server.judge = lambda seen: Raw(json.dumps({"reason": "so", "answer": True}), top={"model": "/home/alice/tuned"})
     run = judge(write_prompt("type: bool"), candidates(2), ["hosted_vllm//home/alice/tuned"], out="run")
     caplog.clear()
     write_archive(Path("runs.zip"), {"a": StoredRun(run.path), "b": StoredRun(run.path)}, {})
-    (warning,) = caplog.messages
-    assert warning.count("'hosted_vllm//home/alice/tuned'") == 1 and "--served-model-name" in warning
-    assert framejury.replay("runs.zip/a").ok
+    assert caplog.messages == [] and framejury.replay("runs.zip/a").ok
     framejury.report(run, "page.html")
-    assert leaks({"page": page_data("page.html")}) == {} and ".../tuned" in page_data("page.html")
+    assert leaks(members("runs.zip") | {"page": page_data("page.html")}) == {} and ".../tuned" in page_data("page.html")
 
 
 def test_an_edited_run_gets_no_new_hashes():

@@ -183,7 +183,8 @@ def test_a_dead_endpoint_stops_the_run_and_its_secrets_stay_hidden(scale, name, 
 
 
 @pytest.mark.parametrize("name", ["openai/gpt-4o", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"])
-def test_a_missing_key_stops_the_run(server, judge, scale, name):
+def test_a_missing_key_stops_the_run(server, judge, scale, name, monkeypatch):
+    monkeypatch.setenv(f"{name.partition('/')[0].upper()}_API_BASE", server.url)  # so it stands for the provider
     with pytest.raises(RunStopped, match="key is missing"):
         judge(scale, candidates(2), [name])
 

@@ -114,10 +114,10 @@ def test_a_run_is_compared_with_its_rejudged_run():
 
 
 @pytest.mark.parametrize("name", ["levels", "prisma-v1", "vdc-packed", "decoder"])
-def test_a_run_is_rejudged_by_its_own_judge_with_no_request(name, cli, server):
+def test_a_run_is_rejudged_by_its_own_judge_with_no_server(name, cli):
     run = copied(f"runs/{name}")
-    again = succeeded(cli("rejudge", run, "-m", "hosted_vllm/a", "--api-base", server.url, "-o", "again", "--json"))
-    assert server.requests == []
+    again = succeeded(cli("rejudge", run, "-m", "hosted_vllm/a", "-o", "again", "--json"))
+    assert again["calls"]["sent"] == 0
     assert_same_values(again["results"], stored(name)["results"])
     assert contents(run) == contents(FORMAT_2 / run)
 

@@ -90,7 +90,7 @@ def test_a_batch_jobs_state_holds_no_key_and_still_resumes(server, judge, monkey
 
 
 def cleaned(text, asked="", **model):
-    secrets = Transport([Model(name="hosted_vllm/a", **model)]).secrets
+    secrets = Transport([Model(name="hosted_vllm/a", **{"api_base": "http://127.0.0.1"} | model)]).secrets
     return secrets.reply(Reply(text=text, date=""), asked).text
 
 

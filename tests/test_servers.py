@@ -105,10 +105,9 @@ def test_an_export_keeps_servers_apart_and_names_none(yes, no, cli):
 
 
 @pytest.mark.parametrize("cache", ["test-cache", "a-readers"])
-@pytest.mark.parametrize("models", [[], ["hosted_vllm/a"]])
-def test_rejudge_asks_the_server_that_it_is_given(yes, no, cache, models):
+def test_rejudge_asks_the_server_that_it_is_given(yes, no, cache):
     run = judged(yes, out="run")
-    assert value(framejury.rejudge(run, models=models, api_base=no.url, cache=cache)) == 0
+    assert value(framejury.rejudge(run, models=["hosted_vllm/a"], api_base=no.url, cache=cache)) == 0
 
 
 def test_rejudge_with_one_more_system_does_not_mix_two_servers(yes, no):
@@ -222,8 +221,9 @@ def test_a_run_folder_names_no_server_user_or_home(server, monkeypatch):
     assert leaks("run") == {} and "gpu-node7" in str(run.warnings) and framejury.replay("run").ok
     assert server.requests[0].model == "/home/alice/tuned"
     assert "checkpoint-9" in str(StoredRun("run").manifest.served["hosted_vllm/.../tuned"])
+    other = write_prompt("type: bool", "So? {{ candidate }}", "candidate: text, frames: images", "r.v1")
     # The author's own cache knows the model's path and the image's.
-    framejury.rejudge("run", api_base=server.url, samples=2, out="again")
+    framejury.rejudge("run", prompts={"q": other}, api_base=server.url, out="again")
     assert server.requests[-1].model == "/home/alice/tuned" and leaks("again") == {}
     shutil.rmtree("test-cache")
     with pytest.raises(InputError, match="--media-root"):

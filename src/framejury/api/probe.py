@@ -45,5 +45,6 @@ def with_findings(run: Run, folder: Path) -> Run:
         results = findings(stored.manifest, stored.scores())
     document = run.to_dict() | {"results": results, "notes": list(notes(results))}
     with OutputFiles("probe", [folder / PROBE], overwrite=True).drafts() as [draft]:  # `Folder` has checked it
-        draft.write_text(json.dumps(document, indent=2) + "\n", "utf-8")
+        public = document | {"warnings": stored.document("summary.json")["warnings"]}
+        draft.write_text(json.dumps(public, indent=2) + "\n", "utf-8")
     return Run(document, folder)

@@ -69,8 +69,7 @@ def rejudge(
     for warning in _unasked_changes(manifest, rules, planned, asked):
         logging.getLogger("framejury").warning(warning)
         planned.warnings.append(warning)
-    replies = CacheWithRun(cache, stored, planned.judge_models, asked, adds=data is not None or bool(asked.prompts))
-    judged = blocking(carry_out(planned, replies, out))
+    judged = blocking(carry_out(planned, CacheWithRun(cache, stored, planned.judge_models, asked), out))
     if judged.path is None:
         document = judged.to_dict()
         return Run(document | {"estimate": document["estimate"] | {"packed": None}}, None)  # --pack is the run's
@@ -90,7 +89,7 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
         raise InputError(
             f"-o {out} would write into the run itself. Name a new folder, so that the two can be compared."
         )
-    if not (asked.models or asked.api_base or asked.prompts or data is not None):
+    if not (asked.models or asked.prompts or data is not None):
         raise InputError(
             "Nothing would change. Give a judge with -m, a prompt with --prompt, or a file of your system."
         )

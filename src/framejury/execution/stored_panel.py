@@ -54,39 +54,29 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
     return {"models": models, "decomposer": writer}
 
 
-def _reusable(run: StoredRun, judges: Mapping[str, JudgeModel], asked: Settings, adds: bool) -> set[str]:
-    """The judges that may be the run's own, and not another server's model of the same name.
+def _may_be_the_runs(judge: JudgeModel, manifest: Manifest, asked: Settings) -> bool:
+    """Whether it may be the run's own judge, and not another server's model of the same name.
 
-    A run does not say which server it had. If the reader only `adds` systems or prompts, theirs stands for it.
+    A run does not say which server it had. A reader who names no judge gives the address of the run's own.
     """
-    settings, rules = run.manifest.settings, run.manifest.rules
-    listed = {judge_name(one["name"], one.get("label")): one.get("api_base") for one in settings.get("models", ())}
-
-    def is_the_runs(name: str, judge: JudgeModel) -> bool:
-        if judge.model.label or judge.local or judge.any_server:
-            return True
-        if then := listed.get(name):  # before 0.2.0, a run kept its server's host
-            return (adds and not asked.models) or servers.host(judge.model) == urlsplit(then).netloc.lower()
-        if name in settings.get("own_servers", ()):
-            return adds and not asked.models
-        return not judge.has_address or (adds and not asked.models and "own_servers" not in settings)
-
-    stored = {one.name for one in (*rules.judges, rules.decomposer) if one} if rules else set()
-    known = {name: one for name, one in judges.items() if stored & {name, _name(one.model)}}
-    return {
-        name for name, one in known.items() if _keeps_facts(one, asked) or is_the_runs(_stored_name(one, stored), one)
-    }
+    names, settings = {judge.identity.name, _name(judge.model)}, manifest.settings
+    then = next((one for one in settings.get("models", ()) if judge_name(one["name"], one.get("label")) in names), None)
+    if then is None or judge.model.label or judge.local or judge.any_server or _keeps_facts(judge, asked):
+        return then is not None
+    if "api_base" in then:  # before 0.2.0, a run kept its server's host
+        return not asked.models or servers.host(judge.model) == urlsplit(then["api_base"]).netloc
+    if names.isdisjoint(settings.get("own_servers", ())):
+        return not judge.has_address or ("own_servers" not in settings and not asked.models)
+    return not asked.models
 
 
 class CacheWithRun(Cache):
     """The cache, behind the replies of a run. Those are not copied in: other runs must not get a stranger's replies."""
 
-    def __init__(
-        self, cache: Cache, run: StoredRun, judges: Mapping[str, JudgeModel], asked: Settings, adds: bool
-    ) -> None:
+    def __init__(self, cache: Cache, run: StoredRun, judges: Mapping[str, JudgeModel], asked: Settings) -> None:
         super().__init__(cache.folder)
         self._stored: dict[str, str] = {}
-        usable = {name: judges[name] for name in _reusable(run, judges, asked, adds)}
+        usable = {name: one for name, one in judges.items() if _may_be_the_runs(one, run.manifest, asked)}
         usable |= {_name(one.model): one for one in usable.values()}
         for number, line in enumerate(run.lines("calls.jsonl") if usable else (), 1):
             try:
@@ -108,10 +98,6 @@ class CacheWithRun(Cache):
 def _keeps_facts(judge: JudgeModel, asked: Settings) -> bool:
     """--decomposer with the name of the run's own asks for the run's facts."""
     return not judge.votes and asked.decomposer is not None and not asked.decomposer.api_base
-
-
-def _stored_name(judge: JudgeModel, stored: set[str]) -> str:
-    return judge.identity.name if judge.identity.name in stored else _name(judge.model)
 
 
 def _name(model: Model) -> str:

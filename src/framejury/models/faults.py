@@ -77,7 +77,7 @@ _CODE = re.compile(r"""["'](?:code|type|status|reason)\\?["']: ?\\?["'](\w+)""")
 _LIMIT = re.compile(r"(?:context (?:length|limit|size)(?: is| of)?|\bLimit|\d \+ \d+ >) \(?(\d+)\b(?! \+)")
 
 FIXES: dict[FaultKind, str] = {
-    "credentials": "The key is missing or was not accepted. Set the provider's key variable, or api_key_env",
+    "credentials": "The key is missing or was not accepted. Set the provider's variable, or give --api-key-env",
     "quota": "The quota or credit is spent, or a spending limit is reached. Add credit, or wait for it to reset",
     "model": "The model is unknown. Check its name (PROVIDER/MODEL, such as openai/gpt-5.4) and any --api-base",
     "token-cap": "The model does not take this cap on a reply's tokens. Lower --max-tokens",

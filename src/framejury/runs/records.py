@@ -33,7 +33,7 @@ def item_records(items: Iterable[Item], folder: Path, manifest: Manifest) -> Ite
     remember(manifest, places)
 
 
-def read_item(record: Record, folder: Path, places: Mapping[str, str] = {}) -> Item:
+def read_item(record: Record, folder: Path, places: Mapping[str, str]) -> Item:
     """`places` has the media whose paths the run leaves out."""
     home = str(folder)
 

@@ -14,6 +14,7 @@ from framejury.prompts.prompt import Prompt
 from framejury.runs import records
 from framejury.runs.archive import UNREADABLE, archive_of, open_run
 from framejury.runs.commit import Committed
+from framejury.runs.places import recall
 from framejury.schemas.call import parsed_json
 from framejury.schemas.errors import InputError, explain
 from framejury.schemas.hashing import digest, normalise
@@ -105,7 +106,8 @@ class StoredRun:
             yield self._object(line, f"{name}, line {number}")
 
     def items(self) -> list[Item]:
-        return [records.read_item(record, self.path) for record in self.records("items.jsonl")]
+        places = recall(self.manifest)
+        return [records.read_item(record, self.path, places) for record in self.records("items.jsonl")]
 
     def scores(self) -> list[RowScore]:
         return [records.read_score(record) for record in self.records("scores.jsonl")]
