@@ -11,6 +11,7 @@ from typing import Any, Self
 import diskcache
 from diskcache.core import MODE_RAW
 
+from framejury.cache.network_disk import FileStore, may_be_shared
 from framejury.schemas.call import Call
 from framejury.schemas.errors import RunStopped
 
@@ -37,12 +38,16 @@ class _TextDisk(diskcache.Disk):  # type: ignore[misc]
 
 
 class TextStore:
-    """Text under text keys, safe across processes. The first value written under a key stays."""
+    """Text under text keys, safe across processes and machines. The first value written under a key stays."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with self._guarded():
-            self._cache = diskcache.Cache(str(folder), disk=_TextDisk, eviction_policy="none", cull_limit=0)
+            self._cache: Any = (
+                FileStore(folder)
+                if may_be_shared(folder)
+                else diskcache.Cache(str(folder), disk=_TextDisk, eviction_policy="none", cull_limit=0)
+            )
 
     def get(self, key: str) -> str | None:
         try:  # not `_guarded`, as a run from the cache would feel its cost
