@@ -64,10 +64,14 @@ def test_a_prompt_beyond_the_default_context_is_judged_whole(judge_on, name):
     ("name", "given"),
     [
         ("ollama_chat/smol", {"num_ctx": CONTEXT}),
-        ("hosted_vllm/smol", {"path": "/v1"}),  # this route cannot ask for a context
         ("ollama_chat/smol", {"sentences": 830}),  # the model itself holds 8,192 tokens
     ],
 )
 def test_a_prompt_that_cannot_fit_is_refused(judge_on, name, given):
     run = judge_on(name, **given)
     assert list(run.scores.status) == ["too-long"] and "num_ctx" in " ".join(run.warnings)
+
+
+def test_a_route_that_cannot_ask_for_a_context_stops(judge_on):
+    with pytest.raises(framejury.RunStopped, match="ollama_chat/NAME"):
+        judge_on("hosted_vllm/smol", sentences=1, path="/v1")

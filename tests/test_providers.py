@@ -305,6 +305,15 @@ def test_a_cut_prompt_in_an_older_cache_is_asked_again(server, judge, true, monk
     assert run.ok and framejury.replay(run).ok and judge(true, rows, offline=True).ok and len(server.requests) == 3
 
 
+@pytest.mark.parametrize("name", ["hosted_vllm/a", "openai/a"])
+def test_ollama_behind_another_route_stops_and_its_reply_is_never_used(server, judge, true, name):
+    server.judge = lambda seen: Raw(YES, top={"system_fingerprint": "fp_ollama"})
+    for _ in range(2):
+        with pytest.raises(RunStopped, match="ollama_chat/NAME"):
+            judge(true, candidates(1), [name])
+    assert len(server.requests) == 2
+
+
 def test_cut_prompts_count_against_the_budget(server, judge, true):
     rows = [{"id": n, "candidate": f"{n} {SENTENCE * 900}"} for n in range(40)]
     server.judge = lambda seen: counted(4096)

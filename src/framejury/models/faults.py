@@ -9,7 +9,17 @@ from typing import Literal, NamedTuple
 from framejury.schemas.verdict import VoteStatus
 
 FaultKind = Literal[
-    "credentials", "quota", "model", "token-cap", "unreachable", "busy", "transient", "too-long", "refused", "rejected"
+    "credentials",
+    "quota",
+    "model",
+    "token-cap",
+    "unreachable",
+    "busy",
+    "transient",
+    "too-long",
+    "refused",
+    "rejected",
+    "ollama",
 ]
 
 
@@ -82,6 +92,7 @@ FIXES: dict[FaultKind, str] = {
     "model": "The model is unknown. Check its name (PROVIDER/MODEL, such as openai/gpt-5.4) and any --api-base",
     "token-cap": "The model does not take this cap on a reply's tokens. Lower --max-tokens",
     "unreachable": "The endpoint cannot be reached. Check --api-base, and that the server is running",
+    "ollama": "Name the model ollama_chat/NAME, and give --api-base without its /v1",
 }
 
 

@@ -55,6 +55,8 @@ class Transport:
         try:
             async with asyncio.timeout(timeout + 1):  # litellm's own time-out restarts with each byte
                 response = await provider.complete(messages=[first, *turns], timeout=timeout, **arguments)
+            if getattr(response, "system_fingerprint", None) == "fp_ollama":  # only its OpenAI-style API says so
+                return Fault("ollama", "the server is Ollama, which may cut a prompt unseen on this route", billed=True)
             reply = replies.reply(response, model, dropped, question.answer.closed)
             return self.secrets.reply(reply, f"{model.name} {question.text}")
         except Exception as error:  # classes vary by route, so all are sorted by status and wording
