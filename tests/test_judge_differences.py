@@ -78,11 +78,10 @@ def test_the_command_names_each_run_and_a_run_does_not_differ_from_itself(runs, 
     assert "kendall-difference  weak  good" in cli("reliability", "weak", "good", "--human", "people.jsonl").stdout
 
 
-def test_rows_whose_texts_differ_are_left_out_of_the_test(runs):
+def test_runs_whose_rated_texts_differ_are_refused(runs):
     edited = [{"id": "0", "candidate": "another text 0"}, *candidates(12)[1:]]
-    outcome = framejury.reliability([runs("a", "weak"), runs("b", "good", edited)], human="people.jsonl")
-    assert found(outcome, "pearson-difference")[0]["n"] == 11
-    assert any("different texts in 1 rated rows, such as id '0'" in warning for warning in outcome.warnings)
+    with pytest.raises(InputError, match="different texts in 1 rated rows, such as id '0'"):
+        framejury.reliability([runs("a", "weak"), runs("b", "good", edited)], human="people.jsonl")
 
 
 def test_a_judge_is_tested_against_the_metrics_of_a_score_run(runs):

@@ -251,8 +251,12 @@ def test_ratings_of_other_texts_get_a_warning(judge, server, form):
         assert post(client, {0: 0, 1: 1} if form == "pick" else {0: 0}).status_code == 200
     assert doubts("old") == doubts("old", "rouge") == []
     assert len(doubts("new")) == 1
-    [doubt] = doubts("old", "new", "rouge")
-    assert "than those of new." in doubt
+    if form == "pick":  # picks are not set against a run's scores
+        [doubt] = doubts("old", "new", "rouge")
+        assert "than those of new." in doubt
+    else:
+        with pytest.raises(InputError, match="old and new hold different texts"):
+            doubts("old", "new", "rouge")
 
 
 def test_a_study_resumes_after_a_spreadsheet_dropped_an_id_s_zeros():

@@ -11,6 +11,7 @@ from PIL import Image
 
 import framejury
 from conftest import candidates, figures, read_rows, write_prompt, write_rows
+from fixtures.make_format_2 import FORMAT_2
 from framejury.parsing import reading
 from loopback import Fail, Raw, Server
 from test_protocols import REFERENCE, episode, fact_judge
@@ -211,3 +212,9 @@ def test_an_export_of_format_1_serves_its_run(cli):
     pins = {step: f"{step}.v1" for step in ("decompose", "transcript-check", "classify", "support")}
     run = framejury.run("mfactsum", FORMAT_1 / "episodes.jsonl", models="hosted_vllm/a", prompts=pins, offline=True)
     assert figures(run)["mfactsum"] == pytest.approx(0.5)
+
+
+def test_a_papers_zip_fills_a_cache_though_it_holds_a_run_with_no_calls(cli):
+    done = cli("cache", "import", FORMAT_2 / "paper" / "runs.zip", "--json")
+    assert done.exit_code == 0, done.output
+    assert json.loads(done.stdout)["added"] == 7  # the sentences of the two systems: four and three

@@ -78,6 +78,8 @@ def import_(sources: tuple[Path, ...], cache: Path | None, as_json: bool) -> Non
     with Cache(cache) as opened:
         for source in (one for given in sources for one in runs_in(given)):
             is_run = source.is_dir() or archive_of(source)
+            if is_run and StoredRun(source, check=False).manifest.rules is None:
+                continue  # a run of `score` has no calls, and a paper's zip holds both kinds
             # Each call has its own checksum, so the sound ones of a damaged run are still worth having.
             calls = StoredRun(source, check=False).lines("calls.jsonl") if is_run else file_lines(source)
             merged = merge(opened, calls)

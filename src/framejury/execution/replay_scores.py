@@ -59,7 +59,10 @@ def check_values(found: Findings, scores: Sequence[RowScore], metrics: Sequence[
         elif score.games:
             due = score._replace(value=Score.against(dict(score.games)).value)
         elif score.value is not None and score.counts and metric.pooling in ("pooled", "meteor"):
-            due = score._replace(value=float(POOLS[metric.pooling](np.array(score.counts, dtype=np.float64))))
+            counts = np.array(score.counts, dtype=np.float64)
+            if metric.pooling == "pooled" and counts[1::2].any():  # a row's rate leaves out a class that it lacks
+                counts = counts.reshape(-1, 2)[counts[1::2] != 0].ravel()
+            due = score._replace(value=float(POOLS[metric.pooling](counts)))
         if due != score:
             ours = row._replace(score=due._replace(flags=score.flags))
             found.compare(_place(number, row), score_record(row), score_record(ours))

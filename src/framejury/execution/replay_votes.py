@@ -26,6 +26,7 @@ class RecordedVotes:
         self._stored, self._found, self._newer_parser = stored, found, newer_parser
         self.totals = CallTotals()
         self._calls: dict[str, tuple[Record, Reading]] = {}  # by key: who was asked, and what the reply says
+        self._ambiguous: set[str] = set()  # the calls that an older parser may have read in another way
         self._closed = False  # whether any question went to the whole panel
         self._votes: defaultdict[tuple[Any, ...], list[Record]] = defaultdict(list)
 
@@ -47,7 +48,10 @@ class RecordedVotes:
                 strangers.setdefault(judge, number)
             who = {"model": judge, "sample": asked["sample"], "attempt": asked["attempt"]}
             self._calls[call.key] = who, read_stored(call.reply, asked, rules.scoring == "weighted")
-            self._closed = self._closed or Answer.from_spec(asked["answer"]).closed
+            answer = Answer.from_spec(asked["answer"])
+            self._closed = self._closed or answer.closed
+            if self._newer_parser and not (answer.closed and _follows_schema(call.reply.text, answer)):
+                self._ambiguous.add(call.key)
             if before := earlier_key(asked):
                 earlier[before] = number
         for judge, number in strangers.items():
@@ -97,6 +101,8 @@ class RecordedVotes:
             reading = reading.value[vote["entry"] - 1]
         if not self._newer_parser:
             self._found.expect(place, vote, reading._asdict())
+        elif vote["call"] not in self._ambiguous:
+            self._found.expect(place, vote, {"status": reading.status, "value": reading.value})
         elif not same([vote["status"], vote["value"]], [reading.status, reading.value]):
             change = {"recorded": vote["value"], "recorded_status": vote["status"], "now": reading.value}
             self._found.read_differently.append({n: vote[n] for n in _VOTE} | change | {"now_status": reading.status})
@@ -115,3 +121,15 @@ class RecordedVotes:
         where = about(place._asdict() | {"model": judge.name, "sample": sample}, _VOTE)
         self._found.problems.append(f"votes.jsonl: no recorded vote answers the question for {where}.")
         return Vote(judge.name, sample, "error")
+
+
+def _follows_schema(text: str, answer: Answer) -> bool:
+    """Every parser reads such a reply alike, so a vote that differs from it was edited."""
+    try:
+        reply = json.loads(text)
+        if answer.each and isinstance(reply, dict):
+            reply.pop("reason", None)  # the entries have their own, and no parser reads one for the whole list
+        answer.response_model().model_validate_json(json.dumps(reply), strict=True)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -9,6 +9,7 @@ import pandas as pd
 
 from framejury.analysis.differences import SIGNIFICANT, with_holm
 from framejury.analysis.reliability.findings import Findings, Scorer
+from framejury.schemas.errors import InputError
 from framejury.stats import judge_differences as stats
 from framejury.stats.pooling import Floats
 
@@ -64,12 +65,10 @@ def _pair(found: Findings, a: Scorer, b: Scorer, known: _Known, tests: int) -> I
     unpaired = len(a.rows) + len(b.rows) - 2 * len(rows)
     changed = (rows["text"] != rows["text_b"]) & (rows["text"] != "") & (rows["text_b"] != "")
     if changed.any():
-        found.warnings.append(
+        raise InputError(
             f"{a.run} and {b.run} hold different texts in {changed.sum():,} rated rows, such as id "
-            f"'{rows.index[changed][0][0]}'. People rated only one of the texts, so the paired tests leave these rows "
-            "out, and one run's own figures are wrong. Give runs of the texts that people rated."
+            f"'{rows.index[changed][0][0]}', and people cannot have rated both. Leave out the run of other texts."
         )
-    rows = rows[~changed]
     if (rows["group"] != rows["group_b"]).any():
         found.warnings.append(
             f"{a.run} and {b.run} group the rows differently. The paired tests use the larger groups."
@@ -89,7 +88,7 @@ def _pair(found: Findings, a: Scorer, b: Scorer, known: _Known, tests: int) -> I
             "p_holm": None,
             "n": len(used),
             "groups": used["group"].nunique(),
-            "unpaired": unpaired + int(changed.sum()),
+            "unpaired": unpaired,
             "status": "undefined" if difference.value is None else "ok",
             "reason": reason,
         }
