@@ -215,7 +215,7 @@ def test_a_cache_with_other_replies_needs_overwrite(write, server):
     file = alone('protocols = ["support"]', f'models = ["hosted_vllm/a"]\napi_base = "{server.url}"')
     framejury.paper(file)
     before = outputs()
-    server.judge = lambda seen: {"reason": "Another.", "answer": False}
+    server.judge = lambda seen: True
     framejury.paper(file, out="theirs", cache="their-cache")
     refused = framejury.paper(file, cache="their-cache").to_dict()
     assert "--overwrite" in refused["failed"][0]["error"] and refused["out_of_date"] and outputs() == before

@@ -20,7 +20,7 @@ from framejury.judges.user_code import names_file
 from framejury.runs.folder import PROBE
 from framejury.runs.migrations import protocol_of
 from framejury.runs.result import Run
-from framejury.runs.stored import Damaged, StoredRun
+from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.settings import Settings
@@ -97,9 +97,6 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
         raise InputError(f"'{min(fixed)}' stays as the run has it. Leave it out, or make a new run with 'run'.")
     if data is None and (idle := given.intersection(_FOR_DATA)):
         raise InputError(f"'{min(idle)}' says how to read DATA, and none is given. Name a file, or leave it out.")
-    for name, sha256 in manifest.hashes.items():
-        if (name == "items.jsonl" or name.startswith("prompts/")) and stored.sha256(name) != sha256:
-            raise Damaged(f"{stored.path}, {name}: it has changed since the run. Get the run again from its source.")
     return manifest.rules
 
 

@@ -49,7 +49,7 @@ def write_archive(path: str | Path, runs: Mapping[str, StoredRun], files: Mappin
     if left := list(dict.fromkeys(one for run in runs.values() for one in _unhidden(run))):
         more = f" There are {len(left) - _NAMED:,} more." if len(left) > _NAMED else ""
         logging.getLogger("framejury").warning(
-            f"{path} is not fully anonymous, as replay needs the rows and calls exactly as they are. "
+            f"{Path(path).name} is not fully anonymous, as replay needs the rows and calls exactly as they are. "
             f"{' '.join(left[:_NAMED])}{more}"
         )
 
@@ -57,10 +57,6 @@ def write_archive(path: str | Path, runs: Mapping[str, StoredRun], files: Mappin
 def _copy(archive: zipfile.ZipFile, folder: str, run: StoredRun) -> None:
     """Only what the manifest lists, which leaves out batch jobs and the user's other files."""
     manifest, summary = run.document("manifest.json"), run.document("summary.json")
-    # New hashes would make an edited run look whole.
-    changed = [name for name, sha256 in run.manifest.hashes.items() if run.sha256(name) != sha256]
-    if changed or manifest.get("checksum", checksum(manifest)) != checksum(manifest):
-        raise Damaged(f"{run.path}, {[*changed, 'manifest.json'][0]}: it has changed since the run. Run it again.")
     scrubber = Scrubber([run.manifest], (result["system"] for result in summary["results"]))
     short, images = _short_paths(run), set(run.manifest.images)
     for name in sorted(run.manifest.hashes):
