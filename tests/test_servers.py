@@ -3,17 +3,20 @@
 import json
 import re
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from PIL import Image
 
 import framejury
-from batch_servers import BatchServer
+from batch_servers import AnthropicBatchServer, AzureBatchServer, BatchServer, GeminiBatchServer
 from conftest import candidates, figures, read_rows, write_prompt, write_rows
 from framejury import InputError, RunStopped
 from framejury.cache.store import Cache
 from framejury.models import servers
+from framejury.runs.anonymous import write_archive
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Call
 from framejury.schemas.privacy import public_model, public_served
@@ -150,6 +153,29 @@ def test_a_server_gets_only_the_key_that_is_named_for_it(server, keys, monkeypat
     assert sent(server) == {"private-lab"}
 
 
+@pytest.mark.parametrize(
+    ("kind", "model", "path"),
+    [
+        (BatchServer, "openai/a", "/v1"),
+        (BatchServer, "hosted_vllm/a", "/v1"),
+        (AzureBatchServer, "azure/a", ""),
+        (AnthropicBatchServer, "anthropic/claude-sonnet-4-6", ""),
+        (GeminiBatchServer, "gemini/gemini-3.5-flash", "/v1beta"),
+    ],
+)
+def test_no_call_about_a_batch_gives_a_key_away(keys, monkeypatch, kind, model, path):
+    headers, handle = [], web.Application._handle
+
+    async def listening(application, request):
+        headers.append((request.path, *request.headers.items()))
+        return await handle(application, request)
+
+    monkeypatch.setattr(web.Application, "_handle", listening)
+    with closing(kind()) as server:
+        assert value(judged(model=model, api_base=server.origin + path, batch=True)) == 1
+    assert len(headers) >= 3 and [one for one in headers if "private-" in str(one)] == []
+
+
 def test_a_providers_variable_gets_its_key_and_no_other_providers(server, keys, monkeypatch):
     monkeypatch.setenv("DEEPINFRA_API_BASE", server.url)
     monkeypatch.delenv("DEEPINFRA_API_KEY")  # litellm would fall back on OpenAI's
@@ -243,6 +269,18 @@ def test_a_batch_jobs_errors_stay_out_of_the_folder(yes):
             judged(yes, batch=True, no_wait=True, out="run")
     assert any(json.loads(path.read_text())["faults"] for path in Path("run/batches").glob("*.job.json"))
     assert leaks("run") == {}
+
+
+def test_an_older_folder_with_a_served_path_resumes_and_is_archived_without_it(server, monkeypatch):
+    server.judge = lambda seen: Raw('{"reason": "So.", "answer": true}', top={"model": "/home/alice/tuned"})
+    with monkeypatch.context() as earlier:
+        earlier.setattr("framejury.execution.runner.public_call", lambda call: call)
+        judged(server, out="run")
+    assert "calls.jsonl" in leaks("run")
+    write_archive(Path("runs.zip"), {"run": StoredRun("run")}, {})
+    shutil.unpack_archive("runs.zip", "unpacked")
+    assert leaks("unpacked") == {} and framejury.replay("runs.zip").ok
+    assert judged(server, out="run").to_dict()["calls"]["sent"] == 0 and leaks("run") == {}
 
 
 def test_two_checkpoints_with_one_last_name_share_no_reply(server):

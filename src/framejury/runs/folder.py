@@ -16,10 +16,12 @@ from filelock import FileLock, Timeout
 from framejury.models.batch import BATCHES
 from framejury.runs.commit import FILES, INCOMING, commit, finish
 from framejury.runs.stored import Damaged, StoredRun, is_inside, manifest_text
+from framejury.schemas.call import Call
 from framejury.schemas.clock import now
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.files import WRITTEN, OutputFiles, replacing
 from framejury.schemas.manifest import Manifest
+from framejury.schemas.privacy import public_call
 
 PROBE = "probe.json"
 _STAGE = ".partial"
@@ -139,7 +141,8 @@ class Folder:
             file.flush()
         except OSError as error:
             raise self._unwritable(error) from None
-        then = {found[2]: found[1][:16] for line in earlier.lines("calls.jsonl") if (found := _CALL.match(line))}
+        stored = map(_as_written_today, earlier.lines("calls.jsonl"))
+        then = {found[2]: found[1][:16] for line in stored if (found := _CALL.match(line))}
         with (self._draft / FILES / "calls.jsonl").open(encoding="utf-8") as lines:
             return any(then.get(m[2], m[1][:16]) != m[1][:16] for line in lines if (m := _CALL.match(line)))
 
@@ -227,6 +230,13 @@ class Folder:
             f"Cannot write to {self.path} ({error.strerror}). Free some space and run the same command again: "
             "every reply so far is in the cache."
         )
+
+
+def _as_written_today(line: str) -> str:
+    """Before 0.2.0, a call kept the path that a server gave as its model's name."""
+    with suppress(ValueError):
+        return public_call(Call.load(line)).line
+    return line
 
 
 def _is_findings(run: StoredRun) -> bool:
