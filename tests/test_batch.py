@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 from collections import Counter
 from pathlib import Path
@@ -73,6 +74,40 @@ def test_the_same_command_collects_later_and_a_live_run_is_refused_meanwhile(ser
     assert (
         judge(prompt, candidates(3), batch=True, no_wait=True, out="run").calls["sent"] == 3 and len(server.jobs) == 1
     )
+
+
+@pytest.mark.parametrize("first", ["one", None])
+def test_another_run_collects_an_open_job_and_buys_only_the_rest(server, judge, first):
+    server.holding, prompt = True, write_prompt("type: bool")
+    for rows, out in [(3, first), (3, "two")]:
+        with pytest.raises(RunStopped, match="3 requests are with the provider"):
+            judge(prompt, candidates(rows), batch=True, no_wait=True, out=out)
+    with pytest.raises(InputError, match="not collected yet"):
+        judge(prompt, candidates(3), out="live")
+    server.holding = False
+    assert judge(prompt, candidates(5), batch=True, out="three").calls == {"sent": 2, "cached": 3, "failed": 0}
+    assert all(judge(prompt, candidates(3), batch=True, out=out).ok for out in (first, "two"))
+    assert judge(prompt, candidates(5), out="live").ok and len(server.batched) == 5 and not server.requests
+    assert not list(Path("test-cache/batches").glob("open-*/*"))
+
+
+def test_another_servers_open_job_is_not_taken(server, judge):
+    server.holding, prompt, other = True, write_prompt("type: bool"), BatchServer()
+    with pytest.raises(RunStopped, match="with the provider"):
+        judge(prompt, candidates(3), batch=True, no_wait=True, out="one")
+    assert judge(prompt, candidates(3), batch=True, out="two", api_base=other.url).ok and len(other.batched) == 3
+    other.close()
+
+
+def test_commands_that_start_together_buy_each_reply_once(server):
+    prompt, rows = write_prompt("type: bool"), write_rows("rows.jsonl", candidates(200))
+    words = ["run", prompt, rows, "-m", "hosted_vllm/a", "--api-base", server.url]
+    server.delay = 0.2
+    batches = [Forked(*words, "--batch", "-o", out) for out in ("one", "two")]
+    live = Forked(*words, "-o", "live")
+    assert [process.wait().returncode for process in batches] == [0, 0], [process.stderr for process in batches]
+    assert live.wait().returncode == 0 or "not collected yet" in live.stderr
+    assert len(server.batched) + len(server.requests) == 200
 
 
 def test_a_job_whose_id_never_arrived_is_found_and_not_created_again(server, judge):
@@ -160,6 +195,7 @@ def test_jobs_that_an_earlier_release_left_under_another_identity_are_not_bought
     server.holding, prompt = True, write_prompt("type: bool")
     with pytest.raises(RunStopped, match="with the provider"):
         judge(prompt, candidates(2), batch=True, no_wait=True, method_versions={"intervals": 1})
+    shutil.rmtree(*Path("test-cache/batches").glob("open-*"))  # that release kept no list of open jobs
     [state] = Path("test-cache/batches").glob("*/*.job.json")
     state.write_text(json.dumps({name: one for name, one in json.loads(state.read_text()).items() if name != "alone"}))
     with pytest.raises(InputError, match="not collected yet"):

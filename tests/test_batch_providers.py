@@ -169,11 +169,27 @@ def test_a_budget_is_spent_in_rounds_of_worst_cases(server, ask):
 
 def test_commands_that_never_wait_share_one_budget(server, ask):
     server.on_create = lambda: setattr(server, "holding", True)
-    for stop in ["with the provider"] * 6 + ["is reached"]:
+    for stop in ["with the provider"] * 6 + ["is reached"] * 2:
         server.holding = False
         with pytest.raises(RunStopped, match=stop):
             ask(20, max_cost=0.062, no_wait=True, **BUDGET)
     assert len(server.batched) == 9
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_live_and_batch_commands_of_one_run_share_its_budget(server, judge, ask):
+    with pytest.raises(RunStopped, match="is reached"):
+        ask(20, max_cost=0.062, **BUDGET)
+    live = server.model | BUDGET["prices"]
+    with pytest.raises(RunStopped, match=r"\$0.0650 is spent"):  # $0.045 in batches, and two live calls
+        judge(write_prompt("type: bool"), candidates(20), [live], api_base=None, max_cost=0.1, max_tokens=40, out="run")
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_the_budgets_cap_makes_no_row_too_long(server, ask):
+    too_long = Fail(400, "This model's maximum context length is 4096 tokens. However, you requested 4500 tokens.")
+    server.judge = lambda seen: too_long if "text 1" in seen.text or "max_tokens" in seen.body else True
+    assert list(ask(2, max_cost=1).scores.status) == ["ok", "too-long"]
 
 
 def test_several_runs_share_one_budget(server, ask):
@@ -187,9 +203,9 @@ def test_several_runs_share_one_budget(server, ask):
 def test_jobs_that_are_left_open_hold_their_part_of_a_shared_budget(server, ask):
     server.holding = True
     with one_budget(0.062):
-        for out, stop in [("first", "with the provider"), ("second", "is reached")]:
+        for temperature, stop in [(0, "with the provider"), (1, "is reached")]:  # so the runs share no question
             with pytest.raises(RunStopped, match=stop):
-                ask(20, max_cost=0.062, no_wait=True, **BUDGET | {"out": out})
+                ask(20, max_cost=0.062, no_wait=True, temperature=temperature, **BUDGET | {"out": f"{temperature}"})
     assert [job["size"] for job in server.jobs.values()] == [3]
 
 
@@ -205,7 +221,7 @@ def test_a_reply_that_fills_the_budgets_cap_gets_more_room(server, ask):
 
 
 def test_a_budget_below_one_request_is_refused(server, ask):
-    with pytest.raises(InputError, match=r"\(\$0.0200\). Raise --max-cost"):
+    with pytest.raises(InputError, match=r"\(\$0.0200\). Raise it"):
         ask(2, max_cost=0.019, **BUDGET)
     assert not server.files and not server.jobs
 

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import random
+from pathlib import Path
 
 import pytest
 from pytest import approx
 
 import framejury
-from conftest import candidates, write_prompt
+from conftest import candidates, write_prompt, write_rows
+from forked import Forked
 from framejury import InputError, RunStopped
 from framejury.cli.output import account
 from framejury.models import lost_workers
@@ -29,24 +31,29 @@ UNACCOUNTED = [*LOST, "no usage"]
 
 
 class Provider:
-    """Bills each request that reaches its model, whatever becomes of the reply. It obeys the token cap."""
+    """Bills each request that reaches its model, whatever becomes of the reply.
 
-    def __init__(self, server, length, fault=lambda: None, hidden_input=0):
+    `cap` says what it makes of the token cap: "obeyed", "ignored", or "hidden" for thinking that is only in the total.
+    """
+
+    def __init__(self, server, length, fault=lambda: None, hidden_input=0, cap="obeyed"):
         self.bill, self.caps = 0.0, []
-        self._length, self._fault, self._hidden_input = length, fault, hidden_input
+        self._length, self._fault, self._hidden_input, self._cap = length, fault, hidden_input, cap
         server.judge = self
 
     async def __call__(self, seen):
         if (fault := self._fault()) == Fail(429):
             return fault
         self.caps.append(cap := seen.body.get("max_tokens") or seen.body.get("max_completion_tokens"))
-        length = 10**6 if fault in UNACCOUNTED else self._length(seen)  # unseen, so at its worst
-        read, written = len(json.dumps(seen.body["messages"])) // 4 + self._hidden_input, min(length, cap or length)
+        length = 131_072 if fault in UNACCOUNTED else self._length(seen)  # unseen, so at its worst
+        read = len(json.dumps(seen.body["messages"])) // 4 + self._hidden_input
+        written = min(length, cap) if cap and self._cap == "obeyed" else length
         self.bill += (3 * read + 15 * written) / 1e6
         await asyncio.sleep(0.01)
         if fault in LOST:
             return fault
-        usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        counted = 5 if self._cap == "hidden" else written
+        usage = {"prompt_tokens": read, "completion_tokens": counted, "total_tokens": read + written}
         top = {"usage": None if fault == "no usage" else usage}
         if written < length and fault != "no usage":
             return Raw('{"reason": "Bec', "length", top=top)
@@ -59,9 +66,9 @@ def prompt():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_bill_never_passes_the_cap_and_reaches_most_of_it(server, judge, prompt, seed):
+def test_the_bill_of_all_commands_never_passes_the_limit_and_reaches_most_of_it(server, judge, prompt, seed):
     chance = random.Random(seed)
-    cap, longest = chance.choice([(0.05, 60), (0.3, 600), (1.5, 3000)])
+    limit, longest = chance.choice([(0.05, 60), (0.3, 600), (1.5, 3000)])
     faults = [None] * 100 + ["unreadable", Fail(429)] * 5 + (UNACCOUNTED if seed % 2 else [])
     # Replies start short and then grow, when many calls are already in flight.
     provider = Provider(
@@ -70,9 +77,63 @@ def test_the_bill_never_passes_the_cap_and_reaches_most_of_it(server, judge, pro
         lambda: chance.choice(faults),
     )
     settings = {"concurrency": chance.choice([1, 8, 64]), "max_tokens": chance.choice([None, None, longest])}
-    with pytest.raises(RunStopped, match="--max-cost"):
-        judge(prompt, candidates(400), [PRICED], max_cost=cap, timeout=1, **settings)
-    assert 0.8 * cap <= provider.bill <= cap
+    for command, most in enumerate([limit / 2, limit, limit]):  # each on another machine, with an empty cache
+        with pytest.raises(RunStopped, match="--max-cost"):
+            judge(
+                prompt, candidates(400), [PRICED], max_cost=most, timeout=1, out="run", cache=f"{command}", **settings
+            )
+        assert provider.bill <= most
+    assert 0.8 * limit <= provider.bill
+
+
+@pytest.mark.parametrize("cap", ["ignored", "hidden"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_limit_holds_over_all_commands_when_the_provider_ignores_the_cap(server, judge, prompt, seed, cap):
+    chance = random.Random(seed)
+    limit = chance.choice([1, 5, 12])
+    provider = Provider(
+        server,
+        lambda seen: chance.randint(1500, 2000 if len(server.requests) < 3 else 131_072),
+        lambda: chance.choice([None] * 10 + [Fail(429), DROP]) if len(server.requests) > 1 else None,
+        cap=cap,
+    )
+    for _ in range(3):
+        with pytest.raises(RunStopped, match="No token cap bounds"):
+            judge(prompt, candidates(100), [PRICED], max_cost=limit, concurrency=64, out="run")
+    assert limit - 2.1 < provider.bill <= limit  # the longest reply costs about $2
+
+
+def test_calls_in_flight_at_a_kill_count_in_the_next_command(server, judge, prompt):
+    provider = Provider(server, lambda seen: 200, lambda: HANG if 3 < len(server.requests) <= 11 else None)
+    rows = write_rows("rows.jsonl", candidates(50))
+    model = "".join(f"{name} = {json.dumps(value)}\n" for name, value in (PRICED | {"api_base": server.url}).items())
+    Path("run.toml").write_text(f'protocol = "{prompt}"\nmax_cost = 0.06\nmax_tokens = 200\n[[models]]\n{model}')
+    words = ["run", "run.toml", rows, "--concurrency", 8, "-o", "run"]
+    Forked(*words).kill_when(lambda: len(server.requests) == 11)
+    assert Forked(*words).wait().returncode == 3 and 0.045 < provider.bill <= 0.06
+
+
+def test_a_command_with_no_limit_counts_against_a_later_limit(server, judge, prompt):
+    provider = Provider(server, lambda seen: 200)  # a call costs a little over $0.003
+    server.judge = lambda seen: Fail(401) if len(server.requests) == 11 else provider(seen)
+    for limit, stop in [(None, "key"), (0.05, "--max-cost")]:
+        with pytest.raises(RunStopped, match=stop):
+            judge(prompt, candidates(50), [PRICED], max_cost=limit, max_tokens=200, concurrency=1, out="run")
+    assert 0.04 < provider.bill <= 0.05
+
+
+def test_a_paper_has_one_limit_over_all_its_commands(server):
+    provider = Provider(server, lambda seen: 200)
+    for name in ("one", "two"):
+        write_rows(f"{name}.jsonl", [{"id": n, "candidate": f"{name} {n}.", "reference": "It."} for n in range(10)])
+    model = "".join(f"{name} = {json.dumps(value)}\n" for name, value in (PRICED | {"api_base": server.url}).items())
+    sets = "".join(
+        f'[datasets.{n}]\ndata = {{ ours = "{n}.jsonl" }}\nprotocols = ["support"]\n' for n in ("one", "two")
+    )
+    Path("paper.toml").write_text(f'out = "paper"\n[[models]]\n{model}max_tokens = 200\n{sets}')
+    for _ in range(3):
+        assert not framejury.paper("paper.toml", max_cost=0.05).ok
+    assert 0.04 < provider.bill <= 0.05 and framejury.paper("paper.toml", max_cost=0.08).ok
 
 
 @pytest.mark.parametrize("fault", UNACCOUNTED, ids=["drop", "empty", "hang", "gateway", "no usage"])
@@ -85,8 +146,9 @@ def test_calls_that_give_no_account_count_at_their_worst(server, judge, prompt, 
 
 def test_a_server_that_counts_far_more_input_is_found_out_by_the_first_call(server, judge, prompt):
     provider = Provider(server, lambda seen: 10, hidden_input=10_000)
-    with pytest.raises(RunStopped):
-        judge(prompt, candidates(100), [PRICED], max_cost=0.5, concurrency=64)
+    for _ in range(2):
+        with pytest.raises(RunStopped):
+            judge(prompt, candidates(100), [PRICED], max_cost=0.5, concurrency=64, out="run")
     assert 0.4 < provider.bill <= 0.5
 
 

@@ -371,7 +371,7 @@ def test_max_cost_stops_short_of_the_limit_and_the_run_resumes(server, judge, sc
     with pytest.raises(RunStopped, match="--max-cost"):
         judge(scale, candidates(30), [PRICED], max_cost=0.2, out="run")
     assert 17 <= len(server.requests) <= 20
-    assert judge(scale, candidates(30), [PRICED], max_cost=0.2, out="run").ok and len(server.requests) == 30
+    assert judge(scale, candidates(30), [PRICED], max_cost=0.4, out="run").ok and len(server.requests) == 30
 
 
 def test_max_cost_is_refused_without_a_price(server, judge, scale):

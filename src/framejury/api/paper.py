@@ -16,7 +16,7 @@ from framejury.execution.loop import blocking
 from framejury.execution.paper_file import Job, PaperFile, read_paper
 from framejury.execution.plan import rehearse
 from framejury.judges.catalog import resolve
-from framejury.models.budget import one_budget
+from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.reports.publication import Publication
 from framejury.runs.folder import DifferentRun
 from framejury.runs.result import Outcome, Run
@@ -77,7 +77,7 @@ def _make_all(
 ) -> tuple[list[tuple[Job, Run]], list[dict[str, Any]]]:
     """The runs that were made, and what is known of those that failed."""
     made, failed = [], []
-    with one_budget(spec.max_cost):
+    with one_budget(spec.max_cost, Ledger(home / "runs" / LEDGER)):
         for job, due in zip(jobs, expected, strict=True):
             try:
                 if job.protocol or not spec.dry_run:

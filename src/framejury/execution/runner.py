@@ -5,9 +5,11 @@ import logging
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from framejury.cache.exchange import merge
 from framejury.cache.store import Cache
@@ -17,6 +19,7 @@ from framejury.execution.progress import Progress
 from framejury.judges.rows import Judged, judge_rows
 from framejury.judges.steps import Steps
 from framejury.models.batch import BATCHES
+from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.models.cached import is_another_servers
 from framejury.models.client import Client
 from framejury.runs import outputs, records, signature
@@ -45,7 +48,14 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
     totals, steps = CallTotals(), Steps(protocol, plan.resolved.prompts)
     scores: list[RowScore] = []
     written = dict.fromkeys(protocol.files, 0)
-    with Folder(out, manifest, settings.overwrite) as folder, Progress(len(plan.items), totals, settings) as bar:
+    with (
+        Folder(out, manifest, settings.overwrite) as folder,
+        Progress(len(plan.items), totals, settings) as bar,
+        _alone_in(jobs) if out is None and settings.batch else nullcontext(),
+        one_budget(
+            settings.max_cost, ledger := Ledger(_ledger_file(out, jobs, settings.batch), manifest.identity[:16])
+        ),
+    ):
 
         def record(judge: str, call: Call, bought: bool) -> None:
             if totals.add(judge, call := public_call(call), bought):
@@ -114,7 +124,10 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
         }
         late = list(advice.about_calls(plan.rules, totals, client.failed.values()))
         metrics = at_levels(protocol.metrics, map(protocol.needs.level_of, plan.items))
-        return conclude(folder, scores, metrics, settings, account, plan.warnings, late, protocol.warnings)
+        run = conclude(folder, scores, metrics, settings, account, plan.warnings, late, protocol.warnings)
+        if out is None or not client.failed:  # no later command of this run has anything to buy
+            ledger.clear()
+        return run
 
 
 def conclude(
@@ -178,6 +191,21 @@ def _check_same_servers(earlier: StoredRun, plan: Plan, cache: Cache) -> None:
                 )
         if not unchecked:
             return
+
+
+def _alone_in(jobs: Path) -> AbstractContextManager[Any]:
+    """The jobs of a run without a folder are in the cache, where no run folder's lock guards them."""
+    try:
+        return FileLock(jobs.with_suffix(".lock"), thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise InputError("Another process is making this same run in batches. Wait for it to end.") from None
+
+
+def _ledger_file(out: str | Path | None, jobs: Path, batch: bool) -> Path | None:
+    """Without a folder, only a run in batches is resumed by a later command."""
+    if out is None:
+        return jobs / LEDGER if batch else None
+    return Path(out).expanduser() / LEDGER
 
 
 def _has_open_jobs(folder: Path) -> bool:

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from functools import cached_property, partial
-from pathlib import Path
 
 from framejury.cache.claims import Claims
 from framejury.cache.nearest import explain_miss
 from framejury.cache.store import Cache
 from framejury.models.attempts import Attempts, KeptReadings
 from framejury.models.backend import Backend, Local
-from framejury.models.batch.stranded import stranded
+from framejury.models.batch.open_jobs import OpenJobs
 from framejury.models.cached import CachedReplies
 from framejury.models.faults import Unanswered
 from framejury.models.judge_models import JudgeModel
@@ -44,6 +43,7 @@ class Client:
     ) -> None:
         self.judge_models, self.settings, self._readings = judge_models, settings, readings
         self._cache, self._record, self._refill = cache, record, refill
+        self._open_jobs = OpenJobs(cache.folder)
         self._cached = CachedReplies(cache, only_looks=settings.dry_run)
         self.failed: dict[str, Vote] = {}  # remembered, so that all rows see one outcome and pay for one
         self._in_flight: dict[str, asyncio.Task[Vote]] = {}
@@ -107,11 +107,6 @@ class Client:
                 f"'{place.system}', step '{place.step}'. "
                 f"{why or explain_miss(attempts.next_request(), self._cache.lines())}"
             )
-        if state := self._stranded.get(attempts.key):
-            raise InputError(
-                f"{state.parent} has batch jobs that are not collected yet. Collect them with --batch; or, to pay for "
-                "their requests again, delete that folder."
-            )
         async with nullcontext() if judge_model.local else self._claimed(attempts):
             if attempts.wants_more(judge_model.cap):
                 await self._backend(judge_model).answer(judge_model, attempts, partial(self._keep_reply, attempts))
@@ -120,8 +115,7 @@ class Client:
     @asynccontextmanager
     async def _claimed(self, attempts: Attempts) -> AsyncIterator[None]:
         """While another command is requesting this question, wait for its reply, or for it to give up."""
-        first, waited = attempts.calls[0].key if attempts.calls else attempts.key, 0.0
-        first += self.judge_models[attempts.judge.name].server or ""
+        first, waited = self._claim_of(attempts), 0.0
         while not attempts.answered and not self._claims.take(first):
             await self._stop_signal.sleep(pause := min(0.05 + waited / 4, 1))
             if (waited := waited + pause) > self.settings.timeout and not self._has_waited:
@@ -130,14 +124,21 @@ class Client:
             self._follow(attempts)
         self._follow(attempts)
         try:
+            if state := self._open_jobs.holding(attempts.key, self.judge_models[attempts.judge.name].server):
+                raise InputError(
+                    "This run needs replies that are ordered in a batch job, which is not collected yet. Add --batch "
+                    f"to collect them; or, to pay for them again, delete {state}"
+                )
+            self._follow(attempts)  # a job may have been collected just now
             yield
         finally:
             if not attempts.answered:
                 self._claims.release(first)
 
-    @cached_property
-    def _stranded(self) -> dict[str, Path]:
-        return stranded(self._cache.folder)
+    def _claim_of(self, attempts: Attempts) -> str:
+        """One claim covers all the attempts at a question."""
+        first = attempts.calls[0].key if attempts.calls else attempts.key
+        return first + (self.judge_models[attempts.judge.name].server or "")
 
     @cached_property
     def _claims(self) -> Claims:

@@ -14,6 +14,7 @@ from typing import IO, Any, Self
 from filelock import FileLock, Timeout
 
 from framejury.models.batch import BATCHES
+from framejury.models.budget import LEDGER
 from framejury.runs.commit import FILES, INCOMING, commit, finish
 from framejury.runs.stored import Damaged, StoredRun, is_inside, manifest_text
 from framejury.schemas.call import Call
@@ -27,7 +28,7 @@ PROBE = "probe.json"
 _STAGE = ".partial"
 _JPEG_END = b"\xff\xd9"  # an image without it was cut short, and is made again
 _BUFFER = 1 << 16  # bytes
-_HARMLESS = {_STAGE, INCOMING, WRITTEN, ".DS_Store", ".gitkeep", "Thumbs.db"}
+_HARMLESS = {_STAGE, INCOMING, LEDGER, WRITTEN, ".DS_Store", ".gitkeep", "Thumbs.db"}
 _CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 

@@ -18,11 +18,14 @@ from framejury.models.attempts import Attempts
 from framejury.models.batch.anthropic_api import AnthropicBatches
 from framejury.models.batch.api import BatchApi, Progress, Rejected, Undecided
 from framejury.models.batch.gemini_api import GeminiBatches
+from framejury.models.batch.open_jobs import OpenJobs, requests_of
 from framejury.models.batch.openai_api import OpenAIBatches
 from framejury.models.batch.state import Job, Ledger, Room
+from framejury.models.budget import Budget
 from framejury.models.faults import FIXES, Fault
 from framejury.models.hosted import messages, prompt_caches, replies, structured
 from framejury.models.hosted.provider import litellm
+from framejury.models.hosted.spending import is_accounted
 from framejury.models.hosted.transport import Transport
 from framejury.models.judge_models import JudgeModel
 from framejury.models.secrets import HIDDEN
@@ -69,7 +72,8 @@ def batch_api(model: Model) -> BatchApi:
 class Batches:
     """The jobs in one folder. Those that are `open` are spooled, or with the provider."""
 
-    def __init__(self, folder: Path, judge_models: list[JudgeModel]) -> None:
+    def __init__(self, folder: Path, judge_models: list[JudgeModel], budget: Budget, open_jobs: OpenJobs) -> None:
+        self._budget, self._open_jobs = budget, open_jobs
         self._folder, self._judge_models = folder, {one.identity.name: one for one in judge_models}
         self._transport = Transport([judge_model.model for judge_model in judge_models])
         self._apis = {name: batch_api(judge_model.model) for name, judge_model in self._judge_models.items()}
@@ -85,16 +89,11 @@ class Batches:
         self._ledger_file = ledger = folder / "ledger.json"
         self._ledger = Ledger.model_validate_json(ledger.read_bytes()) if ledger.exists() else Ledger()
         self.discard_spooled()  # by a process that was killed
-
-    @property
-    def spent(self) -> float:
-        """USD for the jobs collected since `forget_spending`, by this command or an earlier one."""
-        return sum(self._ledger.costs.values())
-
-    @property
-    def reserved(self) -> float:
-        """The most that the jobs that are with the provider may cost, in USD."""
-        return sum(request.worst_case for job in self.submitted() for request in self._requests(job))
+        for name, cost in self._ledger.costs.items():
+            budget.count_job(name, cost)
+        for job in self.submitted():  # the budget or the cache may be new to them
+            self._count_at_worst(job)
+            self._save(job)
 
     def submitted(self, judge: str | None = None) -> list[Job]:
         """The open jobs that are, or may be, with the provider."""
@@ -109,24 +108,22 @@ class Batches:
         with suppress(OSError):
             self._folder.rmdir()
 
-    def forget_spending(self) -> None:
-        """So that the next command has a budget of its own."""
-        self._ledger = Ledger()
+    def finish(self) -> None:
+        """Forget the faults, so that the next command asks for those requests again, as it would after a live run."""
         self._ledger_file.unlink(missing_ok=True)
-
-    def forget_faults(self) -> None:
-        """So that the next command asks for those requests again, as it would after a live run."""
         while self.faulty:
             self._save(self.faulty.pop().model_copy(update={"faults": {}}))
 
     def adopt(self, state: Path) -> None:
-        """Follow the job whose state is in another folder. It stays there too, until some run has collected it."""
-        if state.exists() and not (self._folder / state.name).exists():
+        """Follow the job that another run submitted. Either run may collect it."""
+        with suppress(FileNotFoundError):  # that run has just collected it
             job = Job.model_validate_json(state.read_bytes())
-            self._folder.mkdir(parents=True, exist_ok=True)
-            shutil.copy(state.with_name(self._path(job, "requests").name), self._folder)
-            self.open.append(job := job.with_ids(HIDDEN, self._key(job)))
-            self._save(job)
+            if job.name not in {other.name for other in self.open}:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                shutil.copy(requests_of(state), self._folder)
+                job.adopted = True
+                self.open.append(job := job.with_ids(HIDDEN, self._key(job)))
+                self._save(job)
 
     def spool(
         self,
@@ -174,6 +171,7 @@ class Batches:
                 job.file_id, job.status, job.alone = await api.upload(job.name, content), "uploaded", not ahead
                 self._save(job)
                 self._path(job, "upload").unlink()
+                self._count_at_worst(job)
                 try:
                     job.batch_id = await api.create(job.file_id, content)
                 except Exception as error:
@@ -198,7 +196,8 @@ class Batches:
             self.faulty += [job] if job.faults else []
             if room := self._ledger.rooms.get(job.judge):
                 room.jobs, room.refusals = room.jobs + 1, 0
-            self._save_ledger()
+                self._save_ledger()
+            self._unlist(job)
             self._save(job)
             self._path(job, "requests").unlink()
             self.open.remove(job)
@@ -248,10 +247,10 @@ class Batches:
                     cost += 0 if isinstance(error, Rejected) else request.worst_case
                 else:
                     keep(job.judge, Call.make(request.asked, reply))
-                    cost += request.worst_case if reply.cost_usd is None else reply.cost_usd
+                    cost += (reply.cost_usd or 0) if is_accounted(reply) else request.worst_case
                     self._dropped[job.judge].update(job.dropped)
                     del faults[request.key]
-        self._ledger.costs[job.name] = cost
+        self._budget.count_job(job.name, 0 if job.adopted else cost)
         return faults
 
     def _requests(self, job: Job) -> Iterator[Request]:
@@ -280,6 +279,8 @@ class Batches:
 
     def _withdraw(self, job: Job) -> None:
         """Forget a job that cost nothing. The next round spools its requests again, within that round's limits."""
+        self._budget.count_job(job.name, 0)
+        self._unlist(job)
         self._state(job).unlink()
         self._path(job, "requests").unlink()
         self.open.remove(job)
@@ -317,6 +318,7 @@ class Batches:
             if fault.kind != "model":
                 fix = f"{FIXES.get(fault.kind, 'A batch call failed')}. The same command resumes"
             elif job.file_id and job in self.open:
+                self._unlist(job)  # or, once it is given up, this run would adopt it
                 unknown = self._transport.secrets.message(job.batch_id or job.file_id)
                 fix = (
                     f"The server does not know {unknown}, or has no batch API. Use the key and the "
@@ -337,9 +339,26 @@ class Batches:
         key = self._apis[job.judge].key if job.judge in self._apis else ""
         return key if len(key) >= 6 else HIDDEN  # a shorter one is in many an id by chance
 
+    def _count_at_worst(self, job: Job) -> None:
+        if not job.adopted:
+            self._budget.count_job(job.name, sum(request.worst_case for request in self._requests(job)))
+
     def _save(self, job: Job) -> None:
-        with replacing(self._state(job)) as draft:
-            draft.write_text(job.with_ids(self._key(job), HIDDEN).public().model_dump_json(indent=2) + "\n", "utf-8")
+        """In this run's folder, and while the job is open, where other commands on the cache look for it."""
+        states = [self._state(job)]
+        if not (job.collected or job.adopted):
+            states.append(listed := self._open_jobs.folder(self._judge_models[job.judge].server) / states[0].name)
+            if not requests_of(listed).exists():
+                listed.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(requests_of(listed)) as draft:
+                    shutil.copy(self._path(job, "requests"), draft)
+        for state in states:
+            with replacing(state) as draft:
+                text = job.with_ids(self._key(job), HIDDEN).public().model_dump_json(indent=2)
+                draft.write_text(text + "\n", "utf-8")
+
+    def _unlist(self, job: Job) -> None:
+        self._open_jobs.remove(job.name, self._judge_models[job.judge].server)
 
     def _save_ledger(self) -> None:
         self._folder.mkdir(exist_ok=True)

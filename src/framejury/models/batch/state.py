@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from framejury.models.faults import Fault, refused_default
+from framejury.models.faults import Fault, overflows_context, refused_default
 from framejury.schemas.privacy import WITHHELD
 
 
@@ -19,6 +19,7 @@ class Job(BaseModel):
     batch_id: str | None = None
     status: str = "spooled"
     alone: bool = True  # no other job of this judge was with the provider when it was submitted
+    adopted: bool = False  # another run submitted it, and pays for it
     collected: bool = False
     faults: dict[str, Fault] = {}  # why a request has no reply; kept until the run ends, which may take many commands
 
@@ -28,9 +29,13 @@ class Job(BaseModel):
         return self.model_copy(update={name: value.replace(old, new) for name, value in ids.items() if value})
 
     def public(self) -> "Job":
-        """A copy for the run folder. Of each error's words, it keeps only the default that was refused."""
-        faults = {key: one._replace(message=refused_default(one) or WITHHELD) for key, one in self.faults.items()}
+        """A copy for the run folder. Of each error's words, it keeps only what decides how to ask again."""
+        faults = {key: one._replace(message=_gist(one)) for key, one in self.faults.items()}
         return self.model_copy(update={"faults": faults})
+
+
+def _gist(fault: Fault) -> str:
+    return refused_default(fault) or ("longer than the context" if overflows_context(fault) else WITHHELD)
 
 
 class Room(BaseModel):
@@ -42,7 +47,7 @@ class Room(BaseModel):
 
 
 class Ledger(BaseModel):
-    """What an unfinished run has learnt and spent, over all its commands."""
+    """What an unfinished run has learnt, over all its commands."""
 
     rooms: dict[str, Room] = {}
-    costs: dict[str, float] = {}  # by job, in USD
+    costs: dict[str, float] = {}  # by job, in USD; only in folders from before the budget kept its own ledger
