@@ -31,13 +31,19 @@ from framejury.cli import (
 from framejury.cli.output import printable
 from framejury.schemas.versions import VERSION
 
+_INTERRUPTED = "Interrupted. Every reply received is kept, and the same command resumes."
+
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            message, status = "Interrupted. Every reply received is kept, and the same command resumes.", 130
+            message, status = _INTERRUPTED, 130
+        except SystemExit as ending:
+            if isinstance(ending.code, int) and ending.code > 128:  # after SIGTERM or SIGHUP
+                _say(_INTERRUPTED)
+            raise
         except Exception as error:
             from framejury.schemas.errors import FramejuryError
 

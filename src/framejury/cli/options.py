@@ -174,7 +174,12 @@ calls = group(
     ),
     flag("--offline", "Use only cached replies. If one is missing, stop with exit status 3."),
     flag("--dry-run", "Count the calls, tokens and cost, and send nothing."),
-    click.option("--max-cost", type=float, metavar="USD", help="The most that this command may spend, in US dollars."),
+    click.option(
+        "--max-cost",
+        type=float,
+        metavar="USD",
+        help="The most that the run may cost in US dollars, over all the commands that resume it.",
+    ),
     flag("--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money."),
     flag("--batch", "Send the calls as batch jobs, at half price. Run the same command again to collect the replies."),
     flag("--no-wait", "With --batch: do not wait for the jobs. The exit status is 3 while they are running."),
