@@ -37,6 +37,7 @@ def start(monkeypatch):
         monkeypatch.setenv(f"{provider.upper()}_API_KEY", f"key-for-{provider}-1234")
         servers.append(server := kind())
         server.provider, server.model = provider, {"name": f"{provider}/{name}", "api_base": server.origin + path}
+        monkeypatch.setenv(f"{provider.upper()}_API_BASE", server.origin + path)  # so that it gets the key
         return server
 
     yield start

@@ -5,6 +5,7 @@ import re
 import shutil
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -15,7 +16,9 @@ from batch_servers import AnthropicBatchServer, AzureBatchServer, BatchServer, G
 from conftest import candidates, figures, read_rows, write_prompt, write_rows
 from framejury import InputError, RunStopped
 from framejury.cache.store import Cache
+from framejury.execution.loop import blocking
 from framejury.models import servers
+from framejury.models.workers.agent import Agent
 from framejury.runs.anonymous import write_archive
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Call
@@ -66,6 +69,12 @@ def test_an_address_in_a_variable_counts_too(yes, no, monkeypatch, model, variab
         monkeypatch.setenv(variable, server.url)
         assert value(judged(model=model)) == expected
     assert value(judged(model=model, api_base=f"{yes.url}/")) == 1 and len(yes.requests) == 2
+
+
+def test_a_worker_calls_no_server_that_the_driver_does_not_know_of(no, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", no.url)  # the worker's alone
+    outgoing = SimpleNamespace(question=SimpleNamespace(frames=()))
+    assert "a variable there names a server" in str(blocking(Agent([Model(name="openai/a")], 0).send(outgoing)))
 
 
 def test_with_a_label_any_address_will_do(yes, no):
