@@ -38,12 +38,12 @@ def reply(response: Any, model: Model, dropped: list[str], closed: bool = False)
     cached = getattr(details, "cached_tokens", None) or 0
     written = getattr(usage, "cache_creation_input_tokens", None) or getattr(details, "cache_write_tokens", None) or 0
     hidden = 0
-    if tokens[0] is not None:
+    if usage and tokens[0] is not None:
         # Some services count thinking only in the total. Others count their cached input only there.
         hidden = max(usage.total_tokens - tokens[0] - (tokens[1] or 0), 0)
         hidden = 0 if hidden == cached + written else hidden
         tokens = tokens[0], (tokens[1] or 0) + hidden
-        ours = price(model, *tokens, cached, written)
+        ours = price(model, tokens[0] or 0, tokens[1] or 0, cached, written)
         if model.input_price is not None or cost is None:
             cost = ours
         elif hidden or (costs_extra(model) and getattr(response, "service_tier", None) != "default"):

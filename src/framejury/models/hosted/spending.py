@@ -122,7 +122,7 @@ class Spending:
             return Room(usual, usual)
         longest = self._longest[question.answer.response_model()]
         cut = max((call.reply.max_tokens or 0 for call in attempts.calls if call.reply.finish == "length"), default=0)
-        least = max(usual // GROWTH, longest, 2 * cut, pricing.thinking_budget(model) + _SMALLEST_CAP)
+        least = max(2 * longest or usual // GROWTH, 2 * cut, pricing.thinking_budget(model) + _SMALLEST_CAP)
         most = max(usual, GROWTH * max(longest, cut), least)
         ceiling = pricing.longest_output(model, question)
         return Room(min(least if self._obeys_cap else most, ceiling), min(most, ceiling))
