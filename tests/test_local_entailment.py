@@ -93,6 +93,14 @@ def test_labels_are_read_by_name(tiny):
     assert chances(run) == pytest.approx({one: plain(tiny)(DOG, one)["entailment"] for one in ROW["claims"]}, abs=1e-4)
 
 
+@pytest.mark.parametrize("others", ["", f"+{T5}"])
+def test_a_run_has_only_the_last_part_of_a_models_folder(tiny, others):
+    framejury.run("support", [ROW], models=[f"local/{tiny}{others}"], out="run")
+    files = [path for path in Path("run").rglob("*") if path.is_file()]
+    assert [path.name for path in files if Path(tiny).parent.name in path.read_text()] == []
+    assert framejury.replay("run").ok and framejury.run("support", [ROW], out="run").to_dict()["calls"]["sent"] == 0
+
+
 def test_a_classifier_of_something_else_is_refused():
     with pytest.raises(InputError, match="classifier with the labels negative, positive"):
         framejury.run("support", [ROW], models=[f"local/{tiny_classifier('mood', ['negative', 'positive'])}"])
@@ -237,7 +245,7 @@ def test_a_replaced_prompt_that_a_classifier_does_not_read_is_pointed_out(tiny, 
         framejury.run("support", [ROW], models=models, prompts={"support": "strict.v1.jinja"})
     judge("support", [ROW], prompts={"support": "strict.v1.jinja"}, out="run")
     again = framejury.rejudge("run", models=models)
-    assert [one.partition(",")[0] for one in unread(again)] == [f"local/{tiny} does not read strict.v1"]
+    assert [one.partition(",")[0] for one in unread(again)] == [f"local/.../{Path(tiny).name} does not read strict.v1"]
     for prompts in ({}, {"support": "support-short.v1"}, {"support": "own.v1.jinja"}):
         assert not unread(framejury.run("support", [ROW], models=models, prompts=prompts))
 

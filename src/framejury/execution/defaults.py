@@ -17,9 +17,11 @@ from framejury.judges.catalog import (
 from framejury.judges.packing import packed
 from framejury.judges.protocol import Protocol
 from framejury.prompts.registry import is_path
+from framejury.runs.places import recall
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.manifest import Manifest
+from framejury.schemas.privacy import public_model
 from framejury.schemas.settings import FolderSettings, Model, Settings
 from framejury.schemas.versions import FIRST, NEWEST
 
@@ -71,8 +73,12 @@ def default_judge(resolved: Resolved, images: bool, warnings: list[str]) -> Mode
 def _with_earlier_judge(protocol: Protocol, earlier: Manifest | None) -> Protocol:
     """A folder keeps the local judge that made it, though the protocol's keyless judge may be another by now."""
     judges = earlier.rules.judges if earlier and earlier.rules and earlier.protocol == protocol.name else ()
-    kept = len(judges) == 1 and judges[0].local and protocol.keyless_judge not in (None, False, judges[0].model)
-    return replace(protocol, keyless_judge=judges[0].model, judge_is_kept=True) if kept else protocol
+    if not earlier or len(judges) != 1 or not judges[0].local:
+        return protocol
+    name = recall(earlier).get(judges[0].model, judges[0].model)  # the run has only the last part of a path
+    usual = protocol.keyless_judge
+    kept = usual and name != usual and judges[0].model != public_model(usual)
+    return replace(protocol, keyless_judge=name, judge_is_kept=True) if kept else protocol
 
 
 def _packs(protocol: Protocol, settings: Settings) -> bool:
