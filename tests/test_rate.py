@@ -423,3 +423,14 @@ def test_rows_that_are_added_or_edited_during_a_study_stay(out):
         ]  # fmt: skip
         path.write_text(broken := path.read_text() + '"half a row\n')
         assert post(client, {0: 2}, rater="Flo").status_code == 503 and path.read_text() == broken
+
+
+@pytest.mark.parametrize("out", ["r.jsonl", "r.csv"])
+def test_an_edited_group_stays_and_later_answers_get_it(out):
+    with served(summaries(ids=1, group="first"), out) as client:
+        post(client, {0: 0})
+    Path(out).write_text(Path(out).read_text().replace("first", "second"))
+    with served("rows.jsonl", out) as client:
+        post(client, {0: 1}, rater="Bo")
+        post(client, {0: 2})
+    assert [row.values["group"] for row in read_table(Path(out)).rows] == ["second", "second"]

@@ -50,6 +50,7 @@ class RatingsFile:
         self._turn = threading.Lock()
         self._saved: dict[tuple[str, str], Ratings] = {}  # by rater, and by what the page showed
         self._lines: dict[tuple[str, ...], str] = {}  # the file's rows, by rater, page, system and metric
+        self._groups: dict[tuple[str, str], str] = {}  # as the file has them, by page and system
         self._content = b""  # the file, as it was last read or written
         self._header = ",".join(self._columns) + "\r\n" if self._csv else ""
         self._pages = {page.shown: page for page in study.pages}
@@ -98,7 +99,9 @@ class RatingsFile:
     def _encoded(self, rater: str, page: Page, cell: tuple[str, str], value: Any) -> str:
         item, form = next(item for item in page.items if item.system == cell[0]), self._study.form
         question = [form.name, page.items[0].subject, form.run] if isinstance(form, StepForm) else []
-        row = [item.id, *cell, rater, value, item.group, page.shown, *question]
+        group = self._groups.get((page.shown, item.system), item.group)
+        group = item.group if group.lstrip("0") == item.group.lstrip("0") else group  # Excel: 007 is 7
+        row = [item.id, *cell, rater, value, group, page.shown, *question]
         return self._line(dict(zip(self._columns, row, strict=True)))
 
     def _line(self, row: dict[str, Any]) -> str:
@@ -145,6 +148,7 @@ class RatingsFile:
                 lines[(*key, row.place) if key in lines else key] = self._line(dict.fromkeys(row.nulls) | row.values)
             else:
                 saved.setdefault((rater, shown), {})[system, metric] = value
+                self._groups[shown, system] = _text(row.values["group"])
                 lines[key] = self._encoded(rater, self._pages[shown], (system, metric), value)
         # An editor that opened the file earlier saves it without the answers that came since.
         found = len(lines)
