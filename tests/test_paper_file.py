@@ -280,3 +280,21 @@ def test_absent_items_are_told_and_a_quoted_row_stays(write):
     framejury.paper(alone(f'metrics = ["rouge-1", "bleu-4"]\n[table]\ncolumns = ["One/rouge-1"]\n{quoted}'))
     assert "Of the 4 items, ours has 1;" in Path("work/paper/results.md").read_text()
     assert row("Earlier") == ["–"]
+
+
+def test_a_changed_run_does_not_replace_a_users_file_in_its_way(write):
+    framejury.paper(write())
+    mine = Path("work/paper/runs/Two-support/prompts/support-short.v1.jinja")
+    mine.write_text("my draft")
+    changed = write("[datasets.Two]\n", '[datasets.Two]\nprompts = { support = "support-short.v1" }\n')
+    [failed] = framejury.paper(changed).to_dict()["failed"]
+    assert "prompts/support-short.v1.jinja" in failed["error"] and mine.read_text() == "my draft"
+    assert framejury.paper(changed, overwrite=True).ok
+
+
+def test_a_table_can_be_edited_while_the_same_calls_keep_failing(write, server):
+    server.judge = lambda seen: Fail(400) if seen.tagged("claim") == "a cat 3" else True
+    assert framejury.paper(write()).to_dict()["calls"]["failed"] == 1
+    again = framejury.paper(write("Ours & 7%", "Renamed"))
+    assert not again.ok and again.to_dict()["out_of_date"] == []
+    assert "Renamed" in Path("work/paper/results.md").read_text()

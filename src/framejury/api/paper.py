@@ -18,7 +18,7 @@ from framejury.execution.plan import rehearse
 from framejury.judges.catalog import resolve
 from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.reports.publication import Publication
-from framejury.runs.folder import DifferentRun
+from framejury.runs.folder import DifferentRun, sparing_users_files
 from framejury.runs.result import Outcome, Run
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import FramejuryError, InputError, RunStopped, suggest
@@ -63,9 +63,9 @@ def paper(file: str | Path, *, out: str | Path | None = None, **settings: Any) -
         for job, run in made:
             datasets[job.dataset].append(StoredRun(Path(run)).complete())
         # A run may finish though its server is down, or refuses too many calls.
-        lacking = [job.folder for job, run in made if run.calls["failed"] and not run.ok]
-        lacking += [one["run"] for one in failed if not one["metrics"]]  # a plain function declares none
-        if not made or publication.is_better_than([*gaps, *lacking]):
+        failed_calls = {job.folder: run.calls["failed"] for job, run in made if run.calls["failed"] and not run.ok}
+        unmarked = [one["run"] for one in failed if not one["metrics"]]  # a plain function declares none
+        if not made or publication.is_better_than([*gaps, *unmarked], failed_calls):
             files, kept = [], publication.warn_out_of_date()
         else:
             files, kept = publication.write(datasets, spec.table, gaps, jobs[0].settings.get("cache")), []
@@ -100,7 +100,8 @@ def _make(job: Job, folder: Path, **more: Any) -> Run:
             return judging.run(job.protocol, job.data, out=folder, **settings)
         return scoring.score(job.data, out=folder, **settings)
     except DifferentRun:
-        return _make(job, folder, overwrite=True)
+        with sparing_users_files():
+            return _make(job, folder, overwrite=True)
 
 
 def _with_own_columns(job: Job, jobs: list[Job]) -> Job:

@@ -52,14 +52,17 @@ class Publication:
             self.warn_out_of_date()
             raise
 
-    def is_better_than(self, gaps: list[str]) -> bool:
-        """Whether the folder has outputs that a table with these gaps must not replace."""
+    def is_better_than(self, gaps: list[str], failed_calls: Mapping[str, int]) -> bool:
+        """Whether the folder has outputs that lack less than a table with these gaps, and these failures by run."""
         if not any(path.exists() for path in self._files.paths):
             return False
         with suppress(InputError):
             if index := read_index(self._out / _ARCHIVE):
-                return not set(gaps) <= set(index.gaps)
-        return bool(gaps)
+                return not set(gaps) <= set(index.gaps) or any(
+                    failed > StoredRun(self._out / _ARCHIVE / run).document("summary.json")["calls"]["failed"]
+                    for run, failed in failed_calls.items()
+                )
+        return bool(gaps or failed_calls)
 
     def warn_out_of_date(self) -> list[Path]:
         """Returns the outputs of the earlier command, if there are any."""

@@ -6,8 +6,9 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -31,10 +32,21 @@ _BUFFER = 1 << 16  # bytes
 _HARMLESS = {_STAGE, INCOMING, LEDGER, WRITTEN, ".DS_Store", ".gitkeep", "Thumbs.db"}
 _CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_sparing = ContextVar("sparing", default=False)
 
 
 class DifferentRun(InputError):
     """The folder holds a run with other rows or settings."""
+
+
+@contextmanager
+def sparing_users_files() -> Iterator[None]:
+    """In this block, `overwrite` replaces an earlier run, but no file of the user's that is in the new one's way."""
+    token = _sparing.set(True)
+    try:
+        yield
+    finally:
+        _sparing.reset(token)
 
 
 class Folder:
@@ -208,7 +220,7 @@ class Folder:
         try:
             for file, _ in self._files.values():
                 file.close()
-            if not self._overwrite:
+            if not self._overwrite or _sparing.get():
                 self._check_nothing_is_lost()
             self.manifest.hashes = {name: sha256.hexdigest() for name, (_, sha256) in sorted(self._files.items())}
             commit(self._draft, self.path, manifest_text(self.manifest), filter(is_inside, self._outdated()))
