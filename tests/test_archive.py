@@ -184,3 +184,10 @@ def test_each_command_takes_one_run_of_an_archive_and_lists_them_when_given_all(
 )
 def test_a_message_keeps_only_the_names_of_files(message, cleaned):
     assert Scrubber([], ["org/ours"]).message(message) == (cleaned or message)
+
+
+def test_the_page_of_an_older_run_shortens_a_relative_checkpoint_path(server, judge, monkeypatch):
+    server.judge = lambda seen: Raw('{"reason": "so", "answer": true}', top={"model": "scratch/alice/tuned"})
+    monkeypatch.setattr("framejury.execution.runner.public_call", lambda call: call)  # as before 0.2.0
+    framejury.report(judge(write_prompt("type: bool"), candidates(2), out="run"), "page.html")
+    assert "alice" in Path("run/manifest.json").read_text() and "alice" not in page_data("page.html")

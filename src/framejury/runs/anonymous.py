@@ -7,11 +7,10 @@ import posixpath
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from framejury.runs.folder import PROBE
+from framejury.runs.folder import PROBE, has_findings
 from framejury.runs.outputs import PATHS, images_in
 from framejury.runs.records import Record
 from framejury.runs.scrub import (
@@ -24,7 +23,7 @@ from framejury.runs.scrub import (
     public_settings,
     public_vote,
 )
-from framejury.runs.stored import Damaged, StoredRun, checksum, is_inside
+from framejury.runs.stored import StoredRun, checksum, is_inside
 from framejury.schemas.call import Call
 from framejury.schemas.errors import InputError
 from framejury.schemas.files import replacing
@@ -78,9 +77,8 @@ def _copy(archive: zipfile.ZipFile, folder: str, run: StoredRun) -> None:
         manifest["hashes"][name] = _add(archive, f"{folder}/{name}", content)
     for name in sorted(images):
         _add(archive, f"{folder}/{name}", [run.content(name)])
-    with suppress(Damaged):  # the signature tells a probe's findings from a user's file of that name
-        if (probe := run.document(PROBE)).get("signature") == run.manifest.signature:
-            _add(archive, f"{folder}/{PROBE}", _document(scrubber.document(probe)))
+    if has_findings(run):
+        _add(archive, f"{folder}/{PROBE}", _document(scrubber.document(run.document(PROBE))))
     manifest["served"] = public_served_by_judge(run.manifest)
     manifest["settings"] = public_settings(manifest["settings"])
     if "checksum" in manifest:  # format 1 had none, and replay says what it therefore cannot check

@@ -192,7 +192,7 @@ class Folder:
             image = earlier.content(name) if is_inside(name) and earlier.has(name) else b""
             if image.endswith(_JPEG_END) and hashlib.sha256(image).hexdigest() != sha256:
                 raise self._edited(name)
-        if self.manifest.kind == "probe" or _is_findings(earlier):
+        if self.manifest.kind == "probe" or has_findings(earlier):
             OutputFiles("probe", [self.path / PROBE], False, lambda _: _is_unrecorded_findings(earlier)).check()
 
     def _check_nothing_is_lost(self) -> None:
@@ -232,7 +232,7 @@ class Folder:
         """The files that only the earlier run has."""
         if self.earlier is None:
             return set()
-        names = {*self.earlier.manifest.hashes, *([PROBE] if _is_findings(self.earlier) else [])}
+        names = {*self.earlier.manifest.hashes, *([PROBE] if has_findings(self.earlier) else [])}
         return names - {*self._files, "manifest.json"}
 
     def _taken(self, what: str, kind: type[InputError] = InputError) -> InputError:
@@ -252,7 +252,7 @@ def _as_written_today(line: str) -> str:
     return line
 
 
-def _is_findings(run: StoredRun) -> bool:
+def has_findings(run: StoredRun) -> bool:
     """A probe's findings are in no manifest. The signature tells them from a user's file of that name."""
     with suppress(Damaged):
         return run.document(PROBE).get("signature") == run.manifest.signature

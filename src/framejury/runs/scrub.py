@@ -1,14 +1,15 @@
 """Taking paths, user names and addresses out of what framejury wrote about a run. Users' own texts never come here."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import urlsplit
 
 from framejury.models.secrets import HIDDEN
+from framejury.schemas.call import Identity
 from framejury.schemas.manifest import Manifest
-from framejury.schemas.privacy import FOLDERS, WITHHELD, public_served
+from framejury.schemas.privacy import FOLDERS, WITHHELD, public_model, public_served
 
 Record = dict[str, Any]
 
@@ -29,7 +30,6 @@ _ADDRESS = re.compile(
 )
 _OF_SERVER = ("error", "too-long", "refused")  # the statuses of a call that may have brought no reply
 _QUOTED_SERVER = re.compile(rf"(calls failed as '(?:{'|'.join(_OF_SERVER)})') \(.*\)(?=\. )", re.DOTALL)
-_NAMES_PATH = re.compile(rf"^{_ROOT}|/{_ROOT}|\\|/(?:home|Users)/")
 _ABSOLUTE = re.compile(rf"{_ROOT}[^\n]*[/\\][^\n]*")
 _PRIVATE_SETTINGS = ("api_base", "api_key_env", "scheduler")
 _COMMIT = re.compile(r"[0-9a-f]{40}(\+[0-9a-f]{40})*")
@@ -41,9 +41,8 @@ class Scrubber:
     def __init__(self, manifests: Iterable[Manifest], names: Iterable[str] = ()) -> None:
         kept, hosts = set(names), set[str]()
         for manifest in manifests:
-            served = {name for names in manifest.served.values() for name in names}
-            public = {name for names in public_served_by_judge(manifest).values() for name in names}
-            kept |= {*_models(manifest), *(metric.name for metric in manifest.metrics)} - (served - public)
+            kept |= {metric.name for metric in manifest.metrics}
+            kept |= {*(judge.model for judge in _judges(manifest)), *_names(manifest.served)} - _served_paths(manifest)
             for settings in (manifest.settings, *manifest.settings.get("models", ())):
                 address = settings.get("api_base") or ""
                 hosts.add(urlsplit(address if "//" in address else f"//{address}").hostname or "")
@@ -90,8 +89,7 @@ def public_settings(settings: Any) -> Any:
 
 def public_served_by_judge(manifest: Manifest) -> dict[str, list[str]]:
     """`served`, which before 0.2.0 may hold the paths of checkpoints."""
-    judges = filter(None, [*manifest.rules.judges, manifest.rules.decomposer]) if manifest.rules else ()
-    asked = {judge.name: judge.model for judge in judges}
+    asked = {judge.name: judge.model for judge in _judges(manifest)}
     return {
         judge: sorted({public_served(name, asked.get(judge, judge)) for name in served})
         for judge, served in manifest.served.items()
@@ -100,12 +98,14 @@ def public_served_by_judge(manifest: Manifest) -> dict[str, list[str]]:
 
 def models_named_by_path(manifest: Manifest) -> list[str]:
     """The models, as asked or as served, whose names show a folder."""
-    folders = {
-        judge.model
-        for judge in (filter(None, [*manifest.rules.judges, manifest.rules.decomposer]) if manifest.rules else ())
-        if judge.local and judge.model.count("/") > 1 and not _COMMIT.fullmatch(judge.local.get("revision", ""))
-    }
-    return sorted(name for name in folders | set(filter(_NAMES_PATH.search, _models(manifest))) if FOLDERS not in name)
+    names = _served_paths(manifest)
+    for judge in _judges(manifest):
+        is_folder = (
+            judge.local and judge.model.count("/") > 1 and not _COMMIT.fullmatch(judge.local.get("revision", ""))
+        )
+        if is_folder or public_model(judge.model) != judge.model:
+            names.add(judge.model)
+    return sorted(name for name in names if FOLDERS not in name)
 
 
 def is_place(value: Any) -> bool:
@@ -118,8 +118,13 @@ def names_place(text: str) -> bool:
     return bool(_ADDRESS.search(text) or _PATH.search(text))
 
 
-def _models(manifest: Manifest) -> Iterator[str]:
-    if rules := manifest.rules:
-        yield from (judge.model for judge in filter(None, [*rules.judges, rules.decomposer]))
-    for served in manifest.served.values():
-        yield from served
+def _judges(manifest: Manifest) -> list[Identity]:
+    return list(filter(None, [*manifest.rules.judges, manifest.rules.decomposer])) if manifest.rules else []
+
+
+def _served_paths(manifest: Manifest) -> set[str]:
+    return _names(manifest.served) - _names(public_served_by_judge(manifest))
+
+
+def _names(by_judge: dict[str, list[str]]) -> set[str]:
+    return {name for names in by_judge.values() for name in names}
