@@ -20,7 +20,7 @@ from framejury.execution.loop import blocking
 from framejury.models import servers
 from framejury.models.workers.agent import Agent
 from framejury.runs.anonymous import write_archive
-from framejury.runs.stored import StoredRun
+from framejury.runs.stored import StoredRun, checksum
 from framejury.schemas.call import Call
 from framejury.schemas.privacy import public_model, public_served
 from framejury.schemas.settings import Model
@@ -89,6 +89,15 @@ def test_a_finished_folder_refuses_another_server_before_any_call(yes, no):
     assert no.requests == [] and value(judged(no, out="run", overwrite=True)) == 0
 
 
+def test_a_new_cache_does_not_give_a_folders_replies_to_another_server(yes, no):
+    judged(yes, out="run")
+    assert value(judged(out="run", offline=True, cache="first")) == 1
+    with pytest.raises(InputError, match="from another server"):
+        judged(no, out="run", cache="second")
+    assert value(judged(no, out="run", cache="second", overwrite=True)) == 0
+    assert value(judged(yes, cache="second")) == 1 and len(yes.requests) == 2
+
+
 def test_offline_needs_no_address_unless_there_are_two(yes, no):
     judged(yes)
     assert value(judged(offline=True)) == 1
@@ -120,6 +129,22 @@ def test_an_export_keeps_servers_apart_and_names_none(yes, no, cli):
 def test_rejudge_asks_the_server_that_it_is_given(yes, no, cache):
     run = judged(yes, out="run")
     assert value(framejury.rejudge(run, models=["hosted_vllm/a"], api_base=no.url, cache=cache)) == 0
+
+
+@pytest.mark.parametrize("cache", ["test-cache", "a-readers"])
+def test_rejudge_with_another_label_reuses_no_reply(yes, no, cache):
+    run, mine = judged(yes, label="step-500", out="run"), {"mine": [{"id": "0", "candidate": "mine"}]}
+    assert set(framejury.rejudge(run, mine, api_base=no.url, label="step-900", cache=cache).scores.value) == {0}
+
+
+def test_spelling_out_the_providers_address_costs_a_reader_no_reply(yes, monkeypatch):
+    run = judged(yes, "openai/gpt-4o", out="run")
+    manifest = json.loads(Path("run/manifest.json").read_text())
+    manifest["settings"]["own_servers"] = []  # as if OpenAI had answered
+    Path("run/manifest.json").write_text(json.dumps(manifest | {"checksum": checksum(manifest)}))
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://api.openai.com/v1")
+    mine = {"mine": [{"id": "0", "candidate": "mine"}]}
+    assert framejury.rejudge(run, mine, dry_run=True, cache="a-readers").to_dict()["calls"]["cached"] == 2
 
 
 def test_rejudge_with_one_more_system_does_not_mix_two_servers(yes, no):
@@ -228,13 +253,23 @@ def test_a_dry_run_lists_each_host_with_its_variable(cli):
     "model",
     [
         *({"params": {name: "x"}} for name in ("model_list", "base_url", "custom_llm_provider", "success_callback")),
-        {"params": {"extra_body": {"model": "other"}}},
+        *({"params": {"extra_body": {name: "x"}}} for name in ("model", "api_base", "fallbacks", "user_config")),
         {"name": "huggingface/https://lab.example"},
     ],
 )
 def test_nothing_but_an_address_chooses_a_server(model):
     with pytest.raises(InputError, match=r"cannot go in 'params'|cannot hold an address"):
         Model.parse({"name": "hosted_vllm/a"} | model)
+
+
+def test_extra_body_must_be_a_table():
+    with pytest.raises(InputError, match="must be a table"):
+        Model.parse({"name": "hosted_vllm/a", "params": {"extra_body": "top_a=1"}})
+
+
+def test_params_can_ask_for_a_region(server):
+    judged(server, {"name": "anthropic/claude-opus-4-6", "params": {"inference_geo": "us"}})
+    assert [seen.body["inference_geo"] for seen in server.requests] == ["us", "us"]
 
 
 def leaks(folder):

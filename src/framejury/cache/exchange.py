@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,11 @@ class Merged:
     rejected: list[str] = field(default_factory=list)
 
 
-def merge(cache: Cache, lines: Iterable[str]) -> Merged:
-    """Add calls to the cache. The first reply under a key wins, and a line that fails its checks is left out."""
+def merge(cache: Cache, lines: Iterable[str], servers: Mapping[str, str] | None = None) -> Merged:
+    """Add calls to the cache. The first reply under a key wins, and a line that fails its checks is left out.
+
+    `servers` says, by judge, where the replies came from. An export's lines say that themselves.
+    """
     merged = Merged()
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -33,7 +36,8 @@ def merge(cache: Cache, lines: Iterable[str]) -> Merged:
         except ValueError as error:
             merged.rejected.append(f"line {number}: {str(error).splitlines()[0]}")
             continue
-        server = record.pop("server", None)
+        asked = record["request"]
+        server = record.pop("server", None) or (servers and servers.get(judge_name(asked["model"], asked["label"])))
         kept = cache.add(call := call._replace(line=canonical(record)), str(server) if server else None)
         others = () if server else (cache.get(call.key, other) for other in cache.servers(call.key))
         if kept is call:

@@ -25,7 +25,7 @@ from framejury.models.client import Client
 from framejury.runs import outputs, records, signature
 from framejury.runs.call_totals import CallTotals
 from framejury.runs.folder import Folder
-from framejury.runs.places import remember
+from framejury.runs.places import remember, remember_servers, servers_of
 from framejury.runs.result import Run
 from framejury.runs.scrub import Scrubber
 from framejury.runs.stored import StoredRun
@@ -75,17 +75,23 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
         def refill() -> None:
             """The folder's own replies were paid for, even if this cache has never seen them."""
             if folder.earlier and folder.earlier.has("calls.jsonl"):
-                merge(cache, folder.earlier.lines("calls.jsonl"))
+                merge(cache, folder.earlier.lines("calls.jsonl"), sources)
 
+        sources = servers_of(folder.earlier.manifest, folder.path) if folder.earlier else {}
         if settings.overwrite:
             refill()
         elif folder.earlier and folder.earlier.manifest.status == "complete":
-            _check_same_servers(folder.earlier, plan, cache)
+            _check_same_servers(folder.earlier, plan, cache, sources)
         home, manifest.fields = folder.path.resolve(), list(protocol.needs.fields)
         images = ChainMap(manifest.images, folder.earlier.manifest.images if folder.earlier else {})
         folder.write_records("items.jsonl", records.item_records(plan.items, home, manifest))
         names = ((one.identity.model, one.model.name) for one in plan.judge_models.values())
         remember(manifest, {public: full for public, full in names if public != full})
+        if out is not None:
+            tags = {
+                name: sources.get(name) if one.any_server else one.server for name, one in plan.judge_models.items()
+            }
+            remember_servers(manifest, folder.path, tags)
         for name in ("calls.jsonl", "votes.jsonl", *written):
             folder.write(name, "")
         client = Client(plan.judge_models, settings, cache, record, refill, plan.readings)
@@ -176,18 +182,18 @@ async def judge_plan(plan: Plan, steps: Steps, client: Client, done: Callable[[J
         await client.close()
 
 
-def _check_same_servers(earlier: StoredRun, plan: Plan, cache: Cache) -> None:
+def _check_same_servers(earlier: StoredRun, plan: Plan, cache: Cache, sources: Mapping[str, str]) -> None:
     """Before another server's replies are paid for, which the finished folder would then refuse."""
-    unchecked = {name: one for name, one in plan.judge_models.items() if one.server}
+    unchecked = {name: one for name, one in plan.judge_models.items() if one.server and not one.any_server}
     for line in earlier.lines("calls.jsonl") if unchecked and earlier.has("calls.jsonl") else ():
         with suppress(ValueError):  # a damaged call is not used at all
             call, asked = Call.load(line), json.loads(line)["request"]
-            judge = unchecked.pop(judge_name(asked["model"], asked["label"]), None)
-            if judge and is_another_servers(cache, call, judge):
+            judge = unchecked.pop(name := judge_name(asked["model"], asked["label"]), None)
+            if judge and (sources.get(name, judge.server) != judge.server or is_another_servers(cache, call, judge)):
                 raise InputError(
-                    f"{earlier.path} holds replies of {judge.identity.name} from another server. Give that server's "
-                    "address, or --offline; or, to ask this one, choose another -o or pass --overwrite. For a model "
-                    "whose address changes, use --label from the start."
+                    f"{earlier.path} holds replies of {judge.identity.name} from another server. To use them, give "
+                    "--offline and no address. To ask this server, choose another -o or pass --overwrite. For a "
+                    "model whose address changes, use --label from the start."
                 )
         if not unchecked:
             return

@@ -28,9 +28,9 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
         own: dict[str, Any] = next((m for m in listed if judge_name(m["name"], m.get("label")) == judge.name), {})
         changed = () if asked.models else asked.model_fields_set & {"temperature", "max_tokens"}
         own = {name: value for name, value in own.items() if name not in (*_NEVER_TAKEN, *changed)}
-        return Model.parse(
-            own | {"name": recall(manifest).get(judge.model, judge.model), "label": judge.label}, "manifest.json"
-        )
+        name = recall(manifest).get(judge.model, judge.model)
+        label = None if asked.label and not (asked.models or judge.local) else judge.label  # --label takes its place
+        return Model.parse(own | {"name": name, "label": label}, "manifest.json")
 
     models, writer, old = asked.models or list(map(stored, rules.judges)), asked.decomposer, rules.decomposer
     if not rules.judges:

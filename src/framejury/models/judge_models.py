@@ -33,8 +33,8 @@ class JudgeModel:
 
     @property
     def has_address(self) -> bool:
-        """Whether the user named its server."""
-        return not self.model.is_local and servers.address(self.model) is not None
+        """Whether it is on a server of the user's choice."""
+        return not self.model.is_local and servers.own_address(self.model) is not None
 
     @property
     def sends_schema(self) -> bool:

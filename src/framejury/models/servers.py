@@ -66,6 +66,12 @@ def address(model: Model) -> str | None:
     return model.api_base or _address_in_variable(route(model.name))
 
 
+def own_address(model: Model) -> str | None:
+    """As `address`, but None if that only spells out the provider's usual one."""
+    url, usual = address(model), _PROVIDER_HOSTS.get(route(model.name), ("",))[0]
+    return None if url and _origin(url) == f"https://{usual}:443" else url
+
+
 def host(model: Model) -> str:
     """For people to read."""
     if url := address(model):
@@ -108,10 +114,10 @@ def server_tag(model: Model, has_path: bool) -> str | None:
     """
     if model.is_local:
         return None
-    checkpoint, url = f"-{_slow_hash(model.name)}" if has_path else "", address(model)
+    checkpoint, url = f"-{_slow_hash(model.name)}" if has_path else "", own_address(model)
     if model.label:
         return checkpoint or None
-    if not url or _origin(url) == f"https://{_PROVIDER_HOSTS.get(route(model.name), ('',))[0]}:443":
+    if not url:
         return f"provider{checkpoint}"
     parts = urlsplit(url)
     query = sorted(pair for pair in parse_qsl(parts.query) if not KEY_PARAMETER.search(pair[0]))  # keys get renewed

@@ -27,6 +27,21 @@ def recall(manifest: Manifest) -> dict[str, str]:
         return {}
 
 
+def remember_servers(manifest: Manifest, folder: Path, servers: Mapping[str, str | None]) -> None:
+    """By judge. A new cache must not give the folder's replies to another server."""
+    remember(manifest, {_servers_entry(manifest, folder) + judge: tag for judge, tag in servers.items() if tag})
+
+
+def servers_of(manifest: Manifest, folder: Path) -> dict[str, str]:
+    start = _servers_entry(manifest, folder)
+    return {name.removeprefix(start): tag for name, tag in recall(manifest).items() if name.startswith(start)}
+
+
+def _servers_entry(manifest: Manifest, folder: Path) -> str:
+    """Runs on two servers have one identity, and so one file."""
+    return f"server in {folder.resolve()} at {manifest.started} of "
+
+
 def _file(manifest: Manifest) -> Path:
     """Not under --cache, which commands that only read a run are not given."""
     return default_folder().expanduser() / "places" / f"{digest(manifest.identity)[:32]}.json"

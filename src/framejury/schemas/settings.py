@@ -46,11 +46,15 @@ _SECRET = re.compile(r"(^|[_-])((api)?key|secret|password|token|credentials|head
 _PARAMS = (
     "top_p", "top_k", "min_p", "typical_p", "seed", "stop", "frequency_penalty", "presence_penalty",
     "repetition_penalty", "repeat_penalty", "repeat_last_n", "logit_bias", "min_tokens", "reasoning_effort",
-    "reasoning", "verbosity", "thinking", "think", "output_config", "speed", "service_tier", "safety_settings",
-    "media_resolution", "chat_template_kwargs", "num_ctx", "num_predict", "keep_alive", "api_version", "extra_body",
+    "reasoning", "verbosity", "thinking", "think", "output_config", "speed", "service_tier", "inference_geo",
+    "safety_settings", "media_resolution", "chat_template_kwargs", "num_ctx", "num_predict", "keep_alive",
+    "api_version", "extra_body",
 )  # fmt: skip
-# In `extra_body`, these would replace what the cache key says was asked.
-_MANAGED = re.compile(r"model|models|messages|contents|n|stream|response_format|max_(completion_)?tokens|temperature")
+# In `extra_body`, these would replace what the cache key says was asked, or tell a proxy to call another server.
+_MANAGED = re.compile(
+    r"model|models|messages|contents|n|best_of|stream|response_format|max_(completion_|output_)?tokens|temperature"
+    r"|api_base|model_list|fallbacks|user_config|mock_response"
+)
 
 
 class Strict(BaseModel):
@@ -91,8 +95,9 @@ class Model(Strict):
         if (self.input_price is None) != (self.output_price is None):
             raise ValueError("give both 'input_price' and 'output_price', in USD for a million tokens")
         nested = re.findall(r'"([^"]*)": ', json.dumps(self.params))
-        extra = self.params.get("extra_body")
-        replacing = filter(_MANAGED.fullmatch, [*self.params, *(extra if isinstance(extra, dict) else ())])
+        if not isinstance(extra := self.params.get("extra_body", {}), dict):
+            raise ValueError(f"'extra_body' must be a table of settings, such as {{ top_a = 0.1 }}, and not {extra!r}")
+        replacing = filter(_MANAGED.fullmatch, [*self.params, *extra])
         if refused := [*replacing, *filter(_SECRET.search, nested)]:
             raise ValueError(f"'{refused[0]}' cannot go in 'params', which is for other generation settings")
         if unknown := [name for name in self.params if name not in _PARAMS]:

@@ -119,7 +119,7 @@ def marker(model: Model) -> dict[str, Any] | None:
 
 def with_options(model: Model, settings: dict[str, Any]) -> dict[str, Any]:
     """Unless told to cache only what is marked, a model with breakpoints charges for caching each whole prompt."""
-    if "prompt_cache_breakpoint" not in (marker(model) or {}) or "prompt_cache_options" in settings:
+    if "prompt_cache_breakpoint" not in (marker(model) or {}):
         return settings
     return settings | {"extra_body": {"prompt_cache_options": {"mode": "explicit"}, **settings.get("extra_body", {})}}
 
