@@ -249,7 +249,7 @@ def test_a_failed_vote_has_no_value(judge, server):
     server.judge = lambda seen: Fail(400) if "cat" in seen.text else True
     judge("support", claim_rows(), "c", out="failed", min_coverage=0)
     assert said("failed")["A cat sings."] == {"Ann": True, "hosted_vllm/c": None, "panel": None}
-    assert len(rate_all("failed", out="second.jsonl")) == 3
+    assert len(rate_all("failed", out="second.jsonl")) == 4  # also the question that got no reply
 
 
 def test_rotations_are_one_question_and_fit_an_unshuffled_run(judge, server):

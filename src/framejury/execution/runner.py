@@ -26,6 +26,7 @@ from framejury.runs import outputs, records, signature
 from framejury.runs.call_totals import CallTotals
 from framejury.runs.folder import Folder
 from framejury.runs.places import remember, remember_servers, servers_of
+from framejury.runs.questions import QUESTION_FILES, QuestionWriter
 from framejury.runs.result import Run
 from framejury.runs.scrub import Scrubber
 from framejury.runs.stored import StoredRun
@@ -45,7 +46,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
     settings, manifest, protocol = plan.settings, plan.manifest, plan.resolved.protocol
     # Batch jobs are paid for, so they must outlive a temporary folder.
     jobs = cache.folder / BATCHES / manifest.identity[:16] if out is None else Path(out).expanduser() / BATCHES
-    totals, steps = CallTotals(), Steps(protocol, plan.resolved.prompts)
+    totals, steps, questions = CallTotals(), Steps(protocol, plan.resolved.prompts), QuestionWriter()
     scores: list[RowScore] = []
     written = dict.fromkeys(protocol.files, 0)
     with (
@@ -63,7 +64,9 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
                 bar.update(0)
 
         def done(row: Judged) -> None:
-            folder.write_records("votes.jsonl", (r for asked in row.asked for r in records.vote_records(asked)))
+            for asked in row.asked:
+                for name, line in questions.records(asked, steps.prompts[asked.step]):
+                    folder.write_records(name, [line])
             folder.write_records("scores.jsonl", map(records.score_record, row.scores))
             scores.extend(row.scores)
             for name, output in row.outputs:
@@ -92,7 +95,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
                 name: sources.get(name) if one.any_server else one.server for name, one in plan.judge_models.items()
             }
             remember_servers(manifest, folder.path, tags)
-        for name in ("calls.jsonl", "votes.jsonl", *written):
+        for name in ("calls.jsonl", *QUESTION_FILES, *written):
             folder.write(name, "")
         client = Client(plan.judge_models, settings, cache, record, refill, plan.readings)
         try:

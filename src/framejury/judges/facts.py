@@ -24,10 +24,11 @@ async def decompose(panel: Panel, text: str) -> Verdict:
 
 
 async def supported(panel: Panel, claims: Sequence[str], evidence: str, side: str = "") -> list[Verdict]:
-    """One verdict for each claim."""
+    """One verdict for each claim. `side` is "precision" or "recall", where a protocol has both."""
     if not evidence.strip():
         return [UNSUPPORTED] * len(claims)
-    return await panel.ask_each("support", side, evidence=evidence, claim=list(claims))
+    panel, prefix = (panel.with_tags(side=side), f"{side}: ") if side else (panel, "")
+    return await panel.ask_each("support", prefix, evidence=evidence, claim=list(claims))
 
 
 def joined(references: Sequence[str]) -> str:

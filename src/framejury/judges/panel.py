@@ -1,24 +1,23 @@
 """What a protocol talks to. Caching, retries, voting and recording all happen beneath `ask`."""
 
 import asyncio
+import copy
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from framejury.data.sentences import sentences
 from framejury.judges.clauses import clauses
-from framejury.judges.options import NONE, option_orders
 from framejury.judges.steps import Steps
-from framejury.judges.vote import still_needed, tally
+from framejury.judges.vote import decide, option_orders, still_needed, tally
 from framejury.prompts.prompt import Prompt
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Identity, Question
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
-from framejury.schemas.score import Score
-from framejury.schemas.verdict import Place, Verdict, Vote
+from framejury.schemas.verdict import Asked, Place, Verdict, Vote
 
 
 class Voter(Protocol):
@@ -28,12 +27,6 @@ class Voter(Protocol):
 
 class Pending(Exception):
     """From a voter: the reply is not here yet, so the row is left for a later round."""
-
-
-class Asked(NamedTuple):
-    place: Place
-    answer: Answer
-    votes: list[Vote]
 
 
 @dataclass
@@ -51,6 +44,7 @@ class Panel:
 
     def __init__(self, rules: Rules, steps: Steps, voter: Voter, item: Item, log: RowLog | None = None) -> None:
         self._rules, self._steps, self._voter, self._item, self._log = rules, steps, voter, item, log or RowLog()
+        self._tags: dict[str, str | int] = {}
 
     @property
     def writer(self) -> str | None:
@@ -85,15 +79,19 @@ class Panel:
         All judges vote on a closed answer. A list or a text is written by the decomposer alone.
         """
         step, found = self._find(prompt, inputs)
-        if found.answer.each:
-            raise InputError(f"{found.place} has an answer for each entry. Ask it with panel.ask_each.")
-        question, place = found.render(inputs), Place(self._item["id"], self._item["system"], step, subject)
+        asked = self._record(step, subject, inputs)
+        return _settled(asked, await self._ask(found, asked.place, inputs))
+
+    async def _ask(self, prompt: Prompt, place: Place, inputs: dict[str, Any]) -> Verdict:
+        if prompt.answer.each:
+            raise InputError(f"{prompt.place} has an answer for each entry. Ask it with panel.ask_each.")
+        question = prompt.render(inputs)
 
         async def cast(judge: Identity, sample: int) -> list[Vote]:
-            asked = replace(question, pair=self._steps.pair(step, inputs)) if judge.reads_pairs else question
+            asked = replace(question, pair=self._steps.pair(place.step, inputs)) if judge.reads_pairs else question
             return [await self._voter.vote(judge, asked, sample, place)]
 
-        return (await self._poll(found, question.answer, [place], cast))[0]
+        return (await self._poll(prompt, question.answer, 1, cast))[0]
 
     async def ask_each(self, prompt: str | Path, prefix: str = "", /, **inputs: Any) -> list[Verdict]:
         """Get one verdict for each entry of a list. The subject of a verdict is `prefix` and its entry.
@@ -152,7 +150,9 @@ class Panel:
             by_entry = dict(zip(entries, votes, strict=True))
             return votes if len(votes) == len(given) else [by_entry[entry] for entry in given]
 
-        return await self._poll(found, single, [places[entry] for entry in given], cast) if given else []
+        own_inputs = (inputs | {name: [text] for name, text in zip(lists, entry, strict=True)} for entry in given)
+        asked = [self._record(step, prefix + own[lists[0]][0], own) for own in own_inputs]
+        return list(map(_settled, asked, await self._poll(found, single, len(given), cast))) if given else []
 
     async def choose(self, prompt: str | Path, subject: str = "", key: int = 0, /, **inputs: Any) -> Verdict:
         """Put a prompt with `options_from`. The value is the chosen option's index, or -1 for its `none_option`.
@@ -160,25 +160,21 @@ class Panel:
         --shuffle and --rotations reorder the options, and rotations are settled by majority. Give each question of a
         row its own `key`, so that each is shuffled in its own way.
         """
-        found = self._find(prompt, inputs)[1]
+        step, found = self._find(prompt, inputs)
         if not (listed := found.answer.options_from):
             raise InputError(f"{found.place} has no 'options_from' to choose among. Ask it with panel.ask.")
-        orders = option_orders(self._rules, self._item.id, key, len(options := inputs[listed]))
-        subjects = [f"{subject}, rotation {n}" for n in range(len(orders))] if self._rules.rotations else [subject]
-        verdicts = await asyncio.gather(
+        options, asked = inputs[listed], self._record(step, subject, inputs)
+        asked.orders = option_orders(self._rules, self._item.id, key, len(options))
+        turns = await asyncio.gather(
             *(
-                self.ask(prompt, own, **inputs | {listed: [options[n] for n in order]})
-                for own, order in zip(subjects, orders, strict=True)
+                self._ask(found, asked.place._replace(subject=asked.subject_in(n)), inputs | {listed: shown})
+                for n, shown in enumerate([options[index] for index in order] for order in asked.orders)
             )
         )
-        answers = zip(orders, verdicts, strict=True)
-        picks = [[*order, NONE][ord(verdict.value) - ord("A")] for order, verdict in answers if verdict.status == "ok"]
-        votes = tuple(vote for verdict in verdicts for vote in verdict.votes)
-        if winners := [pick for pick in picks if picks.count(pick) > len(orders) / 2]:
-            return Verdict(winners[0], "ok", votes)
-        lost = [verdict for verdict in verdicts if verdict.status not in ("ok", "tie")]
-        self._log.failures.append(status := Score.failed(lost).status if lost else "tie")
-        return Verdict(None, status, votes)
+        votes = [replace(vote, rotation=n) for n, turn in enumerate(turns) for vote in turn.votes]
+        if (verdict := decide(votes, found.answer, asked.orders)).status != "ok":
+            self._log.failures.append(verdict.status)
+        return _settled(asked, verdict)
 
     def alone(self, name: str) -> "Panel":
         """A panel in which one of this run's models both votes and writes. Its votes go to the same record."""
@@ -186,7 +182,18 @@ class Panel:
         if name not in models:
             raise InputError(f"This run has no model '{name}'. {suggest(name, models)}")
         rules = self._rules.model_copy(update={"judges": (models[name],), "decomposer": models[name]})
-        return Panel(rules, self._steps, self._voter, self._item, self._log)
+        panel = copy.copy(self)
+        panel._rules = rules
+        return panel
+
+    def with_tags(self, **tags: str | int) -> "Panel":
+        """A panel whose questions carry these labels. Reports know `side`, `opponent`, `frame` and `category`."""
+        for name, value in tags.items():
+            if not isinstance(value, str | int):
+                raise InputError(f"The tag '{name}' must be a string or a whole number, and not {value!r:.60}.")
+        panel = copy.copy(self)
+        panel._tags = self._tags | tags
+        return panel
 
     def render(self, prompt: str | Path, /, **inputs: Any) -> Question:
         """The `text` and `frames` that a prompt would send. Nothing is asked."""
@@ -205,10 +212,17 @@ class Panel:
             raise InputError(f"{found.place} has no input '{min(stray)}'. {suggest(min(stray), found.inputs)}")
         return step, found
 
+    def _record(self, step: str, subject: str, inputs: dict[str, Any]) -> Asked:
+        """Lists are copied, as the protocol may go on to change its own."""
+        kept = {name: list(v) if isinstance(v, list | tuple) else v for name, v in inputs.items() if v is not None}
+        about = self._item["id"], self._item["system"], step, subject
+        self._log.asked.append(asked := Asked(*about, self._steps.prompts[step].ref, kept, self._tags))
+        return asked
+
     async def _poll(
-        self, prompt: Prompt, answer: Answer, places: list[Place], cast: Callable[..., Awaitable[list[Vote]]]
+        self, prompt: Prompt, answer: Answer, questions: int, cast: Callable[..., Awaitable[list[Vote]]]
     ) -> list[Verdict]:
-        """`cast(judge, sample)` gives one vote for each of `places`."""
+        """`cast(judge, sample)` gives one vote on each of the `questions`."""
         rules = self._rules
         if answer.closed:
             voters = [(judge, sample) for sample in range(rules.samples) for judge in rules.judges]
@@ -218,21 +232,24 @@ class Panel:
             raise InputError(f"{prompt.place} needs a model that writes. Name one with --decomposer.")
         if not all(0 <= scale.min < scale.max <= 9 for scale in self._weighed(answer)):
             raise InputError(f"{prompt.place}: --scoring weighted needs a scale within 0 to 9, one token a point.")
-        asked = [Asked(place, answer, []) for place in places]
-        self._log.asked += asked
+        cast_on: list[list[Vote]] = [[] for _ in range(questions)]
         early, done = rules.early_stop and answer.closed, 0
-        while count := max(still_needed(a.votes, len(voters), answer) for a in asked) if early else len(voters) - done:
+        while count := max(still_needed(own, len(voters), answer) for own in cast_on) if early else len(voters) - done:
             asking = [cast(*voter) for voter in voters[done : done + count]]
             try:
                 ballots = await asyncio.gather(*asking) if count > 1 else [await asking[0]]
             except Exception as error:
                 self._log.errors.append(error)
                 raise
-            for one, votes in zip(asked, zip(*ballots, strict=True), strict=True):
-                one.votes.extend(votes)
+            for own, votes in zip(cast_on, zip(*ballots, strict=True), strict=True):
+                own.extend(votes)
             done += count
-        for one in asked:
-            one.votes.extend(Vote(judge.name, sample, "skipped") for judge, sample in voters[done:])
-        verdicts = [tally(one.votes, answer) for one in asked]
+        skipped = [Vote(judge.name, sample, "skipped") for judge, sample in voters[done:]]
+        verdicts = [tally(own + skipped, answer) for own in cast_on]
         self._log.failures += [verdict.status for verdict in verdicts if verdict.status != "ok"]
         return verdicts
+
+
+def _settled(asked: Asked, verdict: Verdict) -> Verdict:
+    asked.votes, asked.verdict, asked.status = list(verdict.votes), copy.copy(verdict.value), verdict.status
+    return verdict

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from framejury.judges.opponents import one_sided
-from framejury.judges.panel import Asked, Panel, Pending, RowLog, Voter
+from framejury.judges.panel import Panel, Pending, RowLog, Voter
 from framejury.judges.protocol import Protocol
 from framejury.judges.scores import checked, harmonic
 from framejury.judges.steps import Steps
@@ -15,6 +16,7 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import CATEGORY, DeclaredItem, Item
 from framejury.schemas.manifest import Rules
 from framejury.schemas.score import UNDEFINED, RowScore, Score, undeclared
+from framejury.schemas.verdict import Asked
 from framejury.schemas.versions import version
 
 
@@ -89,10 +91,10 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
             category = categories.get(item["id"])
             judged.scores.extend(RowScore(*about, *named, category) for named in _scores(protocol, item, returned, log))
             # One judge's own pass mostly repeats the panel's questions. Only what is new is recorded.
-            known = {(a.place, v.model, v.sample, v.call) for a in judged.asked for v in a.votes}
-            for place, answer, votes in log.asked:
-                if new := [v for v in votes if (place, v.model, v.sample, v.call) not in known]:
-                    judged.asked.append(Asked(place, answer, new))
+            known = {(a.place, v.model, v.sample, v.call) for a in judged.asked if rater for v in a.votes}
+            for asked in log.asked:  # a question that the protocol cancelled has no votes
+                if any((asked.place, v.model, v.sample, v.call) not in known for v in asked.votes):
+                    judged.asked.append(replace(asked, rater=rater) if rater else asked)
             if stray := {file for file, _ in log.outputs} - set(protocol.files):
                 raise InputError(f"'{protocol.name}' writes to {min(stray)}. Declare it in 'files'.")
             judged.outputs.extend(() if rater else log.outputs)

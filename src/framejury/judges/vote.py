@@ -6,7 +6,36 @@ from statistics import median
 from typing import Any
 
 from framejury.schemas.answers import Answer
+from framejury.schemas.hashing import digest
+from framejury.schemas.manifest import Rules
 from framejury.schemas.verdict import Verdict, Vote, failure
+
+NONE = -1  # the option "none of these"
+
+
+def option_orders(rules: Rules, item_id: str, key: int, count: int) -> list[list[int]]:
+    """One order for each time that a choice is asked. `key` tells apart the questions of one row."""
+    order = list(range(count))
+    if rules.shuffle:  # by hash, which no release of Python or numpy can change
+        order.sort(key=lambda n: digest([rules.seed, item_id, key, n]))
+    return [order[turn:] + order[:turn] for turn in range(count if rules.rotations else 1)]
+
+
+def option_index(letter: str, order: Sequence[int]) -> int:
+    """The option that had this letter when the options were shown in this order."""
+    return [*order, NONE][ord(letter) - ord("A")]
+
+
+def decide(votes: Sequence[Vote], answer: Answer, orders: Sequence[Sequence[int]] = ()) -> Verdict:
+    """A question's verdict. A choice with `orders` goes to the option that wins in most of them."""
+    if not orders:
+        return tally(votes, answer)
+    turns = [tally([vote for vote in votes if vote.rotation == n], answer) for n in range(len(orders))]
+    picks = [option_index(turn.value, order) for turn, order in zip(turns, orders, strict=True) if turn.status == "ok"]
+    if winners := [pick for pick in picks if picks.count(pick) > len(orders) / 2]:
+        return Verdict(winners[0], "ok", tuple(votes))
+    lost = [turn.status for turn in turns if turn.status not in ("ok", "tie")]
+    return Verdict(None, failure(lost) if lost else "tie", tuple(votes))
 
 
 def tally(votes: Sequence[Vote], answer: Answer) -> Verdict:

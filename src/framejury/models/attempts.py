@@ -85,7 +85,8 @@ class Attempts:
     def _with(self, reading: Reading, call: str | None, attempt: int) -> list[Vote]:
         answer, clear = self.question.answer, {vote.entry: vote for vote in self._votes if vote.status == "ok"}
         parts = enumerate(entries(reading, answer), 1) if answer.each else [(None, reading)]
-        return [clear.get(n) or Vote(self.judge.name, self.sample, *one, call, attempt, n) for n, one in parts]
+        keys = tuple(one.key for one in self.calls)
+        return [clear.get(n) or Vote(self.judge.name, self.sample, *one, call, attempt, n, keys) for n, one in parts]
 
 
 def _has_more_room(cap: int | None, cut: Reply) -> bool:

@@ -1,17 +1,30 @@
 """Reading the manifests of earlier formats, and finding the protocol that made a run."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from jinja2 import nodes
 
 from framejury.judges.catalog import VERSIONS
 from framejury.judges.lone_prompt import from_prompt
 from framejury.judges.protocol import Protocol, Writer
+from framejury.judges.vote import decide, option_orders
 from framejury.pipelines.catalog import stored_pipeline
 from framejury.prompts.prompt import Prompt
+from framejury.runs.questions import question_key, read_frame, read_vote
+from framejury.runs.records import Record
+from framejury.schemas.answers import Answer
+from framejury.schemas.call import earlier_key
 from framejury.schemas.errors import InputError
-from framejury.schemas.item import Needs
-from framejury.schemas.manifest import Declared, Manifest
+from framejury.schemas.item import Item, Needs
+from framejury.schemas.manifest import Declared, Manifest, Rules
 from framejury.schemas.score import Metric, undeclared
 from framejury.schemas.settings import CLAUSES, SENTENCES
+from framejury.schemas.verdict import Asked, Recovered, Vote
+
+if TYPE_CHECKING:
+    from framejury.runs.stored import StoredRun
 
 
 def protocol_of(manifest: Manifest, prompts: Mapping[str, Prompt]) -> Protocol | None:
@@ -58,3 +71,198 @@ def upgrade(manifest: Manifest, prompts: Mapping[str, Prompt]) -> None:
 
     manifest.metrics = list(map(upgraded, manifest.metrics))
     manifest.declared = protocol.declared if protocol else Declared()
+
+
+# Formats 1 and 2 have no questions.jsonl, so their questions are read back from their votes and calls.
+
+Span = tuple[int, int]
+
+_WHOLE = ""  # stands for the inputs of a template that cannot be followed
+_TAG = re.compile(r"</?[\w-]+>")
+_MARK = re.compile(r"^(\d+\.|[A-Z]\.|-) ")
+_ROTATION = re.compile(r", rotation (\d+)$")
+
+
+def questions(run: "StoredRun") -> Iterator[Asked]:
+    """A question that got no reply has no call, and so no inputs."""
+    prompts, rules = run.prompts(), run.manifest.rules
+    assert rules
+    items = {(item.id, item.system): item for item in run.items()}
+    requests = {call["key"]: call["request"] for call in run.records("calls.jsonl")}
+    finders = {step: _InputFinder(step, prompt) for step, prompt in prompts.items()}
+    for lines in _by_question(run.records("votes.jsonl"), prompts, rules):
+        first, prompt = lines[0], prompts[lines[0]["step"]]
+        rotated = rules.rotations and prompt.answer.options_from
+        subject = _ROTATION.sub("", first["subject"]) if rotated else first["subject"]
+        tags = _tags(first["system"], subject)
+        asked = Asked(first["id"], first["system"], first["step"], subject, prompt.ref, {}, tags)
+        for line in lines:
+            turn = _ROTATION.search(line["subject"]) if rotated else None
+            asked.votes.append(read_vote(line, _attempts(line["call"], requests), int(turn[1]) if turn else 0))
+        sent = [(vote, requests[vote.call]) for vote in asked.votes if vote.call]
+        if prompt.answer.options_from:
+            _recover_options(asked, prompt.answer, sent, items[asked.id, asked.system], run.manifest)
+        if sent:
+            vote, request = next((pair for pair in sent if pair[0].entry), sent[0])
+            finders[asked.step].recover(asked, request, vote.entry)
+        voters = {vote.model for vote in asked.votes}
+        if rules.by_judge and prompt.answer.closed and len(voters) < len(rules.judges):
+            asked.rater = first["model"]
+        verdict = decide(asked.votes, prompt.answer, asked.orders)
+        asked.verdict, asked.status = verdict.value, verdict.status
+        yield asked
+
+
+def _by_question(votes: Iterable[Record], prompts: Mapping[str, Prompt], rules: Rules) -> Iterator[list[Record]]:
+    """A question's votes are neighbours in the file. A judge that votes again begins another question."""
+    own: dict[tuple[str, str, int], Record] = {}
+    place = None
+    for vote in votes:
+        rotated = rules.rotations and prompts[vote["step"]].answer.options_from
+        subject = _ROTATION.sub("", vote["subject"]) if rotated else vote["subject"]
+        voter, here = (
+            (vote["subject"], vote["model"], vote["sample"]),
+            (vote["id"], vote["system"], vote["step"], subject),
+        )
+        if own and (voter in own or here != place):
+            yield list(own.values())
+            own = {}
+        own[voter], place = vote, here
+    if own:
+        yield list(own.values())
+
+
+def _tags(system: str, subject: str) -> dict[str, str | int]:
+    """These forms of subject did the work of tags."""
+    if side := re.match(r"(precision|recall): ", subject):
+        return {"side": side[1]}
+    if pair := re.fullmatch(rf"{re.escape(system)} first, (.*) second", subject, re.DOTALL):
+        return {"opponent": pair[1]}
+    frame = re.fullmatch(r"frame (\d+)|frames (\d+)-\d+", subject)
+    return {"frame": int(frame[1] or frame[2]) - 1} if frame else {}
+
+
+def _attempts(key: str | None, requests: Mapping[str, Record]) -> tuple[str, ...]:
+    return () if key is None else (*_attempts(earlier_key(requests[key]), requests), key)
+
+
+def _recover_options(
+    asked: Asked, answer: Answer, sent: list[tuple[Vote, Record]], item: Item, manifest: Manifest
+) -> None:
+    """The options in the row's own order, and each order in which they were shown."""
+    assert manifest.rules and answer.options_from
+    shown = {vote.rotation: one["answer"]["texts"][: -1 if answer.none_option else None] for vote, one in sent}
+    texts = next(iter(shown.values()), [])
+    lists = (one for one in item.values() if isinstance(one, list) and all(isinstance(text, str) for text in one))
+    own = asked.inputs[answer.options_from] = next(
+        (one for one in lists if sorted(one) == sorted(texts)), sorted(texts)
+    )
+    if manifest.origin == "prompt":  # its verdict is a letter
+        return
+    turns = range(1 + max(vote.rotation for vote in asked.votes))
+    # Only the shuffle itself tells apart two options with the same text.
+    orders = option_orders(manifest.rules, asked.id, int(asked.tags.get("frame", 0)), len(own))
+    if len(orders) != len(turns) or any([own[n] for n in orders[turn]] != shown[turn] for turn in shown):
+        orders = [[own.index(text) for text in shown.get(turn, ())] for turn in turns]
+    asked.orders = orders
+
+
+class _InputFinder:
+    """The template as a pattern: its own words must match, and whatever it prints is captured."""
+
+    def __init__(self, step: str, prompt: Prompt) -> None:
+        self._prompt = prompt
+        # Only a prompt that --pack put in another's place has lists that go along with the entries.
+        self._packed = step not in (prompt.name, prompt.ref)
+        self._texts = [name for name, kind in prompt.inputs.items() if kind != "images"]
+        self._names: list[str] = []  # of the input in each captured group
+        self._pattern = re.compile(self._sequence(prompt.tree.body), re.DOTALL)
+        printed = {name for names in self._names for name in names.split("+")}
+        # An input that only picks a branch of the template shows in the wording alone.
+        self._hidden = bool(prompt.variables.intersection(self._texts) - printed)
+
+    def recover(self, asked: Asked, request: Record, number: int | None) -> None:
+        """Give a question the inputs that a request shows. `number` is its entry in a call about many."""
+        kinds, answer = self._prompt.inputs, self._prompt.answer
+        *images, last = request["messages"][0]["content"]
+        text, frames, entry = last["text"], list(map(read_frame, images)), None
+        if answer.each:
+            text, entry = self._one_entry(text, request["answer"].get("count", 1), number, asked.subject)
+        texts = []
+        for name, spans in self._spans(text).items():
+            for start, end in spans if name != answer.options_from else ():
+                lines = _entries(text[start:end]) if kinds.get(name) == "texts" else None
+                texts.append((name, text[start:end] if lines is None else " ".join(lines)))
+                asked.inputs |= {name: text[start:end] if lines is None else lines} if name in kinds else {}
+        asked.inputs |= {name: frames for name in kinds if kinds[name] == "images" and frames}
+        options = asked.inputs.get(answer.options_from or "", ())
+        asked.recovered = Recovered(question_key(asked.id, texts, frames, options, answer, entry), text, entry)
+
+    def _one_entry(self, text: str, count: int, number: int | None, subject: str) -> tuple[str, int | None]:
+        """The text without the other entries; or, if they are not one to a line, all of it and the entry's number."""
+        prompt, each, spans = self._prompt, self._prompt.answer.each or "", self._spans(text)
+        along = [name for name, kind in prompt.inputs.items() if kind == "texts" and name != prompt.answer.options_from]
+        lists = {
+            span: lines
+            for name in (along if self._packed else [each])
+            for span in spans.get(name, ())
+            if len(lines := text[slice(*span)].strip().split("\n")) == count
+            and (name == each or lines[0].startswith("1. "))
+        }
+        entries = next((lists[span] for span in spans.get(each, ()) if span in lists), [])
+        if not number:  # the whole reply failed, or the entry was asked alone
+            texts = [" ".join(" ".join(_entries(line)).split()) for line in entries]
+            fitting = [(len(one), -n) for n, one in enumerate(texts, 1) if " ".join(subject.split()).endswith(one)]
+            number = -max(fitting)[1] if fitting else 1
+        if count == 1 or not entries:
+            return text, number if count > 1 else None
+        for (start, end), lines in sorted(lists.items(), reverse=True):
+            text = text[:start] + text[start:end].replace("\n".join(lines), lines[number - 1]) + text[end:]
+        return text, None
+
+    def _spans(self, text: str) -> dict[str, list[Span]]:
+        """The places in `text` at which each input is printed."""
+        if not (found := self._pattern.fullmatch(text)):
+            return {_WHOLE: [(0, len(text))]}
+        spans: dict[str, list[Span]] = {_WHOLE: [(0, len(text))]} if self._hidden else {}
+        for number, name in enumerate(self._names):
+            if found[f"g{number}"]:
+                spans.setdefault(name, []).append(found.span(f"g{number}"))
+        return spans
+
+    def _sequence(self, body: Iterable[nodes.Node]) -> str:
+        return "".join(map(self._node, body))
+
+    def _node(self, node: nodes.Node) -> str:
+        if isinstance(node, nodes.Output):
+            return self._sequence(node.nodes)
+        if isinstance(node, nodes.TemplateData):
+            # The rendered text is stripped, so white space may be missing at either end.
+            parts = node.data.partition(node.data.strip()) if node.data.strip() else [node.data]
+            return "".join(rf"(?:{re.escape(p)}|\A|\Z)" if p.isspace() else re.escape(p) for p in parts)
+        if isinstance(node, nodes.If):
+            branches = [node.body, *(one.body for one in node.elif_), node.else_]
+            return f"(?:{'|'.join(map(self._sequence, branches))})"
+        if isinstance(node, nodes.Assign | nodes.AssignBlock | nodes.Macro):
+            return ""
+        if isinstance(node, nodes.Filter) and node.name in ("length", "count"):
+            return r"\d+"
+        if isinstance(node, nodes.Filter) and node.name == "tagged":
+            tag = f"t{len(self._names)}"
+            return rf"(?><(?P<{tag}>[^\n]*)>\n{self._capture(node, always=True)}\n</(?P={tag})>)"
+        return self._capture(node)
+
+    def _capture(self, node: nodes.Node, always: bool = False) -> str:
+        source = node.iter if isinstance(node, nodes.For) else node
+        used = {one.name for one in (source, *source.find_all(nodes.Name)) if isinstance(one, nodes.Name)}
+        if used <= self._prompt.inputs.keys() and used.isdisjoint(self._texts) and not always and source is node:
+            return ".*?"  # a constant, or a text about the frames
+        self._names.append("+".join(sorted(used)))
+        # Empty comes last, or an input at the start of the text would be taken for a part of the next one.
+        return f"(?P<g{len(self._names) - 1}>{'.*?' if always else '.+?|'})"
+
+
+def _entries(printed: str) -> list[str]:
+    """A printed list's lines, without the tags or numbers that one wording has and another lacks."""
+    lines = [line for line in printed.split("\n") if line.strip() and not _TAG.fullmatch(line)]
+    return [_MARK.sub("", line) for line in lines] if all(map(_MARK.match, lines)) else lines

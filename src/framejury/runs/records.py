@@ -6,9 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from framejury.judges.panel import Asked
 from framejury.runs.places import remember
-from framejury.runs.scrub import public_item, public_vote
+from framejury.runs.scrub import public_item
 from framejury.schemas.call import Frame
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Manifest
@@ -68,31 +67,6 @@ def is_frames(value: Any) -> bool:
 def by_content(value: Any) -> Any:
     """A field as it is hashed: frames without their paths."""
     return [frame.spec() for frame in value] if is_frames(value) else value
-
-
-def vote_records(asked: Asked) -> Iterator[Record]:
-    place = asked.place
-    for vote in asked.votes:
-        record = {
-            "id": place.id,
-            "system": place.system,
-            "step": place.step,
-            "subject": place.subject,
-            "model": vote.model,
-            "sample": vote.sample,
-            "value": vote.value,
-            "reason": vote.reason,
-            "status": vote.status,
-            "call": vote.call,
-            "attempt": vote.attempt,
-        }
-        if vote.probability is not None:
-            record["probability"] = vote.probability
-        if vote.entry is not None:
-            record["entry"] = vote.entry
-        if texts := asked.answer.texts:
-            record["choice"] = dict(zip(asked.answer.options, texts, strict=True)).get(vote.value)
-        yield public_vote(record)
 
 
 def score_record(row: RowScore) -> Record:

@@ -15,12 +15,14 @@ from framejury.runs import records
 from framejury.runs.archive import UNREADABLE, archive_of, open_run
 from framejury.runs.commit import Committed
 from framejury.runs.places import recall
+from framejury.runs.questions import QUESTION_FILES, read_questions
 from framejury.schemas.call import parsed_json
 from framejury.schemas.errors import InputError, explain
 from framejury.schemas.hashing import digest, normalise
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import RUN_FORMAT, Manifest
 from framejury.schemas.score import RowScore
+from framejury.schemas.verdict import Asked
 from framejury.schemas.versions import NEWEST
 
 MAX_LINE = 256 << 20  # bytes; a small archive can unpack to an endless line
@@ -111,6 +113,21 @@ class StoredRun:
 
     def scores(self) -> list[RowScore]:
         return [records.read_score(record) for record in self.records("scores.jsonl")]
+
+    def questions(self) -> Iterator[Asked]:
+        """What the protocol asked, row by row. A run of `score` asked nothing."""
+        if not self.manifest.rules:
+            return
+        try:
+            if self.manifest.format < 3:
+                from framejury.runs.migrations import questions
+
+                yield from questions(self)
+            else:
+                yield from read_questions(*map(self.records, QUESTION_FILES))
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            cause = f"a record lacks {error}" if isinstance(error, KeyError) else error
+            raise Damaged(f"{self.path}: its questions cannot be read ({cause}). Get the run again.") from None
 
     def prompts(self) -> dict[str, Prompt]:
         """By step."""

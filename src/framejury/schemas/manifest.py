@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from framejury.schemas.call import Identity
 from framejury.schemas.score import Metric
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 
 Origin = Literal["shipped", "prompt", "function", "pipeline"]
 

@@ -1,7 +1,7 @@
-"""Votes, and what a panel makes of them."""
+"""Votes, what a panel makes of them, and the record of a question that holds both."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from framejury.schemas.answers import Value
@@ -32,6 +32,8 @@ class Vote:
     call: str | None = None  # the key of the last reply, if any came
     attempt: int = 0
     entry: int | None = None  # its number in a call about many entries, from 1
+    calls: tuple[str, ...] = ()  # the keys of all its attempts, in order
+    rotation: int = 0  # which of its question's `orders` it was shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,42 @@ class Place(NamedTuple):
     step: str
     subject: str
     entries: tuple[str, ...] = ()  # for a call about many entries, the subject of each
+
+
+class Recovered(NamedTuple):
+    """How a question was put, in a folder that is older than questions.jsonl. Its inputs may not give this text."""
+
+    key: str
+    text: str
+    entry: int | None  # its number, if the text also shows other entries
+
+
+@dataclass(slots=True)
+class Asked:
+    """What a protocol asked about one row, with every vote and the verdict: a line of questions.jsonl."""
+
+    id: str
+    system: str
+    step: str
+    subject: str  # only for people to read
+    prompt: str  # NAME.vN
+    inputs: dict[str, Any]  # of a call about many entries, only this entry is in its lists
+    tags: dict[str, str | int] = field(default_factory=dict)
+    # From `panel.choose`: for each time that it was asked, the options' indexes as they were shown.
+    orders: list[list[int]] = field(default_factory=list)
+    rater: str | None = None  # under --by-judge, the judge whose own pass alone came to this question
+    votes: list[Vote] = field(default_factory=list)
+    verdict: Any = None  # with `orders`, an option's index, though each vote is a letter
+    status: str = ""
+    recovered: Recovered | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.id, self.system, self.step, self.subject)
+
+    def subject_in(self, rotation: int) -> str:
+        """The subject, for people to tell the rotations of a choice apart."""
+        return f"{self.subject}, rotation {rotation}" if len(self.orders) > 1 else self.subject
 
 
 def failure(statuses: Iterable[str]) -> str:

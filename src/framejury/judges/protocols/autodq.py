@@ -36,8 +36,8 @@ async def autodq(panel: Panel, item: Item) -> dict[str, Score]:
     reference = "\n\n".join(item.references)
     wanted = Verdict(item.events, "ok", ()) if "events" in item else await events(panel, reference, "the reference")
     told = await events(panel, item.candidate, "the candidate")
-    recalled = await labels(panel, wanted, item.candidate, "recall: ")
-    precise = await labels(panel, told, reference, "precision: ")
+    recalled = await labels(panel, wanted, item.candidate, "recall")
+    precise = await labels(panel, told, reference, "precision")
     return {
         "event-precision": share(precise, of="entailed").flagged(*([] if precise else ["tells-no-event"])),
         "event-recall": share(recalled, of="entailed").flagged(*([] if recalled else ["no-events"])),
@@ -58,4 +58,4 @@ async def labels(panel: Panel, listed: Verdict, text: str, side: str) -> list[Ve
         return [listed]  # the failure stands for its events
     if not text.strip():
         return [Verdict("neutral", "ok", ())] * len(listed.value)
-    return await panel.ask_each("event-match", side, text=text, events=listed.value)
+    return await panel.with_tags(side=side).ask_each("event-match", f"{side}: ", text=text, events=listed.value)

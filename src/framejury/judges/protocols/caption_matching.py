@@ -72,7 +72,7 @@ async def caption_matching(panel: Panel, item: Item) -> dict[str, Score]:
 async def match(panel: Panel, frames: Sequence[Any], captions: Sequence[str]) -> list[Verdict]:
     """For each frame, shown alone, the index of the caption that the panel gives it."""
     asked = (
-        panel.choose("frame-match", f"frame {n + 1}", n, frames=[frame], captions=captions)
+        panel.with_tags(frame=n).choose("frame-match", f"frame {n + 1}", n, frames=[frame], captions=captions)
         for n, frame in enumerate(frames)
     )
     return await gather(*asked)

@@ -43,6 +43,7 @@ async def _ask(panel: Panel, first: Item, second: Item) -> Verdict:
         return SAME_TEXT
     truth = {name: first.get(name) for name in ("references", "frames", "transcript")}
     subject = f"{first.system} first, {second.system} second"
+    panel = panel.with_tags(opponent=second.system)
     return await panel.ask("pairwise", subject, first=first.candidate, second=second.candidate, **truth)
 
 

@@ -61,10 +61,10 @@ async def _judged(panel: Panel, item: Item) -> tuple[dict[str, Score], list[Verd
     if stated.status == "ok":
         # Saying a thing again earns nothing. A fact that several references share is asked for once.
         unique = _distinct(stated.value)
-        precise = await supported(panel, unique, references, "precision: ")
+        precise = await supported(panel, unique, references, "precision")
         precise += [UNSUPPORTED] * (len(stated.value) - len(unique))
     if wanted.status == "ok":
-        recalled = await supported(panel, _distinct(wanted.value), item.candidate, "recall: ")
+        recalled = await supported(panel, _distinct(wanted.value), item.candidate, "recall")
     precision, recall = share(precise), share(recalled)
     listed = stated.status == wanted.status == "ok"
     scores = {

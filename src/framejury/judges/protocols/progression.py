@@ -34,8 +34,10 @@ async def progression(panel: Panel, item: Item) -> dict[str, Score]:
     """Prog is balanced accuracy against the labels. "uncertain" and a tie are wrong for either label."""
     verdicts = await gather(
         *(
-            panel.ask("progression", f"frames {n}-{n + 1}", action=item.action, earlier=earlier, later=later)
-            for n, (earlier, later) in enumerate(pairwise(item.captions), 1)
+            panel.with_tags(frame=n).ask(
+                "progression", f"frames {n + 1}-{n + 2}", action=item.action, earlier=earlier, later=later
+            )
+            for n, (earlier, later) in enumerate(pairwise(item.captions))
         )
     )
     moving = [verdict for verdict, label in zip(verdicts, item.progress, strict=True) if label]

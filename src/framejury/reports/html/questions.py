@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from framejury.judges.options import NONE, option_orders
-from framejury.judges.vote import tally
+from framejury.judges.vote import NONE, option_orders, tally
 from framejury.runs.records import Record
 from framejury.runs.scrub import public_vote
 from framejury.schemas.answers import Answer
