@@ -57,7 +57,7 @@ def make(part, path):
     sys.path.insert(0, str(HERE.parent / "tests"))
     import numpy as np
 
-    from talks import RATE, VOICES, music, say, silence, slide, write
+    from support.talks import RATE, VOICES, music, say, silence, slide, write
 
     if part in REPEATS:
         voices = [list(VOICES)[2 * n // len(SENTENCES)] for n in range(len(SENTENCES))]

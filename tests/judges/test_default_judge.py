@@ -1,0 +1,55 @@
+"""Which judge and prompt `support` asks when no model is named."""
+
+import json
+
+import pytest
+
+import framejury
+from framejury.models.local import ensemble
+from framejury.prompts import registry
+from support.commands import write_rows
+
+pytest.importorskip("transformers")
+
+ROWS = [{"id": "1", "claims": ["An animal runs.", "A cat sleeps."], "references": ["A dog runs on the beach."]}]
+
+
+@pytest.fixture(autouse=True)
+def _smaller_default(monkeypatch):
+    monkeypatch.setitem(ensemble.NAMED, "claim-checker.v1", "google/flan-t5-small")
+
+
+def prompt_of(**settings):
+    return framejury.run("support", ROWS, **settings).signature.split("|prompts:")[1].partition("#")[0]
+
+
+def test_only_the_unnamed_default_is_asked_the_short_way(judge):
+    run = framejury.run("support", ROWS, out="run")
+    asked = json.loads((run.path / "calls.jsonl").read_text().splitlines()[0])["request"]["messages"][0]["content"]
+    assert asked[0]["text"].startswith("<text>\nA dog runs on the beach.")
+    assert any("asked with support-short.v1" in warning for warning in run.warnings)
+    assert framejury.replay("run").ok
+    assert prompt_of(out="run", offline=True) == "support-short.v1"
+    assert prompt_of(models=["local/google/flan-t5-small"]) == "support.v1"
+    assert "|prompts:support.v1#" in judge("support", ROWS).signature
+
+
+def test_a_run_made_with_the_general_prompt_resumes_with_it_until_it_is_overwritten():
+    assert prompt_of(out="run", prompts={"support": "support.v1"}) == "support.v1"
+    assert prompt_of(out="run", offline=True) == "support.v1"
+    assert prompt_of(out="run", overwrite=True) == "support-short.v1"
+
+
+def test_a_folder_keeps_the_local_judge_that_made_it():
+    made = framejury.run("support", ROWS, models=["local/google/flan-t5-small"], out="run")
+    resumed = framejury.run("support", ROWS, out="run", offline=True)
+    assert resumed.signature == made.signature
+    assert resumed.warnings[0].startswith("The judge is local/google/flan-t5-small, asked with support.v1, as it made")
+    assert "claim-checker.v1" in framejury.run("support", ROWS, out="run", overwrite=True).signature
+
+
+def test_its_prompt_renders_on_the_protocols_data(cli):
+    rendered = cli("prompts", "render", "support-short", write_rows("rows.jsonl", ROWS), "--json")
+    calls = json.loads(rendered.stdout)["calls"]
+    asked = [{"evidence": "A dog runs on the beach.", "claim": claim} for claim in ROWS[0]["claims"]]
+    assert [call["text"] for call in calls] == [registry.find("support-short").render(one).text for one in asked]

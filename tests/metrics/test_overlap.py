@@ -1,0 +1,147 @@
+"""The overlap metrics, against hand calculations and against the tools that define them."""
+
+import math
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu import corpus_bleu, sentence_bleu
+
+import framejury
+from framejury.metrics.overlap.bleu import bleu_stats, sacrebleu_stats
+from framejury.metrics.overlap.cider import cider
+from framejury.metrics.overlap.corpus import Corpus, Rows
+from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
+from framejury.metrics.overlap.tokens import TOKENIZERS, stemmed
+from framejury.stats.pooling import POOLS
+from support.commands import figures
+
+ROUGES = {"rouge-1": "rouge1", "rouge-2": "rouge2", "rouge-l": "rougeL", "rouge-lsum": "rougeLsum"}
+
+
+def rows_of(texts):
+    return st.lists(st.tuples(texts, st.lists(texts, min_size=1, max_size=3)), min_size=1, max_size=6)
+
+
+def sentences(words, most=9):
+    return st.lists(st.sampled_from(words), min_size=1, max_size=most).map(" ".join)
+
+
+def as_rows(pairs):
+    return Rows([ours for ours, _ in pairs], [theirs for _, theirs in pairs], [0] * len(pairs))
+
+
+def one(candidate, *references):
+    return [{"id": "a", "candidate": candidate, "references": list(references)}]
+
+
+@given(rows_of(sentences("abcd")))
+def test_coco_metrics_equal_pycocoevalcap(pairs):
+    corpus = Corpus(as_rows(pairs), str.split)
+    truth, said = dict(enumerate(theirs for _, theirs in pairs)), dict(enumerate([ours] for ours, _ in pairs))
+    whole, each = Bleu(4).compute_score(truth, said, verbose=0)
+    for order in range(1, 5):
+        stats, pool = bleu_stats(corpus, order).astype(float), POOLS[f"bleu-{order}"]
+        assert pool(stats) == pytest.approx(each[order - 1], rel=1e-9)
+        assert pool(stats.sum(axis=0)) == pytest.approx(whole[order - 1], rel=1e-9)
+    assert rouge_l_coco(corpus) == pytest.approx(Rouge().compute_score(truth, said)[1], abs=1e-12)
+    assert cider(corpus, clipped=True) == pytest.approx(Cider().compute_score(truth, said)[1], abs=1e-9)
+
+
+WORDS = ["a", "The", "dog", "dogs", "dying", "dies", "skies", "it's", "3.5", "x_y", "café", "—", "😀", "\n", ".\n"]
+
+
+@settings(max_examples=200)
+@given(rows_of(sentences(WORDS, 25)), st.booleans())
+def test_rouge_equals_rouge_score(pairs, stem):
+    corpus = Corpus(as_rows(pairs), stemmed(TOKENIZERS["rouge"]) if stem else TOKENIZERS["rouge"])
+    scorer = RougeScorer(list(ROUGES.values()), use_stemmer=stem)
+    expected = [scorer.score_multi(theirs, ours) for ours, theirs in pairs]
+    for name, key in ROUGES.items():
+        theirs = np.array([(row[key].fmeasure, row[key].precision, row[key].recall) for row in expected])
+        assert np.column_stack(rouge(corpus, name)) == pytest.approx(theirs, abs=1e-9)
+
+
+@given(rows_of(sentences(["a", "b", "A", "c.", "(b)"])))
+def test_the_pool_of_sacrebleu_equals_its_corpus_score(pairs):
+    values, stats = sacrebleu_stats(as_rows(pairs), tokenized=False)
+    streams = [[theirs[n] if n < len(theirs) else None for _, theirs in pairs] for n in range(3)]
+    expected = corpus_bleu([ours for ours, _ in pairs], streams).score / 100
+    assert POOLS["sacrebleu"](stats.sum(axis=0).astype(float)) == pytest.approx(expected, abs=1e-12)
+    assert values == pytest.approx([sentence_bleu(*pair).score / 100 for pair in pairs], abs=1e-12)
+
+
+def test_sacrebleu_carries_its_signature():
+    signature = framejury.score(one("a b", "a b", "a c"), "sacrebleu").to_dict()["signature"]
+    assert "|sacrebleu:nrefs=2,case=mixed,eff=no,tok=13a,smooth=exp,version=" in signature
+
+
+def test_plain_cider_is_a_cosine_with_no_clipping_or_length_penalty():
+    # Every idf is log 2. Unigrams: (2, 1) against (1, 1). Bigrams: one of two is shared with the reference's one.
+    rows = [*one("a a b", "a b"), {"id": "b", "candidate": "x", "references": ["c d"]}]
+    scores = framejury.score(rows, "cider-plain").scores
+    assert scores["value"].tolist() == pytest.approx([10 * (3 / math.sqrt(10) + 1 / math.sqrt(2)) / 4, 0])
+
+
+PTB = {
+    "A man's dog isn't here, (really).": "a man 's dog is n't here -lrb- really -rrb-",
+    "They cannot; we're gonna go!": "they can not we 're gon na go",
+    'He said "it’s 3.5-inch"... and/or 1,000 -- wow!!': "he said it 's 3.5-inch and/or 1,000 wow !!",
+    "Mr. O'Neil of the U.S. paid $5 at 3:30pm, etc.": "mr. o'neil of the u.s. paid $ 5 at 3:30 pm etc.",
+    "Plan B. The end.Next,one No. 5 no. more": "plan b the end.next one no. 5 no more",
+    "a ||| b\nc 😀 café": "a | | | b c café",
+    "Wash. the dog and wash. it": "wash. the dog and wash it",
+}
+
+
+@pytest.mark.parametrize(("text", "tokens"), PTB.items())
+def test_ptb_tokens(text, tokens):
+    assert TOKENIZERS["ptb"](text) == tokens.split()
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="Stanford's tokenizer needs Java")
+def test_the_expected_ptb_tokens_are_stanfords():
+    found = PTBTokenizer().tokenize({text: [{"caption": text}] for text in PTB})
+    assert {text: tokens for text, [tokens] in found.items()} == PTB
+
+
+@given(st.text())
+def test_any_text_has_tokens_without_spaces(text):
+    for tokenize in TOKENIZERS.values():
+        assert all(token.split() == [token] for token in tokenize(text))
+
+
+def test_the_unicode_tokenizer_splits_only_unspaced_scripts_into_characters():
+    tokens = TOKENIZERS["unicode"]("고양이가 잔다. 猫在睡觉。Ｃafe\u0301 नमस्ते 😀")
+    assert tokens == ["고양이가", "잔다", "猫", "在", "睡", "觉", "café", "नमस्ते", "😀"]
+
+
+@pytest.mark.parametrize("text", ["고양이가 소파에서 잔다.", "猫在沙发上睡觉。", "Кошка спит.", "แมวนอน"])
+def test_identical_text_in_any_script_has_rouge_1(text):
+    run = framejury.score(one(text, text), list(ROUGES))
+    assert figures(run) == dict.fromkeys(ROUGES, 1)
+    assert any("--tokenizer unicode" in warning for warning in run.to_dict()["warnings"])
+
+
+def test_a_chosen_tokenizer_applies_to_every_metric_and_is_signed():
+    metrics = ["bleu-1", "rouge-1", "sacrebleu"]
+    chinese = framejury.score(one("猫在床上睡", "猫在床上吃"), metrics, tokenizer="unicode")
+    bleu_4 = (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25
+    assert figures(chinese) == pytest.approx({"bleu-1": 0.8, "rouge-1": 0.8, "sacrebleu": bleu_4})
+    assert "|tok:unicode|" in chinese.to_dict()["signature"]
+    assert figures(framejury.score(one("A dog.", "a dog"), "rouge-1", tokenizer="whitespace")) == {"rouge-1": 0.5}
+    assert "|tok:13a+ptb+rouge|" in framejury.score(one("a", "a"), metrics).to_dict()["signature"]
+
+
+def test_stemming_and_detail_touch_only_rouge():
+    run = framejury.score(one("dogs running", "dog runs far away"), "rouge-1,bleu-1", stem=True, rouge_detail=True)
+    expected = {"rouge-1": 2 / 3, "rouge-1-precision": 1, "rouge-1-recall": 0.5, "bleu-1": 0}
+    assert figures(run) == pytest.approx(expected, abs=1e-9)
+    assert "|stem:porter|" in run.to_dict()["signature"]

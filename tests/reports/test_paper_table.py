@@ -1,0 +1,180 @@
+"""A paper's table over several data sets: chosen columns, names, categories, quoted rows and failed runs."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import framejury
+from framejury import InputError
+from framejury.reports import paper
+from framejury.reports.paper.own_signature import own_signatures
+from framejury.runs.stored import StoredRun
+from framejury.schemas.table import TableSettings
+from support.tables import graded, pdflatex, written  # noqa: F401
+
+WORDS = ["a", "b", "c", "d"]
+TABLE = """\
+[table]
+columns = ["B/rouge-1", "A_1/rouge-1", "A_1/rouge-1/odd", "A_1/rouge-2"]
+baseline = "low"
+names = { top = "Ours & 7%", B = "Set #2", "A_1/rouge-2" = "R_2" }
+
+[[table.quoted]]
+system = "Earlier"
+source = "Li & Wu, Table 2"
+values = { "A_1/rouge-1" = 0.987 }
+"""
+
+
+def scored(out, right, metrics="rouge-1", **settings):
+    """`right` has, for each system and row, how many of the four words are right."""
+    rows = [
+        {"id": n, "system": system, "reference": "a b c d", "kind": ["even", "odd"][n % 2]}
+        | {"candidate": " ".join(WORDS[:count] + ["x"] * (4 - count))}
+        for system, counts in right.items()
+        for n, count in enumerate(counts)
+    ]
+    framejury.score(rows, metrics, out=out, **settings)
+    return out
+
+
+def grid(markdown, number=0):
+    """One table's headings, and the first word of each cell by system."""
+    block = [part for part in markdown.split("\n\n") if part.startswith("| System")][number]
+    head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in block.splitlines())
+    return head[1:], {row[0]: [cell.partition(" ")[0] for cell in row[1:]] for row in rows}
+
+
+@pytest.fixture
+def two():
+    # Exact p = 2 / 2^k for k rows that differ one way. mid differs from low on the 8 even rows, and on no odd one.
+    scored("a", {"top": [3] * 16, "mid": [3, 1] * 8, "low": [1] * 16}, ["rouge-1", "rouge-2"], breakdown="kind")
+    scored("b", {"top": [2, 2], "low": [4, 4]})
+    Path("table.toml").write_text(TABLE)
+    return "A_1=a", "B=b"
+
+
+def test_the_table_has_the_chosen_columns_names_and_quoted_rows(cli, two):
+    text = written(cli, *two, "--table", "table.toml")
+    assert grid(text) == (
+        [r"Set \#2: ROUGE-1 ↑", r"A\_1: ROUGE-1 ↑", r"A\_1: ROUGE-1 (odd) ↑", r"A\_1: R\_2 ↑"],
+        {
+            "low": ["**100.0**", "25.0", "_25.0_", "0.0"],
+            r"Ours \& 7%": ["_50.0_", "**75.0**†", "**75.0**†", "**66.7**†"],
+            "mid": ["–", "_50.0_†", "_25.0_", "_33.3_†"],
+            "*Quoted from other work*": [""] * 4,
+            r"Earlier (Li \& Wu, Table 2)": ["–", "98.7", "–", "–"],
+        },
+    )
+    assert text.count("| System") == text.count("Intervals are 95%") == 1
+    assert r"On A\_1, we evaluated 3 systems on 16 items" in text and r"On Set \#2, we evaluated 2 systems" in text
+    flags = written(cli, *two, "--table", "table.toml", "--show", "B/rouge-1", "--name", "low=Base")
+    assert grid(flags)[1] == {
+        "Base": ["**100.0**"],
+        r"Ours \& 7%": ["_50.0_"],
+        "mid": ["–"],
+        "*Quoted from other work*": [""],
+        r"Earlier (Li \& Wu, Table 2)": ["–"],
+    }
+
+
+def test_two_data_sets_fit_a_two_column_page(cli, two, pdflatex):
+    source = written(cli, *two, "--table", "table.toml", out="t.tex")
+    assert r"\cmidrule(lr){2-2}\cmidrule(lr){3-5}" in source and r"\underline{33.3}" in source
+    assert "\\midrule\nEarlier\\textsuperscript{a} & -- & 98.7 & -- & -- \\\\" in source
+    Path("paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}"
+    )
+    text = pdflatex("paper.tex")
+    assert "Ours & 7%" in text and "Set #2" in text and "Li & Wu, Table 2" in text
+
+
+def test_chosen_columns_stay_in_one_table_however_many(cli, pdflatex):
+    metrics = ["rouge-1", "rouge-2", "rouge-l", "bleu-1", "bleu-2", "bleu-3", "bleu-4"]
+    scored("run", {f"s{n}": [1 + n % 4, 2] for n in range(30)}, metrics)
+    source = written(cli, "run", "--baseline", "s0", *(f"--show={name}" for name in metrics), out="t.tex")
+    assert source.count(r"\toprule") == 1 and "s29" in pdflatex("t.tex")
+
+
+def test_with_no_columns_the_categories_get_a_table_of_their_own(cli, two):
+    text = written(cli, "a")
+    assert grid(text)[0] == ["ROUGE-1 ↑", "ROUGE-2 ↑"] and grid(text)[1]["mid"][0] == "_50.0_†"
+    heads, rows = grid(text, 1)
+    assert dict(zip(heads, rows["mid"], strict=True))["ROUGE-1 (even) ↑"] == "**75.0**" and len(heads) == 4
+    assert "odd" not in written(cli, *two, out="p.svg")
+    source = written(cli, "a", out="t.tex")
+    assert r"\multicolumn{2}{c}{ROUGE-1 " in source and r"System & even & odd & even & odd \\" in source
+
+
+@pytest.mark.parametrize(
+    ("table", "says"),
+    [
+        ({"columns": ["A_2/rouge-1"]}, "no data set 'A_2'. Did you mean 'A_1'"),
+        ({"columns": ["B/rouge-2"]}, "no metric 'rouge-2' in 'B'. Did you mean 'rouge-1'"),
+        ({"columns": ["A_1/rouge-1/od"]}, "no category 'od' in 'A_1'. Did you mean 'odd'"),
+        ({"columns": ["B/rouge-1/odd"]}, "--breakdown"),
+        ({"colums": []}, "Did you mean 'columns'"),
+        ({"names": {"tops": "x"}}, "Did you mean 'top'"),
+        ({"quoted": [{"system": "x", "source": "y", "values": {"B/rouge-1": 41.5}}]}, "such as 0.415 for 41.5"),
+    ],
+)
+def test_an_unknown_name_or_an_impossible_figure_is_refused(two, table, says):
+    with pytest.raises(InputError, match=says):
+        framejury.report({"A_1": "a", "B": ["b"]}, "t.md", table=table)
+
+
+def test_a_folder_may_have_an_equals_sign_in_its_name(cli):
+    assert grid(written(cli, scored("lr=1", {"x": [2]}))) == (["ROUGE-1 ↑"], {"x": ["50.0"]})
+    assert "Give every run as DATASET=RUN" in cli("report", "lr=1", "A=lr=1", "-o", "t.md").output
+
+
+def test_a_column_joins_by_its_own_part_of_the_signature(cli):
+    scored("few", {"x": [1] * 8}, "bleu-1")
+    scored("more", {"y": [4] * 8, "x": [1] * 8}, ["bleu-1", "rouge-1", "cider-d"], stem=True)
+    heads, rows = grid(written(cli, "few", "more"))
+    assert (heads[0], len(heads)) == ("BLEU-1 ↑", 3)
+    assert {system: row[0] for system, row in rows.items()} == {"x": "_25.0_†", "y": "**100.0**"}
+    scored("changed", {"x": [2] * 8}, ["bleu-1", "bleu-2"])
+    assert list(grid(written(cli, "few", "changed"))[1]) == ["x (few)", "x (changed)"]
+    scored("unstemmed", {"z": [2] * 8}, ["bleu-1", "rouge-1"])
+    assert grid(written(cli, "more", "unstemmed", "--show", "bleu-1", "--show", "rouge-1"))[0] == [
+        "BLEU-1 ↑",
+        "ROUGE-1 (more) ↑",
+        "ROUGE-1 (unstemmed) ↑",
+    ]
+    scored("tokens", {"z": [2] * 8}, "bleu-1", tokenizer="unicode")
+    scored("shorter", {"z": [2] * 7}, "bleu-1")
+    assert len(grid(written(cli, "few", "tokens", "shorter"))[0]) == 3
+
+
+def test_a_metric_of_texts_ignores_the_frames_that_another_metric_read():
+    plain, mixed = (StoredRun(scored("run", {"x": [1, 2]}, "bleu-1")) for _ in range(2))
+    mixed.manifest.signature_parts |= {"metrics": "bleu-1+emscore", "emscore": "clip", "frames": "2x8px", "truth": "0"}
+    assert own_signatures(mixed) == own_signatures(plain)
+
+
+def test_categories_of_one_name_but_other_rows_are_kept_apart(cli):
+    for name, kinds in (("x", "pq"), ("y", "qp"), ("z", "pq")):
+        rows = [{"id": n, "system": name, "candidate": "a", "reference": "a", "kind": kinds[n]} for n in range(2)]
+        framejury.score(rows, "rouge-1", out=name, breakdown="kind")
+    assert grid(written(cli, "x", "z", "--show=rouge-1/p"))[0] == ["ROUGE-1 (p) ↑"]
+    assert grid(written(cli, "x", "y", "--show=rouge-1/p"))[0] == ["ROUGE-1 (p) (x) ↑", "ROUGE-1 (p) (y) ↑"]
+
+
+def test_a_failed_run_keeps_its_columns_and_the_text_ignores_where_runs_lie(two):
+    table = TableSettings(columns=["B/rouge-1", "C/support", "C/support/odd"], names={"absent": "Lost"})
+    shutil.copytree("b", "elsewhere/b")
+    here, there = (
+        paper.document({"B": [StoredRun(path)], "C": []}, table, ["C/support"], "r.md") for path in ("b", "elsewhere/b")
+    )
+    assert here == there and grid(here)[1]["top"] == ["_50.0_", "×", "×"]
+    assert "× means that the run failed: C support and C support (odd)." in here
+    plain = paper.document({"C": [], "B": [StoredRun("b")]}, TableSettings(), ["C/support"], "r.tex")
+    assert r"top & \ensuremath{\times} & \underline{50.0}" in plain
+
+
+def test_a_judge_and_a_prompt_that_serve_two_data_sets_are_given_once(cli, graded):
+    text = written(cli, f"A={graded({'x': [1, 2]}, 'a')}", f"B={graded({'x': [1, 2, 3]}, 'b')}")
+    assert text.count("The judge was") == text.count("SHA-256") == 1
+    assert "settings were as on A. None of the 3 rows failed." in text
