@@ -5,9 +5,8 @@ import time
 from pathlib import Path
 
 from framejury.data import fields
-from framejury.data.benchmarks import summscreen3d
-from framejury.pipelines.alignment import align, spoken
-from framejury.pipelines.screenplay import silent_clips
+from framejury.data.readers.formats import summscreen3d
+from framejury.pipelines.screenplay import align, silent_clips, spoken
 
 for _, row in summscreen3d(Path(os.environ["FRAMEJURY_TEST_DATA"], "summscreen3d")):
     transcript, captions = (fields.lines(name, row[name], Path()) for name in ("transcript", "closed_captions"))

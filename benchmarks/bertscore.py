@@ -63,7 +63,7 @@ def ours(rows, args):
     from framejury.metrics.embedding.bertscore import BertScore
     from framejury.metrics.embedding.onnx_engine import _cores
     from framejury.schemas.item import Item
-    from framejury.schemas.score_settings import ScoreSettings
+    from framejury.schemas.settings import ScoreSettings
 
     precision, _, idf = args.case.partition("-")
     given = {"encoder": args.encoder, "layer": args.layer, "precision": precision, "idf": bool(idf)}

@@ -9,8 +9,7 @@ from server import MESSAGE
 
 from framejury.metrics.embedding.store import Store
 from framejury.prompts.registry import find
-from framejury.schemas.call import Call, Identity, Reply, request
-from framejury.schemas.clock import now
+from framejury.schemas.call import Call, Identity, Reply, now, request
 
 name, samples = sys.argv[1], int(sys.argv[2])
 prompt, judge = find(f"{name}.v1.jinja"), Identity(model="hosted_vllm/judge", settings={"temperature": 1})

@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 from numpy.random import RandomState
 
-from framejury.analysis.reliability import biases
+from framejury.analysis.reliability import raters
 from framejury.analysis.reliability.findings import Findings
 from framejury.analysis.reliability.human_agreement import human_agreement
-from framejury.analysis.reliability.inter_rater import inter_rater
+from framejury.analysis.reliability.raters import inter_rater
 from framejury.schemas.versions import using
-from framejury.stats import bootstrap, intervals, paired
+from framejury.stats import intervals, paired
 from framejury.stats.pooling import POOLS, Floats
 
 SIZES = (20, 50, 200)
@@ -131,7 +131,7 @@ def summed(name: str, random: RandomState, n: int) -> tuple[Found, Found]:
     figure = pool if name in FIGURES else paired.difference(pool)
     if n not in SIZES:
         return ({"": (float(figure(sums.sum(axis=0))),)},) * 2
-    first = bootstrap.estimate(sums, figure, seed=0)
+    first = intervals.estimate(sums, figure, seed=0)
     if name in FIGURES:
         return {"": first}, {"": intervals.widened(first, sums, pool, bounds)}
     return {"": first}, {"": intervals.widened_difference(first, *np.hsplit(sums, 2), pool, bounds)}
@@ -177,9 +177,9 @@ def swayed(random: RandomState, n: int) -> Callable[[Findings], None]:
     ranks = ratings((random.randn(n, 2) + np.array([0, 2.3])).argsort(axis=1).reshape(-1, 1), 2)
 
     def report(found: Findings) -> None:
-        biases.position(found, orders.assign(order=orders["rater"], rater="judge"), ["id"])
-        biases.length(found, lengths, about="")
-        biases.preferences(found, ranks, "rank")
+        raters.position(found, orders.assign(order=orders["rater"], rater="judge"), ["id"])
+        raters.length(found, lengths, about="")
+        raters.preferences(found, ranks, "rank")
 
     return report
 

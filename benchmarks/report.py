@@ -30,7 +30,7 @@ def make_run(folder: Path, protocol: str, judges: int) -> None:
     from framejury.cache.store import Cache
     from framejury.media import frames as pixels
     from framejury.media.sampling import Media
-    from framejury.prompts.audit import find_checked
+    from framejury.prompts.registry import find_checked
     from framejury.schemas.call import Call, Frame, Identity, Reply, request
 
     chance, prompt = random.Random(0), find_checked(protocol)

@@ -10,35 +10,34 @@ from typing import TYPE_CHECKING, Any
 from framejury.schemas.versions import VERSION
 
 if TYPE_CHECKING:
-    from framejury.api.check import check as check
-    from framejury.api.compare import compare as compare
-    from framejury.api.export import export as export
-    from framejury.api.paper import paper as paper
-    from framejury.api.probe import probe as probe
-    from framejury.api.produce import curate as curate
-    from framejury.api.produce import generate as generate
-    from framejury.api.prompts import check_prompts as check_prompts
-    from framejury.api.prompts import diff_prompts as diff_prompts
-    from framejury.api.prompts import list_prompts as list_prompts
-    from framejury.api.prompts import lock_prompts as lock_prompts
-    from framejury.api.prompts import render_prompt as render_prompt
-    from framejury.api.prompts import show_prompt as show_prompt
-    from framejury.api.rejudge import rejudge as rejudge
-    from framejury.api.reliability import reliability as reliability
-    from framejury.api.replay import replay as replay
-    from framejury.api.report import report as report
-    from framejury.api.run import arun as arun
-    from framejury.api.run import run as run
-    from framejury.api.score import score as score
-    from framejury.api.scorer import Scorer as Scorer
-    from framejury.api.transcribe import transcribe as transcribe
+    from framejury.analysis.compare import compare as compare
     from framejury.data.sentences import sentences as sentences
+    from framejury.engine.check import check as check
+    from framejury.engine.probe import probe as probe
+    from framejury.engine.prompts import check_prompts as check_prompts
+    from framejury.engine.prompts import diff_prompts as diff_prompts
+    from framejury.engine.prompts import list_prompts as list_prompts
+    from framejury.engine.prompts import lock_prompts as lock_prompts
+    from framejury.engine.prompts import render_prompt as render_prompt
+    from framejury.engine.prompts import show_prompt as show_prompt
+    from framejury.engine.rejudge import rejudge as rejudge
+    from framejury.engine.run import arun as arun
+    from framejury.engine.run import curate as curate
+    from framejury.engine.run import generate as generate
+    from framejury.engine.run import run as run
+    from framejury.engine.score import score as score
+    from framejury.engine.scorer import Scorer as Scorer
+    from framejury.engine.transcribe import transcribe as transcribe
     from framejury.judges.panel import Panel as Panel
     from framejury.judges.protocol import protocol as protocol
-    from framejury.judges.scores import ratio as ratio
-    from framejury.judges.scores import share as share
+    from framejury.judges.protocol import ratio as ratio
+    from framejury.judges.protocol import share as share
+    from framejury.reports.publication import paper as paper
+    from framejury.reports.reliability import reliability as reliability
+    from framejury.reports.report import report as report
     from framejury.runs.result import Outcome as Outcome
     from framejury.runs.result import Run as Run
+    from framejury.runs.result import export as export
     from framejury.schemas.errors import FramejuryError as FramejuryError
     from framejury.schemas.errors import InputError as InputError
     from framejury.schemas.errors import RunStopped as RunStopped
@@ -47,6 +46,7 @@ if TYPE_CHECKING:
     from framejury.schemas.score import Score as Score
     from framejury.schemas.verdict import Verdict as Verdict
     from framejury.schemas.verdict import Vote as Vote
+    from framejury.verify.replay import replay as replay
 
 __version__ = VERSION
 
@@ -56,34 +56,34 @@ for _name in ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "DISABLE_SAFE
     os.environ.setdefault(_name, "1")
 
 _HOMES = {
-    "run": "api.run",
-    "arun": "api.run",
-    "score": "api.score",
-    "Scorer": "api.scorer",
-    "paper": "api.paper",
-    "check": "api.check",
-    "export": "api.export",
-    "curate": "api.produce",
-    "generate": "api.produce",
-    "transcribe": "api.transcribe",
-    "replay": "api.replay",
-    "rejudge": "api.rejudge",
-    "compare": "api.compare",
-    "reliability": "api.reliability",
-    "probe": "api.probe",
-    "report": "api.report",
+    "run": "engine.run",
+    "arun": "engine.run",
+    "score": "engine.score",
+    "Scorer": "engine.scorer",
+    "paper": "reports.publication",
+    "check": "engine.check",
+    "export": "runs.result",
+    "curate": "engine.run",
+    "generate": "engine.run",
+    "transcribe": "engine.transcribe",
+    "replay": "verify.replay",
+    "rejudge": "engine.rejudge",
+    "compare": "analysis.compare",
+    "reliability": "reports.reliability",
+    "probe": "engine.probe",
+    "report": "reports.report",
     "protocol": "judges.protocol",
     "Metric": "schemas.score",
     "Score": "schemas.score",
-    "share": "judges.scores",
-    "ratio": "judges.scores",
+    "share": "judges.protocol",
+    "ratio": "judges.protocol",
     "sentences": "data.sentences",
-    "list_prompts": "api.prompts",
-    "show_prompt": "api.prompts",
-    "render_prompt": "api.prompts",
-    "diff_prompts": "api.prompts",
-    "check_prompts": "api.prompts",
-    "lock_prompts": "api.prompts",
+    "list_prompts": "engine.prompts",
+    "show_prompt": "engine.prompts",
+    "render_prompt": "engine.prompts",
+    "diff_prompts": "engine.prompts",
+    "check_prompts": "engine.prompts",
+    "lock_prompts": "engine.prompts",
     "Outcome": "runs.result",
     "Run": "runs.result",
     "Panel": "judges.panel",

@@ -10,7 +10,7 @@ from scipy import stats
 
 import framejury
 from framejury import InputError, Metric
-from framejury.stats.judge_differences import balanced_accuracy_difference, correlation_difference, jackknife
+from framejury.stats.paired import balanced_accuracy_difference, correlation_difference, jackknife
 from support.commands import candidates, write_prompt, write_rows
 
 PEOPLE = [1, 2, 3, 4, 5, 2, 4, 1, 5, 3, 2, 4]

@@ -11,8 +11,8 @@ from pytest import approx
 
 import framejury
 from framejury import InputError
-from framejury.analysis.reliability.halves import part_of
-from framejury.analysis.reliability.verdict_agreement import _differs
+from framejury.analysis.reliability.findings import part_of
+from framejury.analysis.reliability.verdicts import _differs
 from framejury.runs.stored import StoredRun
 from support.commands import candidates, read_rows, write_prompt, write_rows
 from support.loopback import Raw

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import framejury
-from framejury.models.retirement import retirement_warnings
+from framejury.engine.advice import retirement_warnings
 from support.commands import candidates, figures, write_prompt, write_rows
 from support.forked import Forked
 from support.loopback import HANG, Fail

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import framejury
 from framejury import InputError
-from framejury.data.ids import KnownIds, Spelling
+from framejury.data.truth import KnownIds, Spelling
 from support.commands import figures, write_rows
 
 TEXTS = {"aB1": "a man cuts an onion", "aB12": "two dogs run", "cD3": "a girl plays a violin"}

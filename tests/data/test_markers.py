@@ -2,8 +2,8 @@
 
 import pytest
 
-from framejury.data.thinking import Thinking
-from framejury.parsing.parse import parse
+from framejury.data.markers import Thinking
+from framejury.models.parsing.parse import parse
 from framejury.schemas.answers import Answer
 
 FIVE = Answer(type="scale", min=0, max=5)

@@ -9,9 +9,9 @@ import time
 
 import pytest
 
+from framejury import progress
 from framejury.metrics.embedding.store import Store
-from framejury.schemas import progress
-from framejury.schemas.progress import Display, line
+from framejury.progress import Display, line
 from support.commands import candidates, write_prompt
 
 

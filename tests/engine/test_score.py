@@ -13,7 +13,7 @@ from scipy.stats import pearsonr
 import framejury
 from framejury.metrics.catalog import select
 from framejury.schemas.errors import InputError
-from framejury.stats.bootstrap import interval, weights
+from framejury.stats.intervals import interval, weights
 from support.commands import command, figures, read_rows, write_rows
 
 [OVERLAP] = select(["bleu-1"], set())

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import framejury
-from framejury.models.local import ensemble
+from framejury.models.local import judge as ensemble
 from framejury.prompts import registry
 from support.commands import write_rows
 

@@ -16,8 +16,8 @@ import framejury
 from framejury import InputError, Metric, Score
 from framejury.judges import catalog
 from framejury.judges.panel import Pending
+from framejury.judges.protocol import harmonic
 from framejury.judges.rows import judge_rows
-from framejury.judges.scores import harmonic
 from framejury.judges.steps import Steps
 from framejury.schemas import versions
 from framejury.schemas.call import Identity
@@ -295,7 +295,7 @@ def test_a_protocol_that_asks_nothing_is_a_metric_with_no_model(monkeypatch):
     async def counted(panel, item):
         return dict.fromkeys(["rate", "mean"], framejury.ratio(item.hits, item.total))
 
-    monkeypatch.setattr("framejury.execution.plan.judge_model_for", None)
+    monkeypatch.setattr("framejury.engine.plan.judge_model_for", None)
     rows = [{"id": 1, "hits": "1", "total": 1}, {"id": 2, "hits": 0, "total": 3}, {"id": 3, "hits": 0, "total": 0}]
     run = framejury.run(counted, rows, out="run")
     assert (figures(run), figures(run, "undefined")) == ({"rate": 0.25, "mean": 0.5}, {"rate": 1, "mean": 1})

@@ -9,6 +9,7 @@ import pytest
 
 import framejury
 from framejury import InputError, Metric
+from support.commands import figures
 from support.judges import REFERENCE, episode, fact_judge
 from support.loopback import Raw
 from support.pages import unpacked

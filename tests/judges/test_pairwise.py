@@ -10,8 +10,8 @@ import pytest
 
 import framejury
 from framejury import InputError, Metric, Score
-from framejury.stats.bootstrap import interval, weights
 from framejury.stats.bradley_terry import Game, ratings
+from framejury.stats.intervals import interval, weights
 from support.commands import read_rows, write_rows
 from support.loopback import Raw
 

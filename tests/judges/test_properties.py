@@ -25,7 +25,7 @@ from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
 from framejury.schemas.settings import Model, Settings
 from framejury.schemas.verdict import Vote
-from framejury.stats.bootstrap import estimate, group_sums
+from framejury.stats.intervals import estimate, group_sums
 from framejury.stats.pooling import mean_of_ratios
 
 names = st.text("abc/ é", min_size=1, max_size=4)

@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 
 import framejury
 from framejury import InputError, Scorer
-from framejury.metrics.embedding import pixels, texts
+from framejury.metrics.embedding import dual, texts
 from support.scorers import REFERENCES, assert_same, by_score
 from support.text_encoder import encoder  # noqa: F401
 from support.video_encoders import clip, regression, stills  # noqa: F401
@@ -96,13 +96,13 @@ def test_videoscore_equals_a_plain_forward_pass(regression, videos):
 
 
 def test_models_load_once_and_no_image_or_file_is_left(clip, videos, monkeypatch, capfd):
-    made, held = [], pixels.held
+    made, held = [], dual.held
 
     def watched(*given):
         made.append(weakref.ref((frame := held(*given)).image))
         return frame
 
-    monkeypatch.setattr(pixels, "held", watched)
+    monkeypatch.setattr(dual, "held", watched)
     scorer = Scorer("emscore", encoder=clip, cache="cache")
     capfd.readouterr()
     first = scorer(IDS, CANDIDATES, opened(videos))

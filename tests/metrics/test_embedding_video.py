@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import framejury
-from framejury.metrics.embedding import parts
+from framejury.metrics.embedding import dual
 from support.commands import read_rows
 from support.video_encoders import SIZES, clip, regression, stills, torch, transformers  # noqa: F401
 
@@ -25,7 +25,7 @@ CAPTIONS = {
 
 def test_the_worked_example():
     tokens = np.array([[0.6, 0.8], [1, 0], [0.8, 0.6]])
-    found = parts.against(parts.Side(tokens, tokens[-1], np.ones(3), np.ones(3)), [parts.video(np.eye(2))])
+    found = dual.against(dual.Side(tokens, tokens[-1], np.ones(3), np.ones(3)), [dual.video(np.eye(2))])
     figures = found.coarse, found.precision, found.factvc(0.75), found.emscore()
     assert figures == pytest.approx((0.98995, 0.86667, 0.89749, 0.93648), abs=5e-6)
 
@@ -33,7 +33,7 @@ def test_the_worked_example():
 def test_f1_has_no_pole_where_precision_and_recall_cancel():
     frames = np.array([[0.1, 0.995], [-0.3001, 0.954]])  # P is 0.1, and R is -0.10005
     token = np.array([[1.0, 0.0]])
-    assert parts.against(parts.Side(token, token[0], np.ones(1), np.ones(1)), [parts.video(frames)]).f1 == 0
+    assert dual.against(dual.Side(token, token[0], np.ones(1), np.ones(1)), [dual.video(frames)]).f1 == 0
 
 
 @pytest.fixture(scope="module")

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 import framejury
 from framejury.metrics.overlap.corpus import Corpus, Rows
-from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, paraphrase_table, wordnet
-from framejury.metrics.overlap.meteor.normalise import normalise
-from framejury.metrics.overlap.meteor.stemmer import stem
+from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, paraphrase_table
+from framejury.metrics.overlap.meteor import words as wordnet
+from framejury.metrics.overlap.meteor.words import normalise, stem
 from framejury.schemas.errors import InputError
-from framejury.stats.meteor import meteor_pool
+from framejury.stats.pooling import meteor_pool
 from support.commands import read_rows
 
 pytest.importorskip("pycocoevalcap")

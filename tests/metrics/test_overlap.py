@@ -15,9 +15,9 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu import corpus_bleu, sentence_bleu
 
 import framejury
-from framejury.metrics.overlap.bleu import bleu_stats, sacrebleu_stats
 from framejury.metrics.overlap.cider import cider
 from framejury.metrics.overlap.corpus import Corpus, Rows
+from framejury.metrics.overlap.measures import bleu_stats, sacrebleu_stats
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
 from framejury.metrics.overlap.tokens import TOKENIZERS, stemmed
 from framejury.stats.pooling import POOLS

@@ -7,7 +7,7 @@ import pytest
 from pycocoevalcap.cider.cider import Cider
 
 import framejury
-from framejury.metrics.overlap.dense import paired
+from framejury.metrics.overlap.family import paired
 from framejury.schemas.versions import using
 from support.commands import figures
 

@@ -28,7 +28,7 @@ PROVIDERS = {
 
 @pytest.fixture
 def start(monkeypatch):
-    monkeypatch.setattr("framejury.execution.batch_rounds.FIRST_POLL", 0.001)
+    monkeypatch.setattr("framejury.engine.batch_rounds.FIRST_POLL", 0.001)
     monkeypatch.setattr("framejury.models.batch.jobs.QUEUE_WAITS", (0, 0))
     servers = []
 

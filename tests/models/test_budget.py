@@ -11,7 +11,7 @@ from pytest import approx
 import framejury
 from framejury import InputError, RunStopped
 from framejury.cli.output import account
-from framejury.models import lost_workers
+from framejury.models import faults as lost_workers
 from framejury.models.budget import one_budget
 from framejury.models.hosted import pricing
 from framejury.models.hosted.transport import Transport

@@ -15,7 +15,7 @@ from pytest import approx
 import framejury
 from framejury import InputError, RunStopped
 from framejury.cache.store import Cache
-from framejury.execution.loop import blocking
+from framejury.engine.loop import blocking
 from framejury.models.client import Client
 from framejury.models.dry_run import DryClient
 from framejury.models.judge_models import judge_model_for

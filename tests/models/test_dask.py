@@ -12,10 +12,10 @@ from pytest import approx
 
 import framejury
 from framejury import RunStopped
-from framejury.execution.distributed import _score
-from framejury.models.workers import agent, cluster
+from framejury.engine.score import _score
+from framejury.models.workers import cluster
 from framejury.schemas.call import Frame
-from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.settings import ScoreSettings
 from support.commands import candidates, command, figures, write_prompt, write_rows
 from support.forked import Forked
 from support.judges import REFERENCE, episode, fact_judge
@@ -72,12 +72,12 @@ def test_media_that_a_worker_cannot_see_stops_the_run_which_then_resumes(dask, s
     Image.new("RGB", (8, 8)).save("f.png")
     assert figures(judge(vanishing, rows, scheduler=dask[0], out="run")) == {"score": 3}
     with pytest.raises(RunStopped, match="sees another file"):
-        agent.check_visible([Frame("0" * 64, None, 8, Path("f.png"))])
+        cluster.check_visible([Frame("0" * 64, None, 8, Path("f.png"))])
 
 
 def test_local_judges_and_encoders_run_on_workers_with_corpus_wide_idf(dask, monkeypatch):
     pytest.importorskip("onnxruntime")
-    monkeypatch.setattr("framejury.execution.distributed.SHARE", 2)
+    monkeypatch.setattr("framejury.engine.score.SHARE", 2)
     monkeypatch.setenv("FRAMEJURY_CACHE", str(dask[2]))  # so that the encoder is compiled once
     words = ["a", "man", "dog", "runs", "cooks", "sleeps", "outside"]
     rows = [{"id": n, "candidate": " ".join(words[n:]), "reference": " ".join(words[n : n + 2])} for n in range(6)]
@@ -143,4 +143,4 @@ def test_a_local_cluster_leaves_dasks_usual_port_alone():
 
 def test_the_workers_of_each_host_are_numbered_apart():
     addresses = ["tcp://b:2", "tcp://a:9", "tcp://b:1", "tcp://a:3"]
-    assert agent.ranks(addresses) == {"tcp://a:3": 0, "tcp://a:9": 1, "tcp://b:1": 0, "tcp://b:2": 1}
+    assert cluster.ranks(addresses) == {"tcp://a:3": 0, "tcp://a:9": 1, "tcp://b:1": 0, "tcp://b:2": 1}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from framejury.models.local import LocalJudge, listing
+from framejury.models.local import LocalJudge, readout
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame, Question
 from framejury.schemas.errors import InputError, RunStopped
@@ -104,14 +104,14 @@ def test_a_vision_model_averages_rotations_against_a_grey_image(vision, tmp_path
 
     @torch.no_grad()
     def letters(listing, colour):
-        text = f"<|im_start|>User:<image>Which colour?\n{listing}<end_of_utterance>\nAssistant: Answer:"
+        text = f"<|im_start|>User:<image>Which colour?\n{readout}<end_of_utterance>\nAssistant: Answer:"
         inputs = processor(text=text, images=[Image.new("RGB", (64, 48), colour)], return_tensors="pt")
         # The vision encoder takes seconds, so each image goes through it once.
         model.model.vision_model.forward = lambda **given: seen.get(colour) or seen.setdefault(colour, see(**given))
         return model(**inputs).logits[0, -1].softmax(-1)[processor.tokenizer(" A B")["input_ids"]]
 
     (a, b), (turned_a, turned_b) = (
-        (letters(listing, "blue") / letters(listing, "grey")).tolist()
+        (letters(readout, "blue") / letters(readout, "grey")).tolist()
         for listing in ["A. red\nB. blue", "A. blue\nB. red"]
     )
     assert blue.probabilities["answer"] == shares({"A": (a * turned_b) ** 0.5, "B": (b * turned_a) ** 0.5})
@@ -169,13 +169,13 @@ def test_a_counted_list_is_the_models_own_first_entries(decoder, plain_decoder):
     ],
 )
 def test_a_list_ends_at_its_count_or_where_it_loops(text, count, whole):
-    assert listing.complete(text, count) == whole
+    assert readout.complete(text, count) == whole
 
 
 def test_a_list_that_may_be_empty_is_not_begun():
-    assert listing.opening(Question("Ask.\nAnswer with a numbered list.\n", (), LIST)) == "1."
-    assert listing.opening(Question("He wrote a numbered list.\nAnswer with a JSON list.", (), LIST)) == ""
-    assert listing.opening(Question("Describe the numbered list.", (), TEXT)) == ""
+    assert readout.opening(Question("Ask.\nAnswer with a numbered list.\n", (), LIST)) == "1."
+    assert readout.opening(Question("He wrote a numbered list.\nAnswer with a JSON list.", (), LIST)) == ""
+    assert readout.opening(Question("Describe the numbered list.", (), TEXT)) == ""
 
 
 def test_a_finished_text_is_not_called_cut_off(t5):

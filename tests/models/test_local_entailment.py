@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import framejury
-from framejury.judges.facts import CLASSIFIER
-from framejury.models.local.pairs import windows
+from framejury.judges.protocols.facts import CLASSIFIER
+from framejury.models.local.readout import windows
 from framejury.prompts import registry
 from framejury.schemas.errors import InputError
 from support.classifiers import (

@@ -12,7 +12,7 @@ from framejury.judges.catalog import PROTOCOLS
 from framejury.metrics.embedding import bertscore
 from framejury.models import local
 from framejury.models.local.checkpoint import PINNED, find
-from framejury.models.local.ensemble import NAMED
+from framejury.models.local.judge import NAMED
 from framejury.schemas.settings import Model
 from support.manual import ROOT
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from framejury.parsing.parse import parse
-from framejury.parsing.reading import read
+from framejury.models.parsing.parse import parse
+from framejury.models.parsing.reading import read
 from framejury.schemas.call import Reply
 from support.answers import BOOL, DIMS, FIVE, LIST, PICK, SCORES, STEP, TEXT, each, entry_values
 

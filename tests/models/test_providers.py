@@ -7,8 +7,8 @@ import pytest
 
 import framejury
 from framejury import RunStopped
-from framejury.execution.loop import blocking
-from framejury.models.context_size import cut_prompt
+from framejury.engine.loop import blocking
+from framejury.models.attempts import cut_prompt
 from framejury.models.faults import cap_leaves_no_room
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Question, Reply
@@ -296,7 +296,7 @@ def test_a_cut_prompt_in_an_older_cache_is_asked_again(server, judge, true, monk
     rows = [{"id": 1, "candidate": SENTENCE * 900}]
     server.judge = lambda seen: counted(4096)
     with monkeypatch.context() as unchecked:
-        unchecked.setattr("framejury.models.context_size._SMALLEST_CONTEXT", 10**9)
+        unchecked.setattr("framejury.models.attempts._SMALLEST_CONTEXT", 10**9)
         assert judge(true, rows).ok
     run = judge(true, rows, out="run")
     assert list(run.scores.status) == ["too-long"] and len(server.requests) == 2 and framejury.replay(run).ok

@@ -14,9 +14,9 @@ from PIL import Image
 import framejury
 from framejury import InputError, RunStopped
 from framejury.cache.store import Cache
-from framejury.execution.loop import blocking
+from framejury.engine.loop import blocking
 from framejury.models import servers
-from framejury.models.workers.agent import Agent
+from framejury.models.workers.cluster import Agent
 from framejury.runs.anonymous import write_archive
 from framejury.runs.stored import StoredRun, checksum
 from framejury.schemas.call import Call
@@ -318,7 +318,7 @@ def test_a_batch_jobs_errors_stay_out_of_the_folder(yes):
 def test_an_older_folder_with_a_served_path_resumes_and_is_archived_without_it(server, monkeypatch):
     server.judge = lambda seen: Raw('{"reason": "So.", "answer": true}', top={"model": "/home/alice/tuned"})
     with monkeypatch.context() as earlier:
-        earlier.setattr("framejury.execution.runner.public_call", lambda call: call)
+        earlier.setattr("framejury.engine.runner.public_call", lambda call: call)
         judged(server, out="run")
     assert "calls.jsonl" in leaks("run")
     write_archive(Path("runs.zip"), {"run": StoredRun("run")}, {})

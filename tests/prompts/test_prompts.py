@@ -6,8 +6,8 @@ from PIL import Image
 
 import framejury
 from framejury import InputError
-from framejury.api import prompts as api
-from framejury.prompts import audit, registry
+from framejury.engine import prompts as api
+from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
 from framejury.schemas.answers import Answer
 from support.commands import candidates, write_prompt, write_rows
@@ -179,7 +179,7 @@ def test_each_asks_for_the_single_answer_under_every_number(kind):
     ],
 )
 def test_lint_wants_numbers_on_the_entries(body, warns):
-    assert ["| numbered" in warning for warning in audit.lint(each_prompt(body=body))] == ([True] if warns else [])
+    assert ["| numbered" in warning for warning in registry.lint(each_prompt(body=body))] == ([True] if warns else [])
 
 
 def test_each_function_returns_what_its_command_prints(cli):

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import framejury
-from framejury.reports.paper import escape
+from framejury.reports.paper import latex
 from support.commands import write_prompt
 from support.loopback import Fail, Raw
 from support.tables import graded, pdflatex, written  # noqa: F401
@@ -180,10 +180,10 @@ def test_fact_coverage_has_a_column_only_if_some_fact_got_no_verdict(cli, judge,
 
 def test_every_character_that_is_given_a_command_compiles(pdflatex):
     lines = ["".join(map(chr, range(start, start + 4))) for start in range(0, 0x2300, 4)]
-    lines = [line for line in lines if escape.text(line).count(escape.OTHER) < 4]
-    body = "\n".join(rf"{escape.text(line)} \texttt{{{escape.typed(line)}}}\par" for line in lines)
+    lines = [line for line in lines if latex.text(line).count(latex.OTHER) < 4]
+    body = "\n".join(rf"{latex.text(line)} \texttt{{{latex.typed(line)}}}\par" for line in lines)
     Path("all.tex").write_text(
-        rf"\documentclass{{article}}\def{escape.OTHER}#1#2{{}}\begin{{document}}{body}\end{{document}}"
+        rf"\documentclass{{article}}\def{latex.OTHER}#1#2{{}}\begin{{document}}{body}\end{{document}}"
     )
     assert "αβγ" in pdflatex("all.tex")
 

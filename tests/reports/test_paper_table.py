@@ -8,9 +8,9 @@ import pytest
 import framejury
 from framejury import InputError
 from framejury.reports import paper
-from framejury.reports.paper.own_signature import own_signatures
+from framejury.reports.paper.columns import own_signatures
 from framejury.runs.stored import StoredRun
-from framejury.schemas.table import TableSettings
+from framejury.schemas.settings import TableSettings
 from support.tables import graded, pdflatex, written  # noqa: F401
 
 WORDS = ["a", "b", "c", "d"]

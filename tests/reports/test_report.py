@@ -13,8 +13,8 @@ from PIL import Image
 
 import framejury
 from framejury import InputError
+from framejury.files import file_sha256
 from framejury.runs.stored import StoredRun, manifest_text
-from framejury.schemas.files import file_sha256
 from support.browser import NARROW, browser, server, visit  # noqa: F401
 from support.commands import candidates, read_rows, write_prompt, write_rows
 from support.judges import COLOURS, NONSENSE, fact_judge, frames, match_by_colour  # noqa: F401

@@ -15,7 +15,7 @@ import framejury
 from fixtures.make_format_1 import COMMANDS, FORMAT_1
 from framejury.rating.study import prepare
 from framejury.runs.anonymous import write_archive
-from framejury.runs.scrub import Scrubber
+from framejury.runs.privacy import Scrubber
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from support.commands import candidates, read_rows, write_prompt, write_rows
@@ -188,6 +188,6 @@ def test_a_message_keeps_only_the_names_of_files(message, cleaned):
 
 def test_the_page_of_an_older_run_shortens_a_relative_checkpoint_path(server, judge, monkeypatch):
     server.judge = lambda seen: Raw('{"reason": "so", "answer": true}', top={"model": "scratch/alice/tuned"})
-    monkeypatch.setattr("framejury.execution.runner.public_call", lambda call: call)  # as before 0.2.0
+    monkeypatch.setattr("framejury.engine.runner.public_call", lambda call: call)  # as before 0.2.0
     framejury.report(judge(write_prompt("type: bool"), candidates(2), out="run"), "page.html")
     assert "alice" in Path("run/manifest.json").read_text() and "alice" not in page_data("page.html")

@@ -15,7 +15,7 @@ import pytest
 
 import framejury
 from fixtures.make_format_1 import CACHED, COMMANDS, FORMAT_1, RATINGS, answer, rate, words
-from framejury.parsing.reading import read
+from framejury.models.parsing.reading import read
 from framejury.rating.study import as_begun, prepare
 from framejury.schemas.verdict import Reading
 from framejury.schemas.versions import FIRST, using
@@ -304,7 +304,7 @@ def as_parser_1_read_it(monkeypatch):
         return Reading("unreadable", reason="no") if reply.text.startswith(("[[", "{'")) else read(reply, *rest)
 
     monkeypatch.setattr("framejury.models.attempts.read", strict)
-    monkeypatch.setattr("framejury.execution.plan.PARSER_VERSION", "1")
+    monkeypatch.setattr("framejury.engine.plan.PARSER_VERSION", "1")
 
 
 def test_a_folder_keeps_the_readings_of_the_parser_that_made_it(judge, server, monkeypatch):

@@ -7,8 +7,7 @@ import zlib
 from pathlib import Path
 
 import framejury
-from framejury.reports.html.page import pack, pack_stored
-from framejury.reports.html.privacy import Privacy
+from framejury.reports.html.page import Privacy, pack, pack_stored
 from framejury.runs import stored
 from framejury.schemas.call import Call, Reply
 from support.commands import write_rows

@@ -9,7 +9,7 @@ from framejury.judges.steps import check_fits
 from framejury.judges.vote import still_needed, tally
 from framejury.models.dry_run import stand_in
 from framejury.models.local import readout
-from framejury.parsing.reading import entries, read
+from framejury.models.parsing.reading import entries, read
 from framejury.prompts.prompt import Prompt
 from framejury.rating.forms import Asked
 from framejury.schemas.answers import Answer

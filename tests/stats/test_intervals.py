@@ -8,7 +8,7 @@ from scipy import stats
 
 import framejury
 from framejury.analysis.differences import difference
-from framejury.execution.advice import about_figures
+from framejury.engine.advice import about_figures
 from framejury.runs.signature import interval_part
 from framejury.runs.summary import summarise
 from framejury.schemas.score import Metric, RowScore, Score, undeclared

@@ -14,11 +14,11 @@ from statsmodels.stats import inter_rater
 from statsmodels.stats.multitest import multipletests
 
 import framejury
-from framejury.stats import agreement, correlation, paired, people
-from framejury.stats.bootstrap import estimate, group_sums
+from framejury.stats import agreement, correlation, paired
+from framejury.stats.correlation import gaps
+from framejury.stats.intervals import estimate, group_sums
 from framejury.stats.pooling import mean_of_ratios
 from framejury.stats.resample import resample
-from framejury.stats.ties import gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 seeds = st.integers(0, 10_000)
@@ -154,9 +154,9 @@ def test_the_corrected_mean_and_its_interval_agree_with_ppi_python():
     judge = truth + dice.normal(0.5, 0.6, 2000)
     known = truth[:200], judge[:200], judge[200:]
     table = np.column_stack([judge, np.where(np.arange(2000) < 200, truth, np.nan)])
-    ours = resample(table, list(map(str, range(2000))), lambda t, w: {0: people.corrected_mean(*t.T, w, True)}, 0, 200)[
-        0
-    ]
+    ours = resample(
+        table, list(map(str, range(2000))), lambda t, w: {0: correlation.corrected_mean(*t.T, w, True)}, 0, 200
+    )[0]
     assert ours.value == approx(ppi_py.ppi_mean_pointestimate(*known)[0], abs=1e-9)
     assert ours[1:] == approx(np.ravel(ppi_py.ppi_mean_ci(*known, alpha=0.05)), abs=0.01)
 
@@ -193,7 +193,7 @@ def test_intervals_cover_and_tests_hold_their_level_with_rows_clustered_by_video
         return {"alpha": agreement.krippendorff_alpha(table[:, :3], w, "interval")}
 
     def corrected_of(table, w):
-        return {"corrected": people.corrected_mean(table[:, 0] + 1, table[:, 3], w, True)}
+        return {"corrected": correlation.corrected_mean(table[:, 0] + 1, table[:, 3], w, True)}
 
     for seed in range(trials):
         truth = clustered()

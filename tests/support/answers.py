@@ -1,4 +1,4 @@
-from framejury.parsing.reading import read
+from framejury.models.parsing.reading import read
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Reply
 

@@ -13,7 +13,7 @@ from pathlib import Path
 _FORKS = multiprocessing.get_context("forkserver")
 _ON_FIRST_CALL = ["litellm.litellm_core_utils.default_encoding", "litellm.proxy._types", "openai.resources"]
 _FORKS.set_forkserver_preload(
-    ["framejury.cli", "framejury.api.run", "framejury.execution.batch_rounds", *_ON_FIRST_CALL]
+    ["framejury.cli", "framejury.engine.run", "framejury.engine.batch_rounds", *_ON_FIRST_CALL]
 )
 
 

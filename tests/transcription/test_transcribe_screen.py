@@ -10,10 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 import framejury
 from framejury.data.transcripts import read_lines
-from framejury.schemas.files import file_sha256
-from framejury.transcription import ocr
-from framejury.transcription.ocr import Text
-from framejury.transcription.slides import Screen, each_once
+from framejury.files import file_sha256
+from framejury.transcription import slides as ocr
+from framejury.transcription.slides import Screen, Text, each_once
 from support.commands import read_rows
 from support.manual import ROOT
 from support.talks import slide, write

@@ -11,7 +11,7 @@ from PIL import Image
 
 import framejury
 from fixtures.make_format_2 import FORMAT_2
-from framejury.parsing import reading
+from framejury.models.parsing import reading
 from support.commands import candidates, figures, read_rows, write_prompt, write_rows
 from support.judges import REFERENCE, episode, fact_judge
 from support.loopback import Fail, Raw, Server
@@ -142,7 +142,7 @@ def test_a_newer_parser_follows_the_recorded_votes_and_lists_the_rest(server, ju
     parse = reading.parse
     monkeypatch.setattr(reading, "parse", lambda text, *rest: parse(text.replace("Aye", "Yes"), *rest))
     assert not framejury.replay("run").ok  # the same parser cannot read a reply in two ways
-    monkeypatch.setattr("framejury.execution.replay.PARSER_VERSION", "newer")
+    monkeypatch.setattr("framejury.verify.replay.PARSER_VERSION", "newer")
     again = framejury.replay("run")
     [changed] = again.to_dict()["read_differently"]
     assert again.ok and figures(again) == figures(run) == {"q": 0}

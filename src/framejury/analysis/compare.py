@@ -4,21 +4,27 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations, product
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from framejury.analysis.categories import categories_of, category_notes, shared_categories, split
 from framejury.analysis.differences import (
     SIGNIFICANT,
     Rows,
     Table,
     best_and_worst,
+    categories_of,
+    category_notes,
     check_baseline,
     difference,
     rating_gaps,
     scored,
+    shared_categories,
+    split,
     with_holm,
 )
 from framejury.analysis.judge_change import judge_change
+from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result, few_groups, overall
 from framejury.schemas.errors import InputError
@@ -212,3 +218,19 @@ def _facts(run: StoredRun, same: list[str]) -> dict[tuple[str, ...], set[str]]:
         for one, listed in lists.get(call["key"], {}).items():
             facts[one, digest(call["request"]["messages"])].update(listed)
     return facts
+
+
+RunRef = str | PathLike[str]
+
+
+def compare(run: RunRef, other: RunRef | None = None, *, baseline: str | None = None, seed: int = 0) -> Outcome:
+    """Test the systems of one run against each other, or `other` (B) against `run` (A). Differences are B minus A.
+
+    Two runs that hold the same systems' texts are compared as judges: what moved when the judge or prompt changed.
+    """
+    if not 0 <= seed < 2**32:
+        raise InputError("--seed must be from 0 to 4294967295.")
+    a = StoredRun(Path(run)).complete()
+    if other is None:
+        return Outcome(within_run(a, baseline, seed))
+    return Outcome(between_runs(a, StoredRun(Path(other)).complete(), baseline, seed))

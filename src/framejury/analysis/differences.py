@@ -1,4 +1,4 @@
-"""Paired differences between two sets of row scores, and how often each system comes first or last."""
+"""Paired differences between two sets of row scores, overall and within each category."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -6,14 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from framejury.runs.summary import Result, counts_of, figure_fields, rate
+from framejury.runs.summary import Result, counts_of, figure_fields, in_order, rate
 from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.item import texts_in
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.stats import paired
-from framejury.stats.bootstrap import estimate, estimates, group_sums
-from framejury.stats.intervals import SHARE, widened, widened_difference, with_spread
+from framejury.stats.correlation import gaps
+from framejury.stats.intervals import SHARE, estimate, estimates, group_sums, widened, widened_difference, with_spread
 from framejury.stats.pooling import POOLS, mean_of_ratios
-from framejury.stats.ties import gaps
+
+
+def fully_covered(results: Sequence[Mapping[str, Any]], metrics: Iterable[Metric] = ()) -> list[str]:
+    """The coverage metrics that are 1 throughout, and so need no place in a table of other figures.
+
+    `results` are figures, or paired differences. Those of an old folder are not marked, so its `metrics` must say.
+    """
+    declared = {metric.name for metric in metrics if metric.coverage}
+    full: dict[str, bool] = {}
+    for result in results:
+        name, values = result["metric"], [result["a"], result["b"]] if "a" in result else [result["value"]]
+        whole = (result.get("coverage") or name in declared) and set(values) == {1} and not result.get("failed")
+        full[name] = full.get(name, True) and whole
+    return [] if all(full.values()) else [name for name, whole in full.items() if whole]
+
+
+def written(item: Mapping[str, Any], candidate: Sequence[str]) -> list[str]:
+    """The texts that a system wrote for a row. Claims or captions beside a whole `candidate` are only its parts."""
+    whole = "candidate" in candidate and item.get("candidate")
+    return texts_in(whole or [item.get(name) for name in candidate])
+
+
+# Paired differences between two sets of row scores, and how often each system comes first or last.
 
 Rows = Mapping[Any, RowScore]  # one system's scored rows on one metric, by id
 Table = dict[str, dict[str, dict[str, RowScore]]]  # metric -> system -> id -> row
@@ -130,3 +153,43 @@ def best_and_worst(name: str, metrics: Sequence[Metric], table: Table, seed: int
                 "ci_high": high,
                 "n": len(ids),
             }
+
+
+# Comparing within each category of --breakdown.
+
+
+def categories_of(scores: Iterable[RowScore]) -> dict[str, str]:
+    """The category of each id that has one."""
+    return {row.id: row.category for row in scores if row.category is not None}
+
+
+def shared_categories(a: Mapping[str, str], b: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The categories of two runs, and the warnings. One run's do for both, and there are none if the two disagree."""
+    if (one := next((one for one in a if b.get(one, a[one]) != a[one]), None)) is not None:
+        return {}, [
+            f"Categories are not compared, as id '{one}' is in '{a[one]}' in A and in '{b[one]}' in B. "
+            "Run both commands again with the same --breakdown."
+        ]
+    return {**a, **b}, []
+
+
+def split(table: Table, categories: Mapping[str, str]) -> dict[str, Table]:
+    """A table for each category, with only its rows. A system that has none there reads as empty."""
+    parts: dict[str, Table] = {
+        name: {metric: defaultdict(dict) for metric in table} for name in in_order(set(categories.values()))
+    }
+    for metric, systems in table.items() if parts else ():
+        for system, rows in systems.items():
+            for one, row in rows.items():
+                if one in categories:
+                    parts[categories[one]][metric][system][one] = row
+    return parts
+
+
+def category_notes(results: Iterable[Result]) -> Iterator[str]:
+    """How many of the tests within categories are significant, and how far to trust that."""
+    if tested := [one["p_holm"] for one in results if one["category"] is not None and one["p_holm"] is not None]:
+        yield (
+            f"By category, {sum(p < SIGNIFICANT for p in tested):,} of {len(tested):,} differences are significant "
+            f"(Holm p < {SIGNIFICANT}). Each category is corrected on its own, so some may differ by chance."
+        )

@@ -7,17 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from framejury.analysis.categories import category_notes, split
-from framejury.analysis.differences import SIGNIFICANT, Rows, Table, difference, valued, with_holm
+from framejury.analysis.differences import (
+    SIGNIFICANT,
+    Rows,
+    Table,
+    category_notes,
+    difference,
+    split,
+    valued,
+    with_holm,
+)
 from framejury.analysis.questions import ROTATION
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result
 from framejury.schemas.score import Metric, RowScore
 from framejury.stats.agreement import krippendorff_alpha
-from framejury.stats.correlation import correlations
+from framejury.stats.correlation import correlations, tied
 from framejury.stats.pooling import Floats
 from framejury.stats.resample import mean, resample
-from framejury.stats.ties import tied
 
 _SAID = ["model", "value", "choice", "status", "reason"]
 

@@ -1,20 +1,24 @@
-"""The closed questions of a run, as people are asked them and as their answers are matched to the judges'."""
+"""What people are shown of a run, and the hashes by which their ratings are matched to it."""
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from framejury.analysis.differences import written
 from framejury.judges.vote import NONE, decide, option_index
 from framejury.prompts.prompt import Prompt
 from framejury.runs.questions import option_letter, option_text, question_key, shown_order
-from framejury.runs.records import is_frames
+from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame
-from framejury.schemas.item import texts_in
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item, Kind, texts_in
 from framejury.schemas.verdict import Asked, Vote
+
+# The closed questions of a run, as people are asked them and as their answers are matched to the judges'.
 
 ROTATION = re.compile(r", rotation \d+$")  # ends the subject of a question that is asked in several orders
 
@@ -54,7 +58,7 @@ class RunQuestion:
         if answer.options_from:
             own = self.asked.inputs[answer.options_from]
             # People cannot tell apart two options with the same text, so here they are one option.
-            orders = [[own.index(own[n]) for n in order] for order in self.asked.orders or [range(len(own))]]
+            orders = [[own.index(own[n]) for n in order] for order in self.asked.orders or [list(range(len(own)))]]
             index = decide(votes, answer, orders).value
             value = None if index is None else option_letter(own, index)
             agreeing = [v for v in votes if v.value and option_index(v.value, orders[v.rotation]) == index]
@@ -106,3 +110,35 @@ def _content(asked: Asked, prompt: Prompt) -> Content | None:
         key, entry = question_key(asked.id, texts, frames, own, answer), None
         text = prompt.render(asked.inputs | ({listed: [own[n] for n in order]} if listed else {})).text
     return Content(key, text, frames, texts, options, entry)
+
+
+# The hash of a rating page for whole rows. Ratings files hold it as `shown`, so it must never change.
+
+LIKERT, PICK = "likert.v1", "pick.v1"
+SHOWN: dict[str, Kind] = {
+    "candidate": "text",
+    "captions": "texts",
+    "frames": "images",
+    "transcript": "text",
+    "references": "texts",
+    "action": "text",
+}
+
+
+def page_hash(form: str | Prompt, items: Sequence[Item]) -> str:
+    """`form` is LIKERT or PICK, for the rows of one id; or a prompt, for one row."""
+    if isinstance(form, Prompt):
+        question = form.render(items[0])
+        shown: Any = [items[0].system, question.text, by_content(list(question.frames))]
+    else:
+        shown = {item.system: [by_content(item.get(name)) for name in SHOWN] for item in items}
+    # It starts with a letter, or a spreadsheet would take some hashes for numbers.
+    return "s" + digest([form.sha256 if isinstance(form, Prompt) else form, items[0].id, shown])[:15]
+
+
+def by_role(item: Item, candidate: Sequence[str]) -> Item:
+    """The row under the names that a page shows: a system's texts as `candidate`, and the truth's as `references`."""
+    if any(name in candidate and name in item for name in ("candidate", "captions")) or not set(candidate) & set(item):
+        return item
+    truth = [value for name, value in item.items() if name not in (*candidate, "id", "system", "group", "level")]
+    return Item({"references": texts_in(truth), **item, "candidate": "\n".join(written(item, candidate))})

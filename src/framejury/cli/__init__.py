@@ -9,26 +9,10 @@ from typing import Any
 
 import click
 
-from framejury.cli import (
-    cache,
-    check,
-    compare,
-    demo,
-    export,
-    paper,
-    probe,
-    produce,
-    prompts,
-    rate,
-    rejudge,
-    reliability,
-    replay,
-    report,
-    run,
-    score,
-    transcribe,
-)
+from framejury.cli import cache, data, people, prompts, results, runs
+from framejury.cli.data import transcribe
 from framejury.cli.output import printable
+from framejury.cli.people import reliability
 from framejury.schemas.versions import VERSION
 
 _INTERRUPTED = "Interrupted. Every reply received is kept, and the same command resumes."
@@ -75,22 +59,22 @@ def cli() -> None:
 
 
 for _command in (
-    demo.demo,
-    check.check,
-    run.run,
-    score.score,
-    paper.paper,
-    replay.replay,
-    rejudge.rejudge,
-    compare.compare,
-    reliability.reliability,
-    probe.probe,
-    produce.curate,
-    produce.generate,
-    transcribe.transcribe,
-    report.report,
-    rate.rate,
-    export.export,
+    runs.demo,
+    data.check,
+    runs.run,
+    runs.score,
+    runs.paper,
+    results.replay,
+    runs.rejudge,
+    results.compare,
+    reliability,
+    runs.probe,
+    runs.curate,
+    runs.generate,
+    transcribe,
+    results.report,
+    people.rate,
+    results.export,
     prompts.prompts,
     cache.cache,
 ):

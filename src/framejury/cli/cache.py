@@ -71,7 +71,7 @@ def import_(sources: tuple[Path, ...], cache: Path | None, as_json: bool) -> Non
     """
     from framejury.cache.exchange import Merged, file_lines, merge
     from framejury.cache.store import Cache
-    from framejury.runs.archive import archive_of, runs_in
+    from framejury.runs.files import archive_of, runs_in
     from framejury.runs.stored import Damaged, StoredRun
 
     total = Merged()

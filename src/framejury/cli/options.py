@@ -38,7 +38,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 def with_folder(options: dict[str, Any], protocol: str = "") -> dict[str, Any]:
     """The options that were given. On the command line a run must have a folder, from them or from its TOML file."""
-    from framejury.execution.config import read_config
+    from framejury.engine.config import read_config
 
     merged = (read_config(Path(protocol)) if protocol.endswith(".toml") else {}) | given(options)
     if "out" not in merged and not merged.get("dry_run"):

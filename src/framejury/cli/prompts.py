@@ -124,6 +124,6 @@ def _audited(document: output.Document) -> str:
 
 def _api() -> Any:
     """Imported late, so that --help stays quick."""
-    from framejury.api import prompts
+    from framejury.engine import prompts
 
     return prompts

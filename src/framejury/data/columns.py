@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from framejury.data import paths
-from framejury.data.delimited import column_key
+from framejury.data.readers import paths
+from framejury.data.readers.delimited import column_key
 from framejury.data.tables import Row
 from framejury.schemas.errors import InputError
 from framejury.schemas.versions import version

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from framejury.data import transcripts
-from framejury.data.delimited import MAX_FIELD, unguarded
+from framejury.data.readers.delimited import MAX_FIELD, unguarded
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Kind
 from framejury.schemas.versions import version

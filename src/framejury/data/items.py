@@ -9,16 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from framejury.data import fields
-from framejury.data.bulk import uncollected
-from framejury.data.categories import Categories
 from framejury.data.columns import Columns, check_used
-from framejury.data.delimited import column_key
-from framejury.data.tables import Row, Table, default_system, read_table, sources
-from framejury.data.thinking import Thinking
-from framejury.data.transcripts_span import Spans
-from framejury.data.truth import Truth
-from framejury.data.unheard import Unheard
-from framejury.data.visual import SPAN, Visuals
+from framejury.data.markers import Thinking
+from framejury.data.readers.delimited import column_key
+from framejury.data.row_media import SPAN, Spans, Unheard, Visuals
+from framejury.data.tables import Row, Table, default_system, read_table, sources, uncollected
+from framejury.data.truth import Categories, Truth
 from framejury.media.sampling import Media, Memo
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item, Kind, Needs

@@ -1,14 +1,17 @@
 """Sources of rows: files and folders in any known format, DataFrames, datasets and lists of dicts."""
 
+import gc
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from framejury.data import benchmarks, documents, fields, formats, headerless, paths
-from framejury.data.delimited import Grid, column_key, read_delimited
+from framejury.data import fields
+from framejury.data.readers import documents, formats, headerless, paths
+from framejury.data.readers.delimited import Grid, column_key, read_delimited
+from framejury.files import read_text
 from framejury.schemas.errors import InputError
-from framejury.schemas.text import read_text
 from framejury.schemas.versions import version
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx"}
@@ -129,7 +132,7 @@ def read_grid(path: Path, expected: Collection[str]) -> Grid | None:
 
 def _form(path: Path) -> str:
     if path.is_dir():
-        return "summscreen3d" if benchmarks.is_summscreen3d(path) else "text-folder"
+        return "summscreen3d" if formats.is_summscreen3d(path) else "text-folder"
     if path.suffix.lower() in _NEVER:
         raise InputError(
             f"{path}: this kind of file is never opened, as it can run code. Save it as JSON, CSV or xlsx."
@@ -174,8 +177,8 @@ def _read(
     if form == "text-folder":
         if not (files := sorted(path.glob("[!.]*.txt"))):
             raise InputError(f"{path} holds no .txt files. Give a data file, or a folder with an ID.txt for each row.")
-        return form, ((file.name, {"id": file.stem, field: benchmarks.text_of(file)}) for file in files)
-    return form, benchmarks.vista(path) if form == "vista" else benchmarks.summscreen3d(path)
+        return form, ((file.name, {"id": file.stem, field: formats.text_of(file)}) for file in files)
+    return form, formats.vista(path) if form == "vista" else formats.summscreen3d(path)
 
 
 def _shaped(form: str, records: Records, forced: str | None, truth: bool) -> tuple[str, Records]:
@@ -275,3 +278,15 @@ def _in_memory(source: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(record, Mapping):
             record = {str(key): value.tolist() if hasattr(value, "tolist") else value for key, value in record.items()}
         yield where, record
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the cycle collector. Reading makes millions of objects and no cycles, and it would walk them all."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

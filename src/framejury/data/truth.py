@@ -1,13 +1,103 @@
-"""Ground truth kept apart from the predictions, joined by id."""
+"""What is joined to the predictions by id: the ground truth, and each id's category."""
 
-from collections.abc import Collection
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
 
 from framejury.data import fields
 from framejury.data.columns import Columns, check_used
-from framejury.data.ids import KnownIds, Spelling
+from framejury.data.readers import paths
+from framejury.data.readers.delimited import column_key
 from framejury.data.tables import Row, Table, read_table, sources
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.item import CATEGORY, Item
 from framejury.schemas.settings import DataSettings
+
+# Matching a prediction's id to the references', and naming the difference where they do not match.
+
+_SHOWN = 3
+
+
+class Spelling(NamedTuple):
+    """What the user has said to ignore in ids. Nothing is ignored unasked."""
+
+    strip: tuple[str, ...] = ()
+    ignore_case: bool = False
+
+    def folded(self, name: str) -> str:
+        return name.casefold() if self.ignore_case else name
+
+    def plain(self, name: str) -> str:
+        name = self.folded(name)
+        for text in map(self.folded, self.strip):
+            name = name.removeprefix(text) if name.startswith(text) else name.removesuffix(text)
+        return name
+
+    def options(self) -> str:
+        flags = [f"--strip-from-ids={shlex.quote(text)}" for text in self.strip]
+        return " ".join([*flags, "--ignore-id-case"] if self.ignore_case else flags)
+
+
+class KnownIds:
+    """The references' ids. A row takes their spelling, so that systems which spell ids differently still pair up."""
+
+    def __init__(self, ids: Collection[str], spelling: Spelling) -> None:
+        self._ids, self._spelling = ids, spelling
+        self._by_plain: defaultdict[str, list[str]] = defaultdict(list)
+        for name in ids if any(spelling) else ():
+            self._by_plain[spelling.plain(name)].append(name)
+
+    def find(self, name: str) -> str | None:
+        if name in self._ids:
+            return name
+        # A YouTube id may itself start with 'v_', so the text may be due off one side only.
+        plain = self._spelling.plain(name)
+        found = [
+            known
+            for one in dict.fromkeys((self._spelling.folded(name), plain))
+            for known in self._by_plain.get(one, ())
+        ]
+        found = found or ([plain] if plain in self._ids else [])
+        if len(found) > 1:
+            raise InputError(
+                f"id '{name}' could be '{found[0]}' or '{found[1]}' of the references. Spell it as they do."
+            )
+        return found[0] if found else None
+
+    def explain(self, unjoined: Sequence[str]) -> str:
+        """One message for all the ids that the references lack."""
+        others = f", nor are {len(unjoined) - 1:,} more, such as {_some(unjoined[1:])}" if unjoined[1:] else ""
+        both = f"id '{unjoined[0]}' is not in the references{others}. Those have ids such as {_some(self._ids)}."
+        for difference, spelling in islice(self._differences(unjoined[0]), 20):
+            plain = set(map(spelling.plain, self._ids))
+            if len(plain) == len(self._ids) and 2 * sum(spelling.plain(one) in plain for one in unjoined) > len(
+                unjoined
+            ):
+                return f"{both} They differ by {difference}. If they are the same videos, add: {spelling.options()}"
+        return f"{both} Add the ids there, remove these rows, or read the id from another column with --column id=PATH."
+
+    def _differences(self, name: str) -> Iterator[tuple[str, Spelling]]:
+        """For each known id that holds this one, or is held in it: what tells them apart. The nearest come first."""
+        like = (one for one in self._ids if one.casefold() in name.casefold() or name.casefold() in one.casefold())
+        for known in sorted(like, key=lambda one: abs(len(one) - len(name))):
+            short, long = sorted((name, known), key=len)
+            start = long.find(short) if short in long else long.casefold().find(short.casefold())
+            front, back = long[:start], long[start + len(short) :]
+            if front[-1:].isdigit() or back[:1].isdigit():  # video1 is not video12
+                continue
+            words = {f"'{front}' in front": front, f"'{back}' behind": back, "letter case": short not in long}
+            spelling = Spelling(tuple(filter(None, (front, back))), short not in long)
+            yield " and ".join(text for text, differs in words.items() if differs), spelling
+
+
+def _some(ids: Collection[str]) -> str:
+    return ", ".join(f"'{name}'" for name in islice(ids, _SHOWN))
+
+
+# Ground truth kept apart from the predictions, joined by id.
 
 
 class Truth:
@@ -96,3 +186,102 @@ def _filled(table: Table) -> int:
     """The number of lines, without blank ones at the end."""
     texts = [row.values.get("candidate") or row.values.get("references") for row in table.rows]
     return max((n for n, text in enumerate(texts, 1) if text), default=0)
+
+
+# Each id's category, for --breakdown. It is read beside the fields, so that it changes nothing that a judge sees.
+
+MAX_CATEGORIES = 200
+
+
+class Categories:
+    """Collects the rows of the data and the references. A category belongs to an id, and the references' wins."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._data: dict[str, list[Row]] = {}
+        self._truth: dict[str, list[Row]] = {}
+        self._headers: dict[tuple[str, ...], str | None] = {}
+
+    def note(self, key: str, row: Row, truth: bool = False) -> None:
+        """Keep a row of the id `key`."""
+        (self._truth if truth else self._data).setdefault(key, []).append(row)
+
+    def label(self, items: Sequence[Item], tables: Sequence[Table]) -> tuple[list[Item], list[str]]:
+        """The items with their categories, and the warnings. `tables` are only to word an error."""
+        found = {key: self._of(key) for key in dict.fromkeys(item.id for item in items)}
+        names = set(found.values()) - {None}
+        if not names:
+            raise InputError(f"--breakdown {self._column}: {self._why_none(tables)}")
+        if len(names) > MAX_CATEGORIES:
+            raise InputError(
+                f"--breakdown {self._column}: there are {len(names):,} categories, and the limit is {MAX_CATEGORIES}. "
+                "Name a column with fewer values."
+            )
+        warnings = []
+        if blank := [item.id for item in items if found[item.id] is None]:
+            warnings.append(
+                f"--breakdown {self._column}: {len(blank):,} of {len(items):,} rows have no value, such as id "
+                f"'{blank[0]}'. They count in the overall figures, and in no category."
+            )
+        return [Item({**item, CATEGORY: name}) if (name := found[item.id]) else item for item in items], warnings
+
+    def _of(self, key: str) -> str | None:
+        for source in (self._truth, self._data):
+            places: dict[str, str] = {}
+            for name, place in self._named(source.get(key, ())):
+                places.setdefault(name, place)
+            if len(places) > 1:
+                (one, here), (other, there), *_ = places.items()
+                raise InputError(
+                    f"{there}: --breakdown {self._column}: id '{key}' is in '{other}' here, and in '{one}' at {here}. "
+                    "Give an id the same category in every row."
+                )
+            if places:
+                return next(iter(places))
+        return None
+
+    def _named(self, rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
+        for row in rows:
+            value = self._value(row)
+            if isinstance(value, list) and len(value) < 2:
+                value = value[0] if value else None
+            if value is None or value != value or (isinstance(value, str) and not value.strip()):
+                continue
+            if isinstance(value, list | dict):
+                raise InputError(
+                    f"{row.place}: --breakdown {self._column} holds {value!r:.40}, and a row has one category. "
+                    "Pick one with a path, such as tags[0] or info.source."
+                )
+            try:
+                name = fields.label(self._column, json.dumps(value) if isinstance(value, bool) else value)
+            except InputError as error:
+                raise InputError(f"{row.place}: {error}") from None
+            yield name, row.place
+
+    def _value(self, row: Row) -> Any:
+        """A real column wins over a path, whatever its header's case and spacing."""
+        if self._column in row.values:
+            return row.values[self._column]
+        if (header := tuple(row.values)) not in self._headers:
+            same = [name for name in header if column_key(name) == column_key(self._column)]
+            if len(same) > 1:
+                raise InputError(
+                    f"{row.place}: both '{same[0]}' and '{same[1]}' could be '{self._column}'. Rename one."
+                )
+            self._headers[header] = same[0] if same else None
+        column = self._headers[header]
+        return paths.search(self._column, row.values) if column is None else row.values[column]
+
+    def _why_none(self, tables: Sequence[Table]) -> str:
+        rows = [row for table in tables for row in table.rows]
+        columns = dict.fromkeys(name for row in rows for name in (*row.values, *row.nulls))
+        if column_key(self._column) in map(column_key, columns):
+            return "the column is blank in every row that is used. Fill it in, or name another."
+        nested = [
+            f"{name}.{key}"
+            for row in (rows[0], rows[-1])
+            for name, value in row.values.items()
+            if isinstance(value, dict)
+            for key in value
+        ]
+        return f"the rows have no such column or path. {suggest(self._column, dict.fromkeys([*columns, *nested]))}"

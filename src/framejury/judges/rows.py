@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from framejury.judges.opponents import one_sided
 from framejury.judges.panel import Panel, Pending, RowLog, Voter
-from framejury.judges.protocol import Protocol
-from framejury.judges.scores import checked, harmonic
+from framejury.judges.protocol import Protocol, checked, harmonic
 from framejury.judges.steps import Steps
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import CATEGORY, DeclaredItem, Item

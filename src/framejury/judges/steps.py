@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from framejury.judges.protocol import Protocol
-from framejury.prompts.audit import find_checked
 from framejury.prompts.prompt import Prompt
-from framejury.prompts.registry import is_path
-from framejury.schemas.answers import Answer
-from framejury.schemas.entailment import Pair
+from framejury.prompts.registry import find_checked, is_path
+from framejury.schemas.answers import Answer, Pair
 from framejury.schemas.errors import InputError
 
 

@@ -1,12 +1,18 @@
-"""Opening a video file, changing its container, and where a player's clock starts in it."""
+"""Opening a video file, and when each of its frames is on screen."""
 
 import io
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 from framejury.schemas.errors import InputError
+
+# Opening a video file, changing its container, and where a player's clock starts in it.
 
 MAX_PIXELS = 80_000_000
 _ENCODER_DELAY = 0.15  # seconds; encoders put up to this much between the starts of sound and picture
@@ -95,3 +101,108 @@ def _first_sound(audio: Any) -> float:
     if codec is None or codec.name != "aac" or audio.container.format.name.startswith("mov") or codec.delay:
         return start
     return start + 1024 / float(codec.sample_rate or 48_000)
+
+
+# When each frame of a video is on screen, for containers whose index or time stamps cannot be trusted.
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Times count from the first frame. A frame's rank is its number in the order of display."""
+
+    starts: list[float]  # by rank
+    length: float
+    keyframes: list[int]  # numbers of packets
+    ranks: list[int] | None  # by packet; None where only the decoder knows the order
+
+
+def timeline(path: Path) -> Timeline:
+    """Read from the file's packets, without decoding."""
+    stat = path.stat()
+    return _timeline(path.absolute(), stat.st_size, stat.st_ctime_ns)
+
+
+@lru_cache(8)
+def _timeline(path: Path, *_unchanged: int) -> Timeline:
+    with opened(path) as (container, stream):
+        found = [(one.pts, one.dts, one.duration, one.is_keyframe) for one in packets(container, stream)]
+        kind, tick, rate = container.format.name, float(stream.time_base), stream.guessed_rate or 25
+    if not found:
+        raise InputError(f"{path} has no picture. It may be cut short: copy it again.")
+    stamps = [dts if kind == "avi" else pts for pts, dts, _, _ in found]
+    keyframes = [n for n, (*_, key) in enumerate(found) if key]
+    # MPEG-PS stamps only some frames, and FFmpeg's guesses for the rest can be missing, or a frame or two out.
+    if None in stamps or (kind == "mpeg" and abs((max(stamps) - min(stamps)) * tick * rate + 1 - len(stamps)) < 3.5):
+        return Timeline([float(n / rate) for n in range(len(found))], float(len(found) / rate), keyframes, None)
+    ordered = sorted(stamps)
+    if kind == "avi":  # it stamps when to decode: a frame is shown as a later packet pushes it out
+        delay = _delay(path)
+        ordered = ordered[delay:] + [ordered[-1] + float((n + 1) / rate) / tick for n in range(delay)]
+    starts = [(stamp - ordered[0]) * tick for stamp in ordered]
+    last = 0 if kind == "avi" else found[stamps.index(ordered[-1])][2]
+    ranks = None if kind in ("avi", "mpeg") else [bisect_right(ordered, stamp) - 1 for stamp in stamps]
+    return Timeline(starts, starts[-1] + (last * tick if last else float(1 / rate)), keyframes, ranks)
+
+
+def on_screen(path: Path, times: list[float]) -> Iterator[tuple[Any, Any]]:
+    """The frame at each of the ascending times, with its stream. Packets that no frame needs are not decoded."""
+    line = timeline(path)
+    wanted = [max(bisect_right(line.starts, time + 0.0005) - 1, 0) for time in times]  # times are in milliseconds
+    with opened(path) as (container, stream):
+        decoded = _ranked(container, stream, line, wanted)
+        shown, ahead = None, next(decoded, None)
+        for time, rank in zip(times, wanted, strict=True):
+            while ahead is not None and (shown is None or ahead[0] <= rank):
+                shown, ahead = ahead, next(decoded, None)
+            if shown is None or (ahead is None and line.starts[rank] - line.starts[shown[0]] > 0.5):
+                raise InputError(f"{path} has no picture at {time:g} s. It may be cut short: copy it again.")
+            yield shown[1], stream
+
+
+def _ranked(container: Any, stream: Any, line: Timeline, wanted: list[int]) -> Iterator[tuple[int, Any]]:
+    """Frames in the order of display, with their ranks, leaving out stretches far from those wanted."""
+    # Start two keyframes back: in an open GOP, the first frames lean on the GOP before.
+    needed: set[int] = set()
+    for rank in wanted:
+        group = bisect_right(line.keyframes, rank)
+        needed.update((group - 1, group, group + 1))
+    # Without stamps, a frame's rank is the number of the packet that pushed it out, less the decoder's delay.
+    delay = 0 if line.ranks else _delay(Path(container.name))
+    decoder, rank, skipping = stream.codec_context, -1, False
+    for n, packet in enumerate(packets(container, stream)):
+        skipped, skipping = skipping, bisect_right(line.keyframes, n) not in needed
+        if skipping and skipped:
+            continue
+        packet.pts, packet.dts = line.ranks[n] if line.ranks else None, n
+        for frame in _decoded(decoder, None if skipping else packet):
+            rank = _rank(frame, line, delay, rank)
+            yield rank, frame
+        if skipping:
+            decoder.flush_buffers()
+    for frame in _decoded(decoder, None):
+        rank = _rank(frame, line, delay, rank)
+        yield rank, frame
+
+
+def _decoded(decoder: Any, packet: Any) -> list[Any]:
+    """A recording can start in mid-GOP, and the frames that open a GOP can lack what they lean on."""
+    import av
+
+    try:
+        return list(decoder.decode(packet))
+    except av.InvalidDataError:
+        if packet is None or packet.is_keyframe:
+            raise
+        return []
+
+
+def _rank(frame: Any, line: Timeline, delay: int, previous: int) -> int:
+    stamp = frame.pts if line.ranks else frame.dts
+    return min(previous + 1 if stamp is None else stamp - delay, len(line.starts) - 1)
+
+
+def _delay(path: Path) -> int:
+    """How many packets the decoder takes, from a keyframe on, before its first frame comes out."""
+    with opened(path) as (container, stream):
+        from_keyframe = dropwhile(lambda packet: not packet.is_keyframe, packets(container, stream))
+        return next((n for n, packet in enumerate(from_keyframe) if _decoded(stream.codec_context, packet)), 0)

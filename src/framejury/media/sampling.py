@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from framejury.media import audio, container, survey
+from framejury.files import file_sha256
+from framejury.media import container, inspection
 from framejury.media import frames as pixels
+from framejury.media.frames import BIT_RATE, has_sound, mp3
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
-from framejury.schemas.files import file_sha256
 from framejury.schemas.hashing import digest
 from framejury.schemas.settings import DEFAULT_FRAMES, MAX_FRAMES
 from framejury.schemas.versions import version
@@ -40,7 +41,7 @@ class Media:
         self._hashes: dict[Path, str] = {}
         self._unchecked: dict[tuple[Frame, ...], str] = {}
         self._version = version("frames")
-        self._surveys: dict[Path, survey.Survey] = {}
+        self._surveys: dict[Path, inspection.Survey] = {}
         self._sounds: dict[Path, bool] = {}
         self._overruns: dict[str, str] = {}  # by place
 
@@ -80,7 +81,7 @@ class Media:
         start, end = _within("start", span.get("start", 0), length), span.get("end")
         if kind == "video" and span:
             raise InputError("--native video sends the whole file, so a row cannot have 'start', 'end' or 'times'.")
-        size = path.stat().st_size if kind == "video" else (min(end or length, length) - start) * audio.BIT_RATE / 8
+        size = path.stat().st_size if kind == "video" else (min(end or length, length) - start) * BIT_RATE / 8
         if size > MAX_NATIVE:
             raise InputError(
                 f"the {kind} of {path} is {size / 1e6:,.0f} MB; the limit is {MAX_NATIVE / 1e6:g}. Send frames."
@@ -96,7 +97,7 @@ class Media:
     def has_sound(self, path: Path) -> bool:
         """Whether there is anything to hear in a video."""
         if path not in self._sounds:
-            self._sounds[path] = self._remembered("has-sound", path, audio.has_sound)
+            self._sounds[path] = self._remembered("has-sound", path, has_sound)
         return self._sounds[path]
 
     def warnings(self) -> Iterator[str]:
@@ -141,19 +142,19 @@ class Media:
             self._overruns[place] = f"here it is {end:g} s, and {path.name} ends at {length:g} s"
         return start, min(end, length)
 
-    def _survey(self, path: Path) -> survey.Survey:
+    def _survey(self, path: Path) -> inspection.Survey:
         if path not in self._surveys:
             if self._version == 1:
                 found = [0, self._remembered("duration", path, pixels.duration), 1]
             else:
-                found = self._remembered("survey", path, survey.of_video)
-            self._surveys[path] = survey.Survey(*found)
+                found = self._remembered("survey", path, inspection.of_video)
+            self._surveys[path] = inspection.Survey(*found)
         return self._surveys[path]
 
     def _image_decoder(self, path: Path) -> int:
         if self._version == 1 or path.suffix.lower() in (".jpg", ".jpeg"):  # never deep, and there can be millions
             return 1
-        return int(self._remembered("image-decoder", path, survey.image_decoder))
+        return int(self._remembered("image-decoder", path, inspection.image_decoder))
 
     def _remembered(self, name: str, path: Path, find: Callable[[Path], Any]) -> Any:
         key = f"{name}:{self.sha256(path)}"
@@ -185,7 +186,7 @@ def _problem(frames: tuple[Frame, ...]) -> str | None:
         if frames[0].native == "video":
             container.native_video(frames[0].path)
         elif frames[0].native:
-            audio.mp3(frames[0])
+            mp3(frames[0])
         else:
             pixels.load(frames)
     except InputError as error:

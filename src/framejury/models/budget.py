@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+from framejury.files import replacing
 from framejury.schemas.errors import InputError, RunStopped
-from framejury.schemas.files import replacing
 
 LEDGER = ".spent.jsonl"  # in the run's folder and not the cache, which a requeued job may find empty
 _COST = "cost of "

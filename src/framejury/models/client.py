@@ -5,17 +5,16 @@ import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Protocol
 
-from framejury.cache.claims import Claims
-from framejury.cache.nearest import explain_miss
-from framejury.cache.store import Cache
+from framejury.cache.exchange import explain_miss
+from framejury.cache.store import Cache, Claims
 from framejury.models.attempts import Attempts, KeptReadings
-from framejury.models.backend import Backend, Local
-from framejury.models.batch.open_jobs import OpenJobs
-from framejury.models.cached import CachedReplies
+from framejury.models.batch.state import OpenJobs
 from framejury.models.faults import Unanswered
-from framejury.models.judge_models import JudgeModel
+from framejury.models.judge_models import CachedReplies, JudgeModel
 from framejury.models.limits import StopSignal
 from framejury.models.workers.cluster import Cluster
 from framejury.schemas.call import Call, Identity, Question, Reply
@@ -24,6 +23,37 @@ from framejury.schemas.settings import Settings
 from framejury.schemas.verdict import Place, Reading, Vote
 
 log = logging.getLogger("framejury")
+
+
+class Backend(Protocol):
+    """Hosted or local models, reached from this process or through workers."""
+
+    @property
+    def sending(self) -> int:
+        """The paid calls to finish."""
+
+    async def answer(self, judge_model: JudgeModel, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
+        """Request attempts until the vote is settled, handing each reply to `keep` as it arrives."""
+
+
+@dataclass
+class Local:
+    """The back end of local models."""
+
+    cluster: Cluster | None
+    sending: int = 0
+
+    async def answer(self, judge_model: JudgeModel, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
+        """As `Backend.answer`."""
+        local, cap, temperature = judge_model.local, judge_model.cap, judge_model.identity.settings["temperature"]
+        assert local
+        ask = partial(self.cluster.reply, judge_model.model, local.fingerprint) if self.cluster else local.reply
+        while attempts.wants_more(cap):
+            keep(await ask(attempts.question, temperature=temperature, max_tokens=cap, seed=int(attempts.key[:8], 16)))
+
+
+# The one way to a model: cached, shared while in flight, and saved on arrival.
+
 
 _IN_VAIN = 8  # replies without probabilities, and none with
 _ANOTHER_SERVER = "The cache has one from another server. To use it, leave out --api-base."

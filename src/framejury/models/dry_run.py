@@ -79,14 +79,14 @@ class DryClient(Client):
         return None if price is None else price * calls * (BATCH_DISCOUNT if self.settings.batch else 1)
 
     def _announce(self, judge_model: JudgeModel, question: Question) -> None:
-        from framejury.models.hosted import prompt_caches, tokens
+        from framejury.models.hosted import pricing, prompt_caches
 
         if (name := judge_model.identity.name) not in self._starts:
             self._starts[name] = prompt_caches.SharedStarts(judge_model.model), []
         shared, calls = self._starts[name]
         if starts := shared.announce(question):
-            media = tokens.of_frames(question.frames, judge_model.model.name)
-            each = tokens.count(question.text) / max(len(question.text), 1)  # counted as the whole input is
+            media = pricing.of_frames(question.frames, judge_model.model.name)
+            each = pricing.count(question.text) / max(len(question.text), 1)  # counted as the whole input is
             calls.append([start._replace(tokens=media + int(start.end * each)) for start in starts])
 
     def _count_shared(self, name: str) -> None:

@@ -1,11 +1,13 @@
 """Sorting a provider's errors: by their status and code first, and by their words where those say too little."""
 
+import asyncio
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from email.utils import parsedate_to_datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from framejury.schemas.errors import RunStopped
 from framejury.schemas.verdict import VoteStatus
 
 FaultKind = Literal[
@@ -183,3 +185,21 @@ def _retry_after(error: BaseException) -> float:
         return max(float(seconds), 0)
     except ValueError:
         return 0
+
+
+PAUSE = 2.0  # seconds, until the scheduler has noticed too
+T = TypeVar("T")
+
+
+class WorkerLost(Exception):
+    """It costs the calls that the worker had in flight, which are sent again."""
+
+
+async def despite_lost_workers(work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    """Do `work` again if its worker is lost."""
+    for _ in range(4):
+        try:
+            return await work(*arguments)
+        except WorkerLost:
+            await asyncio.sleep(PAUSE)
+    raise RunStopped("Dask workers keep being lost, or cannot be reached. See their logs, then run the command again.")

@@ -7,9 +7,9 @@ from framejury.judges.panel import Panel
 from framejury.judges.protocol import Scores
 from framejury.pipelines.writing import emit, frames_at, media, nothing, span, write
 from framejury.schemas.call import Frame
-from framejury.schemas.generate_settings import GenerateSettings
 from framejury.schemas.item import Item
 from framejury.schemas.score import Score
+from framejury.schemas.settings import GenerateSettings
 from framejury.schemas.verdict import Verdict
 
 

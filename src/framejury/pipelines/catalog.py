@@ -10,10 +10,10 @@ from framejury.pipelines import captions, plans, recursive, screenplay
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.pipelines.writing import GENERATED
 from framejury.schemas.errors import InputError, suggest
-from framejury.schemas.generate_settings import OWN, GenerateSettings
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.manifest import Declared
 from framejury.schemas.score import Metric
+from framejury.schemas.settings import OWN, GenerateSettings
 
 
 class Pipeline(NamedTuple):

@@ -10,8 +10,8 @@ from framejury.judges.panel import Panel
 from framejury.judges.protocol import Protocol, Scores
 from framejury.judges.protocols.caption_matching import match, row_problem
 from framejury.judges.protocols.progression import NO_CHANGE
-from framejury.pipelines import training
-from framejury.schemas.entailment import Entailment
+from framejury.pipelines.writing import preference, supervised
+from framejury.schemas.answers import Entailment
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Declared
 from framejury.schemas.score import Metric, Score
@@ -102,10 +102,10 @@ def _record(
     if kept["accepted"]:
         question = panel.render("caption-frames", frames=[first.frames[n] for n in keys], action=first.get("action"))
         for system, captions in kept["accepted"]:
-            panel.emit("sft.jsonl", {"id": first.id, "system": system, **training.supervised(question, captions)})
+            panel.emit("sft.jsonl", {"id": first.id, "system": system, **supervised(question, captions)})
         for (winner, chosen), (loser, rejected) in product(kept["accepted"], kept["rejected"]):
             names = {"id": first.id, "chosen_system": winner, "rejected_system": loser}
-            panel.emit("dpo.jsonl", names | training.preference(question, chosen, rejected))
+            panel.emit("dpo.jsonl", names | preference(question, chosen, rejected))
     return [
         {
             name: Score(float(d.outcome == wanted)) if d.status == "ok" else Score(None, d.status)

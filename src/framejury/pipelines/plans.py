@@ -5,10 +5,9 @@ from typing import Any
 from framejury.data.sentences import sentences
 from framejury.judges.panel import Panel
 from framejury.judges.protocol import Scores
-from framejury.pipelines import training
-from framejury.pipelines.writing import emit, media, nothing, write
-from framejury.schemas.generate_settings import GenerateSettings
+from framejury.pipelines.writing import emit, media, nothing, supervised, write
 from framejury.schemas.item import Item
+from framejury.schemas.settings import GenerateSettings
 
 
 async def plan_summary(options: GenerateSettings, panel: Panel, item: Item) -> Scores:
@@ -39,7 +38,7 @@ async def silver_plan(options: GenerateSettings, panel: Panel, item: Item) -> Sc
     if plan.status != "ok":
         return nothing(plan.status)
     for step, inputs, answer in (("plan", {}, plan.value), ("plan-answer", {"questions": plan.value}, summary)):
-        row = training.supervised(panel.render(step, **source, **inputs), answer)
+        row = supervised(panel.render(step, **source, **inputs), answer)
         panel.emit("sft.jsonl", {"id": item.id, "step": step, **row})
     return emit(panel, item, " ".join(plan.value), plan=plan.value, summary=summary, **_context(item))
 

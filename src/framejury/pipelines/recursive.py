@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from framejury.judges.panel import Panel
 from framejury.judges.protocol import Scores
-from framejury.pipelines import training
-from framejury.pipelines.writing import emit, nothing, spaced, span, write
+from framejury.pipelines.writing import emit, nothing, spaced, span, supervised, write
 from framejury.schemas.call import Question
-from framejury.schemas.generate_settings import GenerateSettings
 from framejury.schemas.item import Item
-from framejury.schemas.settings import DEFAULT_FRAMES
+from framejury.schemas.settings import DEFAULT_FRAMES, GenerateSettings
 
 FILES = {"clip": "sft-1-clip.jsonl", "segment": "sft-2-segment.jsonl", "video": "sft-3-video.jsonl"}
 _CLIP_FRAMES = 4
@@ -63,7 +61,7 @@ async def _describe(
 def _record(panel: Panel, item: Item, level: str, part: Part) -> Scores:
     start, end, text = round(part.start, 3), round(part.end, 3), part.text or ""
     if part.lesson:
-        panel.emit(FILES[level], {"id": item.id, "level": level, **training.supervised(part.lesson, text)})
+        panel.emit(FILES[level], {"id": item.id, "level": level, **supervised(part.lesson, text)})
     suffix = ":clip" if level == "clip" else ""
     own = {} if level == "video" else {"id": f"{item.id}:{start:.10g}:{end:.10g}{suffix}", "references": None}
     video = item.frames[0].path if "duration" in item else None

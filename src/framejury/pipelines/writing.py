@@ -1,14 +1,17 @@
-"""What the generating pipelines share: who writes, which frames are shown, and the rows that come out."""
+"""What the pipelines share: who writes, which frames are shown, and training rows in TRL's format."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from framejury.judges.panel import Panel
 from framejury.judges.protocol import Scores
-from framejury.schemas.call import Frame
+from framejury.schemas.call import Frame, Question
 from framejury.schemas.item import Item
 from framejury.schemas.score import Score
 from framejury.schemas.verdict import Verdict
+
+# What the generating pipelines share: who writes, which frames are shown, and the rows that come out.
 
 GENERATED = "generated.jsonl"
 _CARRIED = ("references", "action", "progress")  # so that the rows can be scored as they are
@@ -51,3 +54,28 @@ def emit(panel: Panel, item: Item, text: str, *flags: str, **fields: Any) -> Sco
 def nothing(status: str) -> Scores:
     """No row is written: a gap is never filled."""
     return {"length": Score(None, status)}
+
+
+def supervised(question: Question, answer: str | Sequence[str]) -> dict[str, Any]:
+    return {"messages": [_user(question), _assistant(answer)], "images": _images(question)}
+
+
+def preference(question: Question, chosen: Sequence[str], rejected: Sequence[str]) -> dict[str, Any]:
+    turns = {"prompt": [_user(question)], "chosen": [_assistant(chosen)], "rejected": [_assistant(rejected)]}
+    return turns | {"images": _images(question)}
+
+
+def _images(question: Question) -> list[Any]:
+    return [frame for frame in question.frames if not frame.native]
+
+
+def _user(question: Question) -> dict[str, Any]:
+    images = [{"type": "image"} for _ in _images(question)]
+    return {"role": "user", "content": [*images, {"type": "text", "text": question.text}]}
+
+
+def _assistant(answer: str | Sequence[str]) -> dict[str, Any]:
+    """A list is numbered, which is a form that the parser reads back."""
+    if not isinstance(answer, str):
+        answer = "\n".join(f"{n}. {' '.join(entry.split())}" for n, entry in enumerate(answer, 1))
+    return {"role": "assistant", "content": [{"type": "text", "text": answer}]}

@@ -14,9 +14,8 @@ from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from framejury.schemas.answers import Answer
+from framejury.schemas.answers import Answer, Entailment
 from framejury.schemas.call import Frame, Question
-from framejury.schemas.entailment import Entailment
 from framejury.schemas.errors import InputError, explain
 
 FILE_NAME = re.compile(r"(?P<name>\w[\w.-]*)\.v(?P<version>[1-9]\d*)\.jinja")

@@ -13,13 +13,12 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from framejury.data.delimited import guarded, unguarded
+from framejury.data.readers.delimited import guarded, unguarded
 from framejury.data.tables import Row, read_table
-from framejury.rating.forms import Ratings
-from framejury.rating.run_questions import StepForm
+from framejury.files import replacing
+from framejury.rating.forms import Ratings, StepForm
 from framejury.rating.study import Page, Study
 from framejury.schemas.errors import InputError
-from framejury.schemas.files import replacing
 
 log = logging.getLogger("framejury")
 

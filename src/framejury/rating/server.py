@@ -1,8 +1,9 @@
-"""The rating server. Every address lies under a secret token, and only the study's own media has one."""
+"""The rating server. Every address lies under a secret token."""
 
 import ipaddress
 import logging
 import mimetypes
+import re
 import secrets
 import signal
 import socket
@@ -10,6 +11,7 @@ import threading
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,15 +21,156 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import make_server
 
-from framejury.data.delimited import unguarded
+from framejury.data.readers.delimited import unguarded
 from framejury.media import frames as pixels
-from framejury.rating.progress import Progress
+from framejury.rating.forms import Asked, Form, Items, StepForm, letter
 from framejury.rating.ratings_file import RatingsFile
-from framejury.rating.study import Study
-from framejury.rating.view import Document, View
+from framejury.rating.study import Study, captioned
+from framejury.runs.records import is_frames
+from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
+from framejury.schemas.item import Item
 
 log = logging.getLogger("framejury")
+
+# How far each rater is. The researcher is told of each page that is left unfinished.
+
+
+_MAX_LISTED = 5
+
+
+class Progress:
+    """Counts the saved ratings, and remembers the pages that raters left while this server ran."""
+
+    def __init__(self, study: Study, ratings_file: RatingsFile) -> None:
+        self._study, self._ratings_file = study, ratings_file
+        self._due = cache(lambda at: len(study.form.cells(study.pages[at].items)))
+        self._left: dict[str, dict[int, int]] = {}  # by rater and page: how many ratings it had when it was left
+
+    def of(self, rater: str) -> dict[str, Any]:
+        """`unfinished` is the first such page. `skipped` are those that the rater began, left or went past."""
+        counts = [len(self._ratings_file.saved(rater, page)) for page in self._study.pages]
+        unfinished = [at for at, count in enumerate(counts) if not count or count < self._due(at)]
+        reached = max([*(at for at, count in enumerate(counts) if count), *self._left.get(rater, ())], default=-1)
+        return {
+            "total": len(counts),
+            "done": len(counts) - len(unfinished),
+            "unfinished": next(iter(unfinished), None),
+            "skipped": [at for at in unfinished if at <= reached],
+        }
+
+    def report_left(self, rater: str, at: int) -> None:
+        """Warns that the rater left this page unfinished, unless nothing has changed since the last warning."""
+        count, left = self._count(rater, at), self._left.setdefault(rater, {})
+        if count < self._due(at) and left.get(at) != count:
+            left[at] = count
+            log.warning(f"{rater} left a page unfinished: {self._described(rater, at)}.")
+
+    def report_all(self) -> None:
+        """Warns of each rater who has not finished every page."""
+        for rater in dict.fromkeys([*self._ratings_file.raters(), *self._left]):
+            state = self.of(rater)
+            if state["done"] == state["total"]:
+                continue
+            pages = [self._described(rater, at) for at in state["skipped"][:_MAX_LISTED]]
+            if more := len(state["skipped"]) - len(pages):
+                pages.append(f"and {more:,} more")
+            listed = f" Left unfinished: {', '.join(pages)}." if pages else ""
+            log.warning(
+                f"{rater} has finished {state['done']:,} of {state['total']:,} pages, "
+                f"and can go on under the same name.{listed}"
+            )
+
+    def _count(self, rater: str, at: int) -> int:
+        return len(self._ratings_file.saved(rater, self._study.pages[at]))
+
+    def _described(self, rater: str, at: int) -> str:
+        name = self._study.pages[at].items[0].id
+        return f"page {at + 1} (id {name!r}, {self._count(rater, at)} of {self._due(at)} ratings saved)"
+
+
+# A page as the browser gets it. No system's name, id or file name is in it.
+
+Document = dict[str, Any]
+
+
+class View:
+    """Turns pages into documents for the browser, and keeps the media that they name."""
+
+    def __init__(self, form: Form) -> None:
+        self._form = form
+        self.media: dict[str, Frame] = {}  # all that may be served, under random names
+        self._address = cache(self._new_address)
+
+    def page(self, items: Items) -> Document:
+        form = self._form
+        questions = [
+            {"label": q.label, "card": q.card, "options": [{"label": o.label, "key": o.key} for o in q.options]}
+            for q in form.questions(items)
+        ]
+        if isinstance(form, StepForm):
+            source = self._as_judged(items[0].frames) | {"blocks": list(_blocks(items[0].content.text))}
+            return {"form": "asked", "source": source, "cards": [], "questions": questions}
+        if isinstance(form, Asked):
+            frames = [frame for name in form.prompt.inputs if is_frames(items[0].get(name)) for frame in items[0][name]]
+            source = self._visual(items[0], frames) | {"blocks": list(_blocks(form.prompt.render(items[0]).text))}
+            return {"source": source, "cards": [], "questions": questions}
+        sources = [self._visual(item, item.get("frames", ())) | {"blocks": _context(item)} for item in items]
+        shared = all(source == sources[0] for source in sources)
+        cards = [
+            {
+                "name": letter(at),
+                "source": None if shared else source,
+                "text": item.get("candidate"),
+                "captions": item.get("captions") if captioned(item) else None,
+            }
+            for at, (item, source) in enumerate(zip(items, sources, strict=True))
+        ]
+        return {"source": sources[0] if shared else None, "cards": cards, "questions": questions}
+
+    def _visual(self, item: Item, frames: list[Frame]) -> Document:
+        """The frames; and their video, unless the texts are about single moments of it."""
+        visual: Document = {"frames": [self._address(frame) for frame in frames if not frame.native], "video": None}
+        videos = {frame.sha256: frame.path for frame in frames if frame.time is not None}
+        if len(videos) == 1 and "times" not in item and not captioned(item):
+            ((sha256, path),) = videos.items()
+            whole = Frame(sha256, 0, 0, path, "video")
+            visual["video"] = {"address": self._address(whole), "start": item.get("start"), "end": item.get("end")}
+        return visual
+
+    def _as_judged(self, frames: list[Frame]) -> Document:
+        """The frames; and their video only if the judge got the video or its sound."""
+        visual: Document = {"frames": [self._address(frame) for frame in frames if not frame.native], "video": None}
+        if native := next((frame for frame in frames if frame.native), None):
+            whole = Frame(native.sha256, 0, 0, native.path, "video")
+            visual["video"] = {"address": self._address(whole), "start": native.time or None, "end": native.end}
+        return visual
+
+    def _new_address(self, frame: Frame) -> str:
+        name = secrets.token_hex(12)
+        self.media[name] = frame
+        return f"media/{name}"
+
+
+def _blocks(prompt: str) -> Iterator[Document]:
+    """A rendered prompt, with each tagged text set apart under its tag."""
+    parts = re.split(r"<([\w-]+)>\n(.*?)\n</\1>", prompt, flags=re.DOTALL)
+    for at in range(0, len(parts), 3):
+        if parts[at].strip():
+            yield {"text": parts[at].strip()}
+        if at + 1 < len(parts):
+            yield {"label": parts[at + 1], "text": parts[at + 2]}
+
+
+def _context(item: Item) -> list[Document]:
+    """A reference would sway the rater, so it is shown only where there is nothing else to rate against."""
+    blocks = [{"label": name, "text": item[name]} for name in ("action", "transcript") if item.get(name)]
+    if not item.get("frames") and not item.get("transcript"):
+        blocks += [{"label": "reference", "text": text} for text in item.get("references", ())]
+    return blocks
+
+
+# The rating server. Every address lies under a secret token, and only the study's own media has one.
 
 MAX_NAME = 60
 _STATIC = Path(__file__).with_name("static")

@@ -7,17 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from framejury.analysis.pages import SHOWN, by_role, page_hash
+from framejury.analysis.questions import SHOWN, by_role, page_hash
 from framejury.cache.store import Cache
 from framejury.data.items import load_items
 from framejury.judges.lone_prompt import from_prompt
 from framejury.media.sampling import Media, Memo
 from framejury.prompts import registry
-from framejury.prompts.audit import find_checked
 from framejury.prompts.prompt import Prompt
-from framejury.rating.forms import Asked, Form, Likert, Pick
-from framejury.rating.run_questions import drawn_questions, step_form
-from framejury.runs.archive import archive_of
+from framejury.prompts.registry import find_checked
+from framejury.rating.forms import Asked, Form, Likert, Pick, drawn_questions, step_form
+from framejury.runs.files import archive_of
 from framejury.runs.records import is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame

@@ -1,23 +1,43 @@
-"""What `paper` writes beside its runs, and how a reader checks the table in its archive."""
+"""`paper`: every run of a paper, its table and its archive, from one file."""
 
 import logging
 import shutil
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from framejury.reports import html, paper
-from framejury.reports.once import each_warning_once
+from framejury.cache.store import Cache
+from framejury.data.items import load_items
+from framejury.engine import run as judging
+from framejury.engine import score as scoring
+from framejury.engine.config import Job, PaperFile, read_paper
+from framejury.engine.estimate import combined
+from framejury.engine.loop import blocking
+from framejury.engine.plan import rehearse
+from framejury.files import OutputFiles
+from framejury.judges.catalog import resolve
+from framejury.models.budget import LEDGER, Ledger, one_budget
+from framejury.reports import html
+from framejury.reports.paper import document as table_document
+from framejury.reports.report import each_warning_once
 from framejury.runs.anonymous import write_archive
-from framejury.runs.archive import UNREADABLE
+from framejury.runs.files import UNREADABLE
+from framejury.runs.folder import DifferentRun, sparing_users_files
+from framejury.runs.result import Outcome, Run
 from framejury.runs.stored import StoredRun
-from framejury.schemas.errors import InputError
-from framejury.schemas.files import OutputFiles
-from framejury.schemas.table import TableSettings
+from framejury.schemas.errors import FramejuryError, InputError, RunStopped, suggest
+from framejury.schemas.item import CATEGORY, Item
+from framejury.schemas.settings import TableSettings
+
+log = logging.getLogger("framejury")
+
+# What `paper` writes beside its runs, and how a reader checks the table in its archive.
 
 INDEX = "paper.json"
 TABLES = ("results.tex", "results.md")
@@ -80,7 +100,7 @@ class Publication:
         runs = {run.path.name: run for own in datasets.values() for run in own}
         names = {name: [run.path.name for run in own] for name, own in datasets.items()}
         index = Index(datasets=names, table=table, gaps=gaps)
-        texts = {name: paper.document(datasets, table, gaps, name) for name in TABLES}
+        texts = {name: table_document(datasets, table, gaps, name) for name in TABLES}
         with self._files.drafts() as [*tables, page, archive]:
             for draft in tables:
                 draft.write_text(texts[draft.name], "utf-8")
@@ -142,10 +162,194 @@ def table_differences(archive: Path, index: Index) -> Iterator[tuple[str, bool]]
     with zipfile.ZipFile(archive) as opened:
         for name in TABLES:
             stored = opened.read(name).decode(errors="replace") if name in opened.namelist() else ""
-            if stored != (ours := paper.document(datasets, index.table, index.gaps, name)):
+            if stored != (ours := table_document(datasets, index.table, index.gaps, name)):
                 yield name, _rows(stored) != _rows(ours)
 
 
 def _rows(text: str) -> list[str]:
     """The lines of a table, with its headings."""
     return [line for line in text.splitlines() if line.startswith("|") or " & " in line]
+
+
+# `paper`: every run of a paper, its table and its archive, from one file.
+
+
+class _Expected(NamedTuple):
+    """What a run will hold, as far as is known before it is made."""
+
+    metrics: list[str]
+    systems: set[str]
+    categories: set[str]
+
+
+def paper(file: str | Path, *, out: str | Path | None = None, **settings: Any) -> Outcome:
+    """Make or resume every run that a TOML file names, under one budget, and write the paper's table.
+
+    `out` gets runs/, results.tex, results.md, results.html and runs.zip. `settings` override the file's, as in
+    `dry_run=True`. If a run fails, the others are kept, `ok` is False, and `to_dict()["failed"]` says why. The last
+    good table and archive then stay, and `to_dict()["out_of_date"]` lists them. It takes `overwrite=True` to replace a
+    file that `paper` did not write, or that was edited since.
+    """
+    spec = read_paper(Path(file), settings)
+    if not (out := out or spec.out) and not spec.dry_run:
+        raise InputError(f'{file} names no folder to write. Add a line such as: out = "paper"')
+    home = Path(out or "").expanduser()
+    jobs = [_with_own_columns(job, spec.jobs) for job in spec.jobs]
+    expected = [_expect(job, home / "runs" / job.folder) for job in jobs]
+    _check_table(spec.table, jobs, expected, f"{file}, [table]")
+    if spec.dry_run:
+        made, _ = _make_all(spec, jobs, expected, home)
+        estimate = combined([run.to_dict() for _, run in made])
+        return Outcome(_document(made, []) | {"dry_run": True, "estimate": estimate})
+    publication = Publication(home, all(job.settings.get("overwrite") for job in jobs))
+    with publication.claimed():
+        made, failed = _make_all(spec, jobs, expected, home)
+        datasets: dict[str, list[StoredRun]] = {job.dataset: [] for job in jobs}
+        gaps = [f"{one['dataset']}/{metric}" for one in failed for metric in one["metrics"]]
+        for job, run in made:
+            datasets[job.dataset].append(StoredRun(Path(run)).complete())
+        # A run may finish though its server is down, or refuses too many calls.
+        failed_calls = {job.folder: run.calls["failed"] for job, run in made if run.calls["failed"] and not run.ok}
+        unmarked = [one["run"] for one in failed if not one["metrics"]]  # a plain function declares none
+        if not made or publication.is_better_than([*gaps, *unmarked], failed_calls):
+            files, kept = [], publication.warn_out_of_date()
+        else:
+            files, kept = publication.write(datasets, spec.table, gaps, jobs[0].settings.get("cache")), []
+    return Outcome(_document(made, failed) | {"files": list(map(str, files)), "out_of_date": list(map(str, kept))})
+
+
+def _make_all(
+    spec: PaperFile, jobs: list[Job], expected: list[_Expected], home: Path
+) -> tuple[list[tuple[Job, Run]], list[dict[str, Any]]]:
+    """The runs that were made, and what is known of those that failed."""
+    made, failed = [], []
+    with one_budget(spec.max_cost, Ledger(home / "runs" / LEDGER)):
+        for job, due in zip(jobs, expected, strict=True):
+            try:
+                if job.protocol or not spec.dry_run:
+                    with _named(job):
+                        made.append((job, _make(job, home / "runs" / job.folder)))
+            except FramejuryError as error:
+                if spec.dry_run:
+                    raise
+                about = {"dataset": job.dataset, "run": job.folder, "metrics": due.metrics}
+                failed.append(about | {"error": str(error), "stopped": isinstance(error, RunStopped)})
+                log.warning(f"This run failed. {error}")
+    return made, failed
+
+
+def _make(job: Job, folder: Path, **more: Any) -> Run:
+    """The folder is the paper's own, so a changed run takes its place. The replies of the earlier one are kept."""
+    settings = job.settings | more
+    try:
+        if job.protocol:
+            return judging.run(job.protocol, job.data, out=folder, **settings)
+        return scoring.score(job.data, out=folder, **settings)
+    except DifferentRun:
+        with sparing_users_files():
+            return _make(job, folder, overwrite=True)
+
+
+def _with_own_columns(job: Job, jobs: list[Job]) -> Job:
+    """A data set's runs share its column mappings, and each takes those of the fields that it reads."""
+
+    def fields(one: Job) -> set[str]:
+        with _named(one):
+            if one.protocol:
+                needs = resolve(one.protocol, {}).protocol.needs
+            else:
+                needs = scoring.prepare(one.settings["metrics"], one.settings)[2]
+        media = ("video", "times", "start", "end") if "images" in needs.fields.values() else ()
+        return {*needs.fields, *media, *(["reference"] if "references" in needs.fields else [])}
+
+    others = {name for one in jobs if one.dataset == job.dataset for name in fields(one)} - fields(job) - {"level"}
+    mappings = {
+        key: {name: column for name, column in job.settings[key].items() if name not in others}
+        for key in ("columns", "references_columns")
+        if key in job.settings
+    }
+    return job._replace(settings=job.settings | mappings)
+
+
+def _expect(job: Job, folder: Path) -> _Expected:
+    """Read a run's rows and try its protocol, so that no run is paid for in a paper that another would refuse."""
+    items: list[Item]
+    with _named(job, quiet=True):
+        if job.protocol:
+            plan = judging.prepare(job.protocol, job.data, folder, job.settings)[0]
+            blocking(rehearse(plan))
+            items, names = plan.items, [metric.name for metric in plan.resolved.protocol.metrics]
+        else:
+            settings, chosen, needs = scoring.prepare(job.settings["metrics"], job.settings)
+            with Cache(settings.cache) as cache:
+                items = load_items(job.data, needs, settings, cache.memo).checked().items
+                for entry in (entry for entry in chosen if "dense" in entry.options):  # these load no model
+                    entry.load()(chosen[entry], settings, items, cache)
+            names = [name for own in chosen.values() for name in own]
+    levels = dict.fromkeys(str(item.get("level", "")).strip() for item in items)
+    metrics = [f"{name}@{level}" if level else name for level in levels for name in names]
+    return _Expected(metrics, {item.system for item in items}, {item[CATEGORY] for item in items if CATEGORY in item})
+
+
+def _check_table(table: TableSettings, jobs: list[Job], expected: list[_Expected], place: str) -> None:
+    by_dataset: defaultdict[str, list[_Expected]] = defaultdict(list)
+    for job, due in zip(jobs, expected, strict=True):
+        by_dataset[job.dataset].append(due)
+
+    def need(what: str, name: str, known: Any, within: str = "") -> None:
+        if name not in known:
+            fix = suggest(name, sorted(known)) if known else 'Give the data set a line such as: breakdown = "COLUMN"'
+            raise InputError(f"{place}: there is no {what} '{name}'{within}. {fix}")
+
+    systems = {system for due in expected for system in due.systems}
+    rows = {*systems, *(row.system for row in table.quoted)}
+    renamed = [name for name in table.names.keys() - rows if name.partition("/")[0] in by_dataset and "/" in name]
+    table.check_names(rows, by_dataset)
+    for column in [*table.columns, *renamed, *(column for row in table.quoted for column in row.values)]:
+        dataset, _, rest = column.partition("/")
+        metric, _, category = rest.partition("/")
+        need("data set", dataset, by_dataset)
+        metrics = {name for due in by_dataset[dataset] for name in due.metrics}
+        # A family of metrics may add NAME-precision and NAME-recall. The table checks those once they are there.
+        whole = metric if metric in metrics else metric.replace("-precision", "").replace("-recall", "")
+        need("metric", whole if whole in metrics else metric, metrics, f" in '{dataset}'")
+        if category:
+            need(
+                "category", category, {one for due in by_dataset[dataset] for one in due.categories}, f" in '{dataset}'"
+            )
+    for name in table.names.keys() - renamed:
+        others = [*by_dataset, *(metric for due in expected for metric in due.metrics)]
+        need("system", name, {*rows, *others})
+    if table.baseline is not None:
+        need("system", table.baseline, systems)
+
+
+def _document(made: list[tuple[Job, Run]], failed: list[dict[str, Any]]) -> dict[str, Any]:
+    documents = [(job, run.to_dict()) for job, run in made]
+    costs = [document["cost_usd"] for _, document in documents]
+    return {
+        "results": [{"dataset": job.dataset, **row} for job, document in documents for row in document["results"]],
+        "signatures": {job.folder: document["signature"] for job, document in documents},
+        "cost_usd": None if None in costs else sum(costs),
+        "calls": {part: sum(run.calls[part] for _, run in made) for part in ("sent", "cached", "failed")},
+        "warnings": [f"{job.folder}: {warning}" for job, run in made for warning in run.warnings],
+        "ok": not failed and all(run.ok for _, run in made),
+        "failed": failed,
+    }
+
+
+@contextmanager
+def _named(job: Job, quiet: bool = False) -> Iterator[None]:
+    """Errors and warnings say which run they are about. A `quiet` step's warnings come again when the run is made."""
+
+    def name(record: logging.LogRecord) -> bool:
+        record.msg, record.args = f"{job.folder}: {record.getMessage()}", ()
+        return not quiet
+
+    log.addFilter(name)
+    try:
+        yield
+    except FramejuryError as error:
+        raise type(error)(f"{job.folder}: {error}") from error.__cause__
+    finally:
+        log.removeFilter(name)

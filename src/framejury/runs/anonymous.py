@@ -10,10 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from framejury.files import replacing
 from framejury.runs.folder import PROBE, has_findings
-from framejury.runs.outputs import PATHS, images_in
-from framejury.runs.records import Record
-from framejury.runs.scrub import (
+from framejury.runs.privacy import (
     Scrubber,
     is_place,
     models_named_by_path,
@@ -23,10 +22,10 @@ from framejury.runs.scrub import (
     public_settings,
     public_vote,
 )
+from framejury.runs.records import PATHS, Record, images_in
 from framejury.runs.stored import StoredRun, checksum, is_inside
 from framejury.schemas.call import Call
 from framejury.schemas.errors import InputError
-from framejury.schemas.files import replacing
 from framejury.schemas.privacy import public_call
 
 _AS_THEY_ARE = ("scores.jsonl", "grounding.jsonl")

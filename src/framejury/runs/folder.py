@@ -14,14 +14,13 @@ from typing import IO, Any, Self
 
 from filelock import FileLock, Timeout
 
+from framejury.files import WRITTEN, OutputFiles, replacing
 from framejury.models.batch import BATCHES
 from framejury.models.budget import LEDGER
-from framejury.runs.commit import FILES, INCOMING, commit, finish
+from framejury.runs.files import FILES, INCOMING, commit, finish
 from framejury.runs.stored import Damaged, StoredRun, is_inside, manifest_text
-from framejury.schemas.call import Call
-from framejury.schemas.clock import now
+from framejury.schemas.call import Call, now
 from framejury.schemas.errors import InputError, RunStopped
-from framejury.schemas.files import WRITTEN, OutputFiles, replacing
 from framejury.schemas.manifest import Manifest
 from framejury.schemas.privacy import public_call
 

@@ -152,7 +152,7 @@ def _recover_options(
     """The options in the row's own order, and each order in which they were shown."""
     assert manifest.rules and answer.options_from
     shown = {vote.rotation: one["answer"]["texts"][: -1 if answer.none_option else None] for vote, one in sent}
-    texts = next(iter(shown.values()), [])
+    texts: list[str] = next(iter(shown.values()), [])
     lists = (one for one in item.values() if isinstance(one, list) and all(isinstance(text, str) for text in one))
     own = asked.inputs[answer.options_from] = next(
         (one for one in lists if sorted(one) == sorted(texts)), sorted(texts)

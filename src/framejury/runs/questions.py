@@ -1,13 +1,14 @@
 """questions.jsonl, with inputs.jsonl for its long inputs and votes.jsonl for each vote's details, both ways."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
 from framejury.judges.vote import NONE, option_index
 from framejury.prompts.prompt import Prompt
+from framejury.runs.privacy import public_vote
 from framejury.runs.records import Record, by_content, is_frames
-from framejury.runs.scrub import public_vote
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame
 from framejury.schemas.hashing import digest
@@ -34,7 +35,7 @@ class QuestionWriter:
                 yield "inputs.jsonl", {"hash": self._hashes[held], "value": by_content(value)}
             inputs[name] = {"hash": self._hashes[held]}
         about = {"id": asked.id, "system": asked.system, "step": asked.step, "subject": asked.subject}
-        record = about | {"prompt": asked.prompt, "inputs": inputs, "tags": asked.tags}
+        record: Record = about | {"prompt": asked.prompt, "inputs": inputs, "tags": asked.tags}
         record |= {"orders": asked.orders} if asked.orders else {}
         record |= {"rater": asked.rater} if asked.rater else {}
         record |= {"verdict": asked.verdict, "status": asked.status, "votes": list(map(_in_short, asked.votes))}
@@ -72,7 +73,7 @@ def read_questions(questions: Iterable[Record], inputs: Iterable[Record], votes:
     details = iter(votes)
     for number, record in enumerate(questions, 1):
         given = {name: long[v["hash"]] if isinstance(v, dict) else v for name, v in record["inputs"].items()}
-        asked = Asked(**record | {"inputs": given, "votes": []})
+        asked = replace(Asked(**record), inputs=given, votes=[])
         for short in record["votes"]:
             if (line := next(details, None)) is None:
                 raise ValueError(f"votes.jsonl ends before the votes on line {number} of questions.jsonl")

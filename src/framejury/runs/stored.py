@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,9 +13,8 @@ from pydantic import ValidationError
 
 from framejury.prompts.prompt import Prompt
 from framejury.runs import records
-from framejury.runs.archive import UNREADABLE, archive_of, open_run
-from framejury.runs.commit import Committed
-from framejury.runs.places import recall
+from framejury.runs.files import UNREADABLE, Committed, archive_of, open_run
+from framejury.runs.privacy import recall
 from framejury.runs.questions import QUESTION_FILES, read_questions
 from framejury.schemas.call import parsed_json
 from framejury.schemas.errors import InputError, explain
@@ -182,3 +182,21 @@ def manifest_text(manifest: Manifest) -> str:
     """manifest.json, with its checksum."""
     fields = json.loads(manifest.model_dump_json())
     return json.dumps(fields | {"checksum": checksum(fields)}, indent=2, ensure_ascii=False) + "\n"
+
+
+class ReadOnce(StoredRun):
+    def items(self) -> list[Item]:
+        return list(self._items)
+
+    def scores(self) -> list[RowScore]:
+        return list(self._scores)
+
+    @cached_property
+    def _items(self) -> list[Item]:
+        home = self.path.resolve()  # frames' paths start from the real folder, and not from a link to it
+        places = recall(self.manifest)
+        return [records.read_item(record, home, places) for record in self.records("items.jsonl")]
+
+    @cached_property
+    def _scores(self) -> list[RowScore]:
+        return super().scores()

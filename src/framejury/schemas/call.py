@@ -2,14 +2,14 @@
 
 import json
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json
 
-from framejury.schemas.answers import Answer
-from framejury.schemas.entailment import Pair
+from framejury.schemas.answers import Answer, Pair
 from framejury.schemas.hashing import canonical, digest, normalise
 
 KEY_FORMAT = 1
@@ -178,3 +178,8 @@ def parsed_json(line: str) -> Any:
         return from_json(line, cache_strings="keys")  # three times as fast as the standard library
     except ValueError:
         return json.loads(line)  # it also reads half of a surrogate pair, which a reply that was cut may end with
+
+
+def now() -> str:
+    """The time as every stored record spells it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")

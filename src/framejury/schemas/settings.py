@@ -1,29 +1,41 @@
-"""The settings of a run. The command line, a TOML file and Python all arrive here."""
+"""The settings of each command. The command line, a TOML file and Python all arrive here."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AliasChoices,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     DirectoryPath,
     Field,
     JsonValue,
     NonNegativeFloat,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
+    StrictFloat,
+    StrictInt,
     ValidationError,
     field_validator,
     model_validator,
 )
 
 from framejury.schemas.errors import InputError, explain, suggest
-from framejury.schemas.precision import EitherSpelling
 from framejury.schemas.versions import NEWEST
+
+# The embedding metrics' signatures, keys and manifests hold the short spelling.
+SHORT = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int8": "int8"}
+
+EitherSpelling = BeforeValidator(lambda given: next((full for full in SHORT if SHORT[full] == given), given))
+AsShort = PlainSerializer(lambda full: SHORT[full])
+
+
+# The settings of a run. The command line, a TOML file and Python all arrive here.
 
 BATCH_DISCOUNT = 0.5
 DEFAULT_FRAMES = 8
@@ -218,3 +230,116 @@ class Settings(FolderSettings):
         if self.offline and self.retry_failed:
             raise ValueError("--retry-failed buys replies, which --offline forbids")
         return self
+
+
+# The settings of `score`.
+
+
+class ScoreSettings(FolderSettings):
+    metrics: Annotated[list[str], Field(min_length=1)]
+    tokenizer: Literal["ptb", "whitespace", "unicode"] | None = None  # None: each overlap metric's own standard
+    stem: bool = False
+    rouge_detail: bool = False
+    dense: bool = False
+    tiou: Annotated[list[float], Field(min_length=1)] | None = None
+
+    # Those that may be paths stay out of the manifest. The signature has their hashes.
+    encoder: str | None = Field(None, exclude=True, min_length=1)
+    rescale: Path | None = Field(None, exclude=True)
+    checkpoint: Path | None = Field(None, exclude=True)
+    videoscore_prompt: Path | None = Field(None, exclude=True)
+    layer: Annotated[int, Field(ge=0)] | None = None
+    idf: bool = False
+    precision: Annotated[Literal["float32", "int8", "float16"], EitherSpelling, AsShort] | None = None
+    mode: Literal["V", "T", "VT"] | None = None
+    alpha: Annotated[float, Field(ge=0, le=1)] = 0.75
+    by_sentence: bool = False
+    word_alone: bool = False
+
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _folder_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
+
+    @field_validator("tiou")
+    @classmethod
+    def _shares_in_order(cls, value: list[float] | None) -> list[float] | None:
+        if outside := [one for one in value or () if not 0 <= one <= 1]:
+            raise ValueError(f"{outside[0]:g} is not from 0 to 1. Give --tiou a share, such as 0.5.")
+        return value and sorted(set(value))
+
+    @field_validator("metrics", "tiou", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return [name.strip().lower() for entry in given for name in str(entry).split(",")]
+
+
+OWN = ("by", "inputs", "gap", "no_names", "no_visual_order", "clip_seconds", "segment_seconds")
+
+
+class GenerateSettings(Settings):
+    by: Literal["pair", "sequence", "frame"] = "pair"
+    inputs: list[Literal["video", "audio", "transcript", "text"]] | None = None
+    gap: PositiveFloat = 15.0
+    no_names: bool = False
+    no_visual_order: bool = False
+    clip_seconds: Annotated[float, Field(ge=0.5)] = 4.0
+    segment_seconds: Annotated[float, Field(ge=0.5)] = 180.0
+
+    @field_validator("inputs", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return value and sorted({part.strip() for part in (value.split(",") if isinstance(value, str) else value)})
+
+    def uses(self, source: str) -> bool:
+        return not self.inputs or source in self.inputs
+
+
+class TranscribeSettings(Strict):
+    source: Literal["speech", "screen"] = "speech"
+    model: Annotated[str, Field(min_length=1)] | None = None
+    language: Annotated[str, Field(min_length=1)] | None = None
+    format: Format | None = None
+    media_root: DirectoryPath | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+    rows: str | None = None
+    limit: PositiveInt | None = None
+    cache: Path | None = None
+    offline: bool = False
+    overwrite: bool = False
+    progress: bool = True
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.source == "screen" and self.model:
+            raise ValueError("--model is for speech. Leave it out with --from screen")
+        return self
+
+
+class Quoted(Strict):
+    """A row from another paper. Its `values`, by column, are on the metric's own scale."""
+
+    system: str
+    source: str
+    values: dict[str, StrictFloat | StrictInt]
+
+
+class TableSettings(Strict):
+    """A column is DATASET/METRIC or DATASET/METRIC/CATEGORY. `names` gives systems and columns their display names."""
+
+    columns: list[str] = Field(default_factory=list)  # none: every metric of every data set
+    baseline: str | None = None
+    names: dict[str, str] = Field(default_factory=dict)
+    quoted: list[Quoted] = Field(default_factory=list)
+
+    def check_names(self, systems: Collection[str], datasets: Collection[str]) -> None:
+        """A display name must leave no doubt whose row it is."""
+        shown: dict[str, str] = {}
+        for system in sorted(systems):
+            if system in self.names and system in datasets:
+                raise InputError(f"The table's names: '{system}' is both a system and a data set. Rename one of them.")
+            if (other := shown.setdefault(name := self.names.get(system) or system, system)) != system:
+                raise InputError(f"The table's names: '{other}' and '{system}' would both be shown as '{name}'.")

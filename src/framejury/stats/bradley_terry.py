@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from framejury.stats.bootstrap import Estimate, interval, weights
+from framejury.stats.intervals import Estimate, interval, weights
 from framejury.stats.pooling import Floats
 
 _POINTS = 400 / math.log(10)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from framejury.schemas.versions import version
 from framejury.stats import intervals
-from framejury.stats.bootstrap import interval, weights
+from framejury.stats.intervals import interval, weights
 from framejury.stats.pooling import Floats
 
 K = TypeVar("K", bound=Hashable)

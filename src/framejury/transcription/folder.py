@@ -10,11 +10,10 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from framejury.files import file_sha256, replacing
 from framejury.schemas.errors import InputError
-from framejury.schemas.files import file_sha256, replacing
 from framejury.schemas.hashing import digest
-from framejury.transcription.transcript import Line
-from framejury.transcription.webvtt import webvtt
+from framejury.transcription.transcript import Line, webvtt
 
 ROWS, RECORD = "transcripts.jsonl", "transcribe.json"
 _SAFE = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[\w\-][\w\-. ()\[\]+,'&]*", re.IGNORECASE)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framejury.media.container import check_size, lead, packets
-from framejury.media.truncation import check_whole
+from framejury.media.inspection import check_whole
 from framejury.schemas.errors import InputError
 from framejury.transcription.transcript import NotTranscribed
 

@@ -12,7 +12,7 @@ import torch
 import transformers
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-from framejury.models.local import loading, memory
+from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.shortcuts import widen_products
 from framejury.schemas.errors import InputError
@@ -53,8 +53,8 @@ class Whisper:
         self._model = loading.model(
             transformers.WhisperForConditionalGeneration, found, "float32", use_safetensors=True
         )
-        if not memory.fits(lambda: self._model.to("cuda" if torch.cuda.is_available() else "cpu")):
-            raise memory.too_large(found.name)
+        if not loading.fits(lambda: self._model.to("cuda" if torch.cuda.is_available() else "cpu")):
+            raise loading.too_large(found.name)
         widen_products(self._model)
         self._config = self._model.generation_config
         if getattr(self._config, "no_timestamps_token_id", None) is None:

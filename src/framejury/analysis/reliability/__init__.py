@@ -6,15 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from framejury.analysis.reliability import biases, from_run
-from framejury.analysis.reliability.findings import Findings
-from framejury.analysis.reliability.halves import regrouped, shared_groups, within
-from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together
-from framejury.analysis.reliability.inter_rater import inter_rater
+from framejury.analysis.reliability import findings, raters
+from framejury.analysis.reliability.findings import Findings, regrouped, shared_groups, within
+from framejury.analysis.reliability.human_agreement import (
+    RatedRows,
+    each_person,
+    human_agreement,
+    people_together,
+    texts_of,
+)
 from framejury.analysis.reliability.paired_tests import paired_tests, scorer_names
-from framejury.analysis.reliability.rated_rows import RatedRows, texts_of
-from framejury.analysis.reliability.verdict_agreement import against_verdicts
-from framejury.analysis.reliability.verdicts import rates_questions
+from framejury.analysis.reliability.raters import inter_rater
+from framejury.analysis.reliability.verdicts import against_verdicts, rates_questions
 from framejury.data.ratings import read_ratings
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
@@ -83,7 +86,7 @@ def _scorers(found: Findings, runs: Mapping[str, StoredRun]) -> Iterator[dict[st
             kind = "metric" if scorer.rater == scorer.about else "judge"
             yield {
                 "name": name,
-                "kind": "panel" if scorer.rater == from_run.PANEL and len(judges) > 1 else kind,
+                "kind": "panel" if scorer.rater == findings.PANEL and len(judges) > 1 else kind,
                 "run": scorer.run or None,
                 "about": scorer.about,
                 "rater": scorer.rater,
@@ -141,11 +144,11 @@ def _ratings(found: Findings, ratings: pd.DataFrame, who: str) -> pd.DataFrame:
     """Report on a file's raters, and return the ratings that can be set against others'."""
     for metric, part in ratings.groupby("metric", sort=False):
         if metric in _PREFERENCES and (part["system"] != "").all():
-            biases.preferences(found, part, str(metric))
+            raters.preferences(found, part, str(metric))
         elif part["order"].nunique() > 1:
             for rater, count in part["rater"][part["value"].isna()].value_counts().items():
                 found.warnings.append(f"{rater} gave no answer {count:,} times, which counts as an outcome of its own.")
-            biases.position(found, part.assign(value=part["value"].map(str)), _ITEM, about=metric)
+            raters.position(found, part.assign(value=part["value"].map(str)), _ITEM, about=metric)
         elif who == "raters":
             inter_rater(found, part, _ITEM, who, about=metric)
     return ratings[~ratings["metric"].isin(_PREFERENCES)].drop_duplicates([*_ITEM, "metric", "rater"])
@@ -154,7 +157,7 @@ def _ratings(found: Findings, ratings: pd.DataFrame, who: str) -> pd.DataFrame:
 def _run(found: Findings, run: StoredRun, moved: Mapping[str, str], only_votes: bool) -> pd.DataFrame:
     items, rules = run.items(), run.manifest.rules
     groups = {(item.id, item.system): moved.get(item.id, item.group) for item in items}
-    votes = within(from_run.votes(run, groups), found.part)
+    votes = within(findings.votes(run, groups), found.part)
     if (votes["status"] == "skipped").any():
         refusal = (
             f"{run.path} used --early-stop, which asks the last judges only where the first disagree, so agreement "
@@ -164,24 +167,24 @@ def _run(found: Findings, run: StoredRun, moved: Mapping[str, str], only_votes: 
             raise InputError(refusal)
         found.warnings.append(refusal)
         votes = votes.iloc[:0]
-    for metric, part in from_run.questions(votes).groupby("metric", sort=False):
+    for metric, part in findings.questions(votes).groupby("metric", sort=False):
         inter_rater(found, part[part["sample"] == 0], ["question"], "judges", about=metric)
         for judge, own in part.groupby("rater", sort=False) if rules and rules.samples > 1 else ():
             samples = own.assign(rater=own["sample"].astype(str))
             inter_rater(found, samples, ["question"], f"samples of {judge}", about=metric, judge=judge)
-    for step, part in from_run.rotations(votes) if rules and rules.rotations else ():
-        biases.position(found, part, [*_ITEM, "subject", "sample"], about=step)
+    for step, part in findings.rotations(votes) if rules and rules.rotations else ():
+        raters.position(found, part, [*_ITEM, "subject", "sample"], about=step)
     if run.manifest.declared.opponents:
-        biases.both_orders(found, votes)
-    scores = within(regrouped(from_run.scores(run, votes), moved), found.part)
+        raters.both_orders(found, votes)
+    scores = within(regrouped(findings.scores(run, votes), moved), found.part)
     # A row has no rating of its own. Its value there is its share of wins, which serves if there is no other.
     unrated = scores[~scores["metric"].isin([metric.name for metric in run.manifest.metrics if metric.is_rating])]
     scores = scores if unrated.empty else unrated
     texts = texts_of(run)
     for (name, rater), part in scores.groupby(["metric", "rater"], sort=False):
-        if rater in (from_run.PANEL, name) and any(texts.values()) and not _has_labels(part):
+        if rater in (findings.PANEL, name) and any(texts.values()) and not _has_labels(part):
             words = [len(texts[key].split()) for key in zip(part["id"], part["system"], strict=True)]
-            biases.length(found, part.assign(words=words), about=name, rater=rater)
+            raters.length(found, part.assign(words=words), about=name, rater=rater)
     return scores
 
 

@@ -1,18 +1,140 @@
-"""What the parts of a reliability report write to, and the table form that they share."""
+"""What the parts of a reliability report write to, and the tables that they work on."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from framejury.analysis.reliability.halves import Part
+from framejury.data.ratings import TRUTHS
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import InputError
 from framejury.schemas.score import FEW_GROUPS
 from framejury.stats.agreement import Level
 from framejury.stats.pooling import Floats
 from framejury.stats.resample import Estimate
+
+# Two fixed halves of the groups: one to choose a judge or a prompt on, and one to report it on.
+
+Part = Literal["tune", "test"]
+
+
+def part_of(group: str) -> Part:
+    """It depends on the name alone, and must never change: a group that moved would leak from tuning into testing."""
+    return "tune" if hashlib.sha256(group.encode("utf-8", "surrogatepass")).digest()[0] < 128 else "test"
+
+
+def within(table: pd.DataFrame, part: Part | None, groups: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """The rows of `part`. `groups` gives an id's group, where the table's own may not be the run's."""
+    if part is None or table.empty:
+        return table
+    named = regrouped(table, groups or {})["group"]
+    return table[named.isin([group for group in named.unique() if part_of(group) == part])]
+
+
+def regrouped(table: pd.DataFrame, groups: Mapping[str, str]) -> pd.DataFrame:
+    """The table, with the ids of `groups` in those groups."""
+    return table.assign(group=table["id"].map(groups).fillna(table["group"])) if groups and len(table) else table
+
+
+def shared_groups(rows: Iterable[tuple[str, str]], part: Part) -> dict[str, str]:
+    """Each id's group, from the (id, group) of every row of every run."""
+    groups: dict[str, str] = {}
+    for one, group in rows:
+        if groups.setdefault(one, group) != group:
+            raise InputError(
+                f"--part: id '{one}' is in group '{groups[one]}' and also in group '{group}', so it could be in both "
+                "halves. Give it one group in all the runs."
+            )
+    if part not in map(part_of, groups.values()):
+        raise InputError(f"--part {part}: none of the {len(set(groups.values()))} groups is in it. Leave out --part.")
+    return groups
+
+
+# A run's votes and scores as long ratings.
+
+_COLUMNS = ["id", "system", "group", "metric", "rater", "value"]
+PANEL = "panel"
+
+
+def votes(run: StoredRun, groups: dict[tuple[str, str], str]) -> pd.DataFrame:
+    """Votes on closed questions. `metric` is the step, the dimension or the field. A failed vote's value is None."""
+    answers = {step: prompt.answer for step, prompt in run.prompts().items()}
+    rows: list[dict[str, Any]] = []
+    for vote in run.records("votes.jsonl") if run.has("votes.jsonl") else ():
+        answer = answers[vote["step"]]
+        if answer.closed:
+            row = vote | {"group": groups[vote["id"], vote["system"]], "rater": vote["model"]}
+            for name in answer.parts or [None]:
+                value = vote["value"] and vote["value"][name] if name else vote["value"]
+                value = value if value is None or isinstance(value, str) else float(value)
+                rows.append(row | {"metric": name or vote["step"], "value": value})
+    table = pd.DataFrame(
+        rows, columns=[*_COLUMNS, "subject", "sample", "status", "call", "choice", "entry"], dtype=object
+    )
+    # A user's protocol may ask one step several times under one subject.
+    table["turn"] = table.groupby(["id", "system", "metric", "subject", "rater", "sample"]).cumcount()
+    return table
+
+
+def questions(votes: pd.DataFrame) -> pd.DataFrame:
+    """The votes with each `question` numbered. One that an id's systems share counts once. Each entry is its own."""
+    place = votes.groupby(["id", "system", "metric", "subject", "turn"], sort=False)
+    numbered = votes.assign(question=place.ngroup(), asked=place["call"].transform("first"))
+    first = numbered.drop_duplicates("question")
+    kept = first[first["asked"].isna() | ~first.duplicated(["id", "metric", "subject", "asked", "entry"])]
+    return numbered[numbered["question"].isin(kept["question"])]
+
+
+def rotations(votes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """For each step whose options were rotated: its votes by subject and rotation, with the option chosen as value."""
+    parts = votes["subject"].str.extract(r"(.*), rotation (\d+)$")
+    rotated = votes.assign(subject=parts[0], order=parts[1], letter=votes["value"], value=votes["choice"])
+    for step, table in rotated.dropna(subset="order").groupby("metric", sort=False):
+        options = table.groupby(["id", "system", "subject"])["order"].transform("nunique")
+        is_option = table["letter"].map(lambda letter: ord(letter) - ord("A") if letter else 99) < options
+        yield str(step), table.assign(first=((table["letter"] == "A") - 1 / options).where(is_option))
+
+
+def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
+    """Each row's score from the panel, and from each judge where the run shows what it would have given alone."""
+    manifest = run.manifest
+    kept = {m.name for m in manifest.metrics if not m.auxiliary}
+    rows = [
+        (
+            row.id,
+            row.system,
+            row.group,
+            row.metric,
+            row.rater or (PANEL if manifest.rules and manifest.rules.judges else row.metric),
+            row.score.value,
+        )
+        for row in run.scores()
+        if row.metric in kept
+    ]
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object)
+    if not manifest.declared.direct:
+        return table
+    choice = any(prompt.answer.type == "choice" for prompt in run.prompts().values())
+    if choice and all(name.startswith(f"{manifest.protocol}-") for name in kept):  # a share for each option
+        chosen = table[table["value"] == 1]
+        labels = chosen["metric"].str.removeprefix(f"{manifest.protocol}-").str.casefold()
+        if labels.isin(TRUTHS).all():  # as a ratings file reads them
+            labels = labels.map(TRUTHS)
+        tied_or_failed = table[table["value"].isna()].drop_duplicates(["id", "system", "rater"])
+        return pd.concat([chosen.assign(value=labels.astype(object)), tied_or_failed]).assign(metric=manifest.protocol)
+    rules = manifest.rules
+    if rules and len(rules.judges) > 1 and not rules.by_judge and not choice:
+        direct = votes[(votes["subject"] == "") & votes["metric"].isin(kept)].astype({"value": float})
+        alone = direct.groupby(_COLUMNS[:-1], sort=False)["value"].median().reset_index()
+        return pd.concat([table, alone.astype(object)], ignore_index=True)
+    return table
+
+
+# What the parts of a reliability report write to, and the table form that they share.
 
 EPSILON = 0.2  # the judge's head start in the alternative annotator test
 

@@ -1,18 +1,109 @@
 """How well a judge, or a metric, follows people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from framejury.analysis.differences import written
+from framejury.analysis.questions import LIKERT, PICK, by_role, page_hash
 from framejury.analysis.reliability.findings import Findings, Scorer, Sheet, natural_level, sheet, shown
+from framejury.data.fields import label
+from framejury.data.ratings import cell_text, read_cells
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import InputError
+from framejury.schemas.item import Item
 from framejury.schemas.versions import version
-from framejury.stats import agreement, correlation, intervals, people
+from framejury.stats import agreement, correlation, intervals
 from framejury.stats.agreement import Level
-from framejury.stats.bootstrap import group_sums
+from framejury.stats.correlation import (
+    ALT_TEST_ITEMS,
+    alt_test,
+    consensus,
+    corrected_mean,
+    follows_the_rest,
+    leave_one_out,
+    widened_correction,
+)
+from framejury.stats.intervals import group_sums
 from framejury.stats.pooling import Floats, mean_of_ratios
 from framejury.stats.resample import Estimate, average, mean, resample
+
+# What a ratings file knows of the rows that it rates: their groups, and the texts that people saw.
+
+Row = tuple[str, str]  # id and system
+
+
+class RatedRows:
+    """`human` is a path, a DataFrame, a `Mapped`, or None for no ratings."""
+
+    def __init__(self, human: Any) -> None:
+        self._groups: dict[str, str] = {}
+        self._shown: defaultdict[Row, set[str]] = defaultdict(set)
+        if human is None:
+            return
+        cells = read_cells(human, [])[1].reindex(columns=["id", "system", "group", "shown"])
+        for one, system, group, page in cells.dropna(how="all", subset=["group", "shown"]).map(cell_text).to_numpy():
+            if one and group:
+                self._groups[label("id", one)] = label("group", group)
+            if page.startswith("s"):
+                self._shown[one, system].add(page)
+
+    def groups_for(self, own: Mapping[str, str]) -> dict[str, str]:
+        """The ratings' groups, by id, if they are to replace `own`. Splitting a video would narrow the intervals."""
+        theirs = {one: group for one, group in self._groups.items() if one in own}
+        if all(one == group for one, group in own.items()):
+            return {one: group for one, group in theirs.items() if one != group}
+        return theirs if len(set(theirs.values())) < len({own[one] for one in theirs}) else {}
+
+    def unconfirmed(self, runs: Mapping[str, StoredRun]) -> Iterator[str]:
+        """A warning for each run that may have other texts than `rate` showed.
+
+        A page's hash also covers its references, media and other systems, so a mismatch is no proof.
+        """
+        if not self._shown:
+            return
+        texts = {name: texts_of(run) for name, run in runs.items()}
+        seen = {(row, texts[name][row]) for name, run in runs.items() for row in self._confirmed(run)}
+        for name in runs:
+            rated = [row for row in self._shown if row in texts[name]]
+            if doubted := [row for row in rated if (row, texts[name][row]) not in seen]:
+                yield (
+                    f"People may have rated other texts than those of {name or 'this run'}. For {len(doubted):,} of "
+                    f"the {len(rated):,} rated rows, such as id '{doubted[0][0]}', the rating page showed other texts, "
+                    "references, media or systems. If the systems' texts differ, the agreement with people is wrong. "
+                    "To check, also give 'reliability' the run that was rated."
+                )
+
+    def _confirmed(self, run: StoredRun) -> Iterator[Row]:
+        """The rated rows whose page can be made again from the run."""
+        by_id: defaultdict[str, list[Item]] = defaultdict(list)
+        for item in run.items():
+            by_id[item.id].append(item)
+        prompts = run.prompts().values()
+        for one, items in by_id.items():
+            if not (rated := [item for item in items if (one, item.system) in self._shown]):
+                continue
+            pages = [[by_role(item, run.manifest.declared.candidate) for item in own] for own in (items, rated)]
+            hashes = {page_hash(form, page) for form in (LIKERT, PICK) for page in pages}
+            for item in rated:
+                for prompt in prompts:
+                    with suppress(InputError):  # the row lacks one of its inputs
+                        hashes.add(page_hash(prompt, [item]))
+                if self._shown[one, item.system] <= hashes:
+                    yield one, item.system
+
+
+def texts_of(run: StoredRun) -> dict[Row, str]:
+    """What the system wrote, for each row."""
+    fields = run.manifest.declared.candidate
+    return {(item.id, item.system): " ".join(" ".join(written(item, fields)).split()) for item in run.items()}
+
+
+# How well a judge, or a metric, follows people.
 
 _ONE_VALUE = "one side's ratings do not vary"
 _ONE_PERSON = "no item was rated by two people"
@@ -48,31 +139,31 @@ def human_agreement(
         return
     labels = same_scale and (found.level or level or natural_level(values, table.labels)) == "nominal"
     shared = ~np.isnan(values[:, 1:]) & ((~np.isnan(values[:, 1:])).sum(axis=1, keepdims=True) > 1)
-    tested = list((shared.sum(axis=0) >= people.ALT_TEST_ITEMS) & same_scale)
+    tested = list((shared.sum(axis=0) >= ALT_TEST_ITEMS) & same_scale)
     systems = pd.factorize(items["system"])[0]
 
     def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
         judge, crowd, system = distinct[:, 0], distinct[:, 1:-1], distinct[:, -1]
         figures: dict[str, Floats] = {}
         if table.labels is None:
-            means = people.consensus(crowd, labels=False)
+            means = consensus(crowd, labels=False)
             figures |= correlation.correlations(judge, means, w)
             figures["kendall-c"] = correlation.kendall_c(judge, crowd, w)
             if systems.any():
                 figures |= {f"system-{n}": x for n, x in correlation.between_systems(judge, means, system, w).items()}
         if labels:
-            majority = people.consensus(crowd, labels=True)
+            majority = consensus(crowd, labels=True)
             figures["accuracy"] = mean(np.where(np.isnan(majority), np.nan, judge == majority), w)
             figures["balanced-accuracy"] = agreement.balanced_accuracy(judge, majority, w)
         figures |= _beside_people(judge, crowd, w, labels or bool(table.labels))
-        rate, advantage = people.alt_test(judge, crowd, w, labels, found.epsilon, tested)
+        rate, advantage = alt_test(judge, crowd, w, labels, found.epsilon, tested)
         return figures | {"alt-test-winning-rate": rate, "alt-test-advantage": advantage}
 
     estimates = resample(np.column_stack([values, systems]), items["group"].tolist(), statistics, found.seed)
-    alt = f"no person shares {people.ALT_TEST_ITEMS} items with another" if same_scale else "the scales differ"
+    alt = f"no person shares {ALT_TEST_ITEMS} items with another" if same_scale else "the scales differ"
     reasons = {"system": "it takes three systems whose means differ", "alt": alt, "balanced": "there is one class"}
     reasons["rest"] = _ONE_VALUE if shared.any() else _ONE_PERSON
-    majority = people.consensus(values[:, 1:], labels=True) if labels else np.empty(0)
+    majority = consensus(values[:, 1:], labels=True) if labels else np.empty(0)
     if labels and estimates["balanced-accuracy"].value is not None:
         estimates["balanced-accuracy"] = _balanced(estimates["balanced-accuracy"], values[:, 0], majority, items)
     sizes = dict.fromkeys(["accuracy", "balanced"], (~np.isnan(majority)).sum())
@@ -96,8 +187,8 @@ def human_agreement(
 def _scorer(table: Sheet, labels: bool, about: dict[str, Any]) -> Scorer:
     """What the paired tests need. The judge is the table's first column."""
     judge, crowd = table.values[:, 0], table.values[:, 1:]
-    rows = table.items.assign(number=judge, mean=people.consensus(crowd, labels=False), text="")
-    for column, values in (("label", judge), ("majority", people.consensus(crowd, labels=True) if labels else judge)):
+    rows = table.items.assign(number=judge, mean=consensus(crowd, labels=False), text="")
+    for column, values in (("label", judge), ("majority", consensus(crowd, labels=True) if labels else judge)):
         rows[column] = [table.name(value) if labels and not np.isnan(value) else None for value in values]
     return Scorer(rows=rows.set_index(["id", "system"]), numbers=table.labels is None, labels=labels, **about)
 
@@ -109,8 +200,8 @@ def each_person(found: Findings, human: pd.DataFrame, level: Level | None = None
     metric = "rest-agreement" if labels else "rest-pearson"
 
     def statistics(crowd: Floats, w: Floats) -> dict[tuple[str, str], Floats]:
-        turns = people.leave_one_out(np.zeros(len(crowd)), crowd, w)
-        figures = [people.follows_the_rest(own, weights, labels) for _, own, weights in turns]
+        turns = leave_one_out(np.zeros(len(crowd)), crowd, w)
+        figures = [follows_the_rest(own, weights, labels) for _, own, weights in turns]
         return {(metric, rater): figure for rater, figure in zip(table.raters, figures, strict=True)}
 
     if len(table.raters) > 1:
@@ -129,9 +220,9 @@ def people_together(found: Findings, human: pd.DataFrame, level: Level | None = 
 
     def statistics(crowd: Floats, w: Floats) -> dict[str, Floats]:
         figures: dict[str, list[Floats]] = {name: [] for name in kinds}
-        for _, own, weights in people.leave_one_out(np.zeros(len(crowd)), crowd, w):
+        for _, own, weights in leave_one_out(np.zeros(len(crowd)), crowd, w):
             for name, labels in kinds.items():
-                figures[name].append(people.follows_the_rest(own, weights, labels))
+                figures[name].append(follows_the_rest(own, weights, labels))
         return {name: average(own, w) for name, own in figures.items()}
 
     if shared.any():
@@ -155,19 +246,19 @@ def _balanced(estimate: Estimate, judge: Floats, majority: Floats, items: pd.Dat
 def _beside_people(judge: Floats, crowd: Floats, w: Floats, labels: bool) -> dict[str, Floats]:
     """The judge in each person's place, against the same remaining people on the same items."""
     ours, gaps = [], []
-    for said, own, weights in people.leave_one_out(judge, crowd, w):
-        ours.append(people.follows_the_rest(said, weights, labels))
-        gaps.append(ours[-1] - people.follows_the_rest(own, weights, labels))
+    for said, own, weights in leave_one_out(judge, crowd, w):
+        ours.append(follows_the_rest(said, weights, labels))
+        gaps.append(ours[-1] - follows_the_rest(own, weights, labels))
     return {"rest-agreement" if labels else "rest-pearson": average(ours, w), "rest-gap": average(gaps, w)}
 
 
 def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: bool, about: dict[str, Any]) -> None:
     """Where people rated only some of a system's rows, estimate what they would have given to all."""
-    pairs = np.column_stack([values[:, 0], people.consensus(values[:, 1:], labels=False)])
+    pairs = np.column_stack([values[:, 0], consensus(values[:, 1:], labels=False)])
 
     def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
         judge, truth = distinct.T
-        return {"corrected-mean": people.corrected_mean(judge, truth, w, same_scale), "human-mean": mean(truth, w)}
+        return {"corrected-mean": corrected_mean(judge, truth, w, same_scale), "human-mean": mean(truth, w)}
 
     # People's scale is not declared, so the ratings stand for it; those of 0 to 1 need not reach both ends.
     seen = values if same_scale else values[:, 1:]
@@ -183,7 +274,7 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
             for metric, estimate in estimates.items():
                 if version("intervals") > 1 and len(rated) > 1:
                     leans = same_scale and metric == "corrected-mean"
-                    estimate = people.widened_correction(estimate, rated[:, 0], rated[:, 1], bounds, leans)
+                    estimate = widened_correction(estimate, rated[:, 0], rated[:, 1], bounds, leans)
                 found.add("corrected", metric, estimate, "", **about, system=system or None, n=int(labelled.sum()))
             found.mind_the_size(groups[labelled], f"The corrected mean of '{system}'")
             found.notes.append(

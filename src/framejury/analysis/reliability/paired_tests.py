@@ -10,7 +10,7 @@ import pandas as pd
 from framejury.analysis.differences import SIGNIFICANT, with_holm
 from framejury.analysis.reliability.findings import Findings, Scorer
 from framejury.schemas.errors import InputError
-from framejury.stats import judge_differences as stats
+from framejury.stats.paired import Difference, balanced_accuracy_difference, correlation_difference, jackknife
 from framejury.stats.pooling import Floats
 
 MOST_SCORERS = 40
@@ -96,7 +96,7 @@ def _pair(found: Findings, a: Scorer, b: Scorer, known: _Known, tests: int) -> I
 
 def _differences(
     a: Scorer, b: Scorer, rows: pd.DataFrame, known: _Known, seed: int, tests: int
-) -> Iterator[tuple[str, pd.DataFrame, stats.Difference]]:
+) -> Iterator[tuple[str, pd.DataFrame, Difference]]:
     if a.numbers and b.numbers:
         scores = [side.sign * rows[key].to_numpy(dtype=float) for side, key in ((a, "number"), (b, "number_b"))]
         groups, differing = rows["group"].tolist(), rows["group"][scores[0] != scores[1]].nunique()
@@ -104,15 +104,15 @@ def _differences(
         for scorer, own in zip((a, b), scores, strict=True) if len(rows) else ():
             key = id(scorer), pd.util.hash_pandas_object(rows["group"]).to_numpy().tobytes()
             if key not in known:
-                known[key] = stats.jackknife(own, rows["mean"].to_numpy(dtype=float), groups)
+                known[key] = jackknife(own, rows["mean"].to_numpy(dtype=float), groups)
             figures.append(known[key])
         for name in ("pearson", "kendall"):
             both = [own[name] for own in figures]
-            yield name, rows, stats.correlation_difference(both[0], both[1], differing) if both else stats.Difference()
+            yield name, rows, correlation_difference(both[0], both[1], differing) if both else Difference()
     if a.labels and b.labels and a.sign == b.sign == 1:
         used = rows.dropna(subset="majority")
         said_a, said_b, truth = (np.asarray(used[key], dtype=str) for key in ("label", "label_b", "majority"))
-        difference = stats.balanced_accuracy_difference(said_a, said_b, truth, used["group"].tolist(), seed, tests)
+        difference = balanced_accuracy_difference(said_a, said_b, truth, used["group"].tolist(), seed, tests)
         yield "balanced-accuracy", used, difference
 
 

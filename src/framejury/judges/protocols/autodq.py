@@ -1,7 +1,7 @@
 """AutoDQ (DREAM-1K; Wang et al., 2024): precision and recall of the events that a description tells."""
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
-from framejury.judges.facts import CLASSIFIER
+from framejury.judges.protocols.facts import CLASSIFIER
 
 
 @protocol(

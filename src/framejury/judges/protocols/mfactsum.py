@@ -1,7 +1,14 @@
 """MFACTSUM (Pennec et al., AACL 2025): recall of a reference's visual and textual facts, weighted equally."""
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
-from framejury.judges.facts import CLAIM_JUDGE, COVERAGE, SUPPORT_AS_ENTAILMENT, coverage, decompose, supported
+from framejury.judges.protocols.facts import (
+    CLAIM_JUDGE,
+    COVERAGE,
+    SUPPORT_AS_ENTAILMENT,
+    coverage,
+    decompose,
+    supported,
+)
 
 METRICS = [
     *(Metric(name) for name in ("mfactsum", "visual-recall", "textual-recall", "fact-recall")),

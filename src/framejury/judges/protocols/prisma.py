@@ -4,7 +4,7 @@ from statistics import harmonic_mean
 from typing import Any
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
-from framejury.judges.facts import (
+from framejury.judges.protocols.facts import (
     CLAIM_JUDGE,
     COVERAGE,
     SUPPORT_AS_ENTAILMENT,

@@ -4,8 +4,8 @@ from asyncio import gather
 from itertools import pairwise
 
 from framejury import Item, Metric, Panel, Score, protocol
-from framejury.judges.facts import CLASSIFIER
 from framejury.judges.protocols.caption_matching import labels_problem
+from framejury.judges.protocols.facts import CLASSIFIER
 
 # If either caption entails the other, they differ only in wording or in detail.
 NO_CHANGE = {"premise": "{earlier}", "hypothesis": "{later}", "either_way": True}

@@ -1,7 +1,7 @@
 """Support: the share of a candidate's claims that its references back."""
 
 from framejury import Item, Metric, Panel, Score, protocol, sentences, share
-from framejury.judges.facts import (
+from framejury.judges.protocols.facts import (
     CLAIM_JUDGE,
     COVERAGE,
     SUPPORT_AS_ENTAILMENT,

@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from framejury.metrics.embedding import rows, store
+from framejury.files import read_text
+from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.embedding import backends, store
 from framejury.metrics.embedding.backends import choose_runtime, start
 from framejury.metrics.embedding.engine import Engine, Floats, Network
 from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, idf_corpus, weighted
-from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
-from framejury.schemas.score_settings import ScoreSettings
-from framejury.schemas.text import read_text
+from framejury.schemas.settings import ScoreSettings
 
 DEFAULT = "FacebookAI/roberta-large"
 # The layers that BERTScore's authors chose on WMT16.
@@ -49,7 +49,7 @@ class BertScore:
         self._items, self._cache, self._settings = items, cache, settings
         name = settings.encoder or DEFAULT
         name = name if Path(name).is_dir() else _SHORT_NAMES.get(name, name)
-        self._source = rows.find_encoder("bertscore", name, settings)
+        self._source = backends.find_encoder("bertscore", name, settings)
         self._layer = _layer(self._source, settings.layer)
         self._runtime = choose_runtime(settings.precision)
         self._corpus = idf_corpus(items) if settings.idf else None
@@ -71,8 +71,8 @@ class BertScore:
             for name, part in _REPORTED.items()
         }
         cuts = [result["cut"] for result in results if "cut" in result]
-        warnings = rows.cuts("bertscore", cuts, "bert-score cuts them too.")
-        warnings += rows.advice("bertscore", next(iter(columns.values())), self._runtime)
+        warnings = backends.cuts("bertscore", cuts, "bert-score cuts them too.")
+        warnings += backends.advice("bertscore", next(iter(columns.values())), self._runtime)
         return Scored(columns, warnings=warnings)
 
     def batch_scorer(self) -> ScoreBatch:
@@ -155,11 +155,11 @@ class BertScore:
 
     def _score(self, result: dict[str, Any], part: str) -> Score:
         if "state" in result:
-            return rows.unscored(result["state"])
+            return backends.unscored(result["state"])
         value = result[part]
         if self._baseline and value is not None:
             value = (value - self._baseline[part]) / (1 - self._baseline[part])
-        return rows.scored(value, any(result["cut"]))
+        return backends.scored(value, any(result["cut"]))
 
 
 def _layer(source: Checkpoint, asked: int | None) -> int:

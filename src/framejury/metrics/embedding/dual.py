@@ -1,23 +1,147 @@
-"""CLIP or SigLIP: texts and frames as vectors in one space."""
+"""CLIP or SigLIP: texts and frames as vectors in one space, and the arithmetic on them."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageOps
 
-from framejury.metrics.embedding import frames, store
+from framejury.media import frames as files
+from framejury.metrics.embedding import store
 from framejury.metrics.embedding.backends import Runtime, start
-from framejury.metrics.embedding.engine import Engine, Floats, Network
-from framejury.metrics.embedding.parts import Side
+from framejury.metrics.embedding.engine import Engine, Floats, Network, ahead, batched
 from framejury.metrics.embedding.store import Kept
-from framejury.metrics.embedding.texts import Idf, Texts, inert
+from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, inert, weighted
 from framejury.models.local.checkpoint import Checkpoint, weights_sha256
+from framejury.progress import Display
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
-from framejury.schemas.progress import Display
-from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.settings import ScoreSettings
+
+
+@dataclass(frozen=True, slots=True)
+class HeldFrame(Frame):
+    image: Any = field(default=None, compare=False)
+
+
+def held(image: Image.Image, max_side: int) -> HeldFrame:
+    """The frame that the same image would give from a PNG file. The caller's image is not changed."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        raise InputError(f"An image has the mode '{image.mode}', whose range is not known. Convert it to 8-bit RGB.")
+    if not image.width * image.height:
+        raise InputError("An image has no pixels. Leave it out.")
+    shown = files.flattened(ImageOps.exif_transpose(image), max_side)  # a copy
+    content = hashlib.sha256(str(shown.size).encode() + shown.tobytes()).hexdigest()
+    return HeldFrame(content, None, max_side, image=shown)
+
+
+def load(frames: Sequence[Frame]) -> list[Image.Image]:
+    """The frames are all held, or all in files."""
+    return [frame.image for frame in frames if isinstance(frame, HeldFrame)] or files.load(frames)
+
+
+# Frames to vectors: each distinct frame once, decoded a few at a time while the model works.
+
+_PIECE = 16  # frames decoded in one go
+_DECODERS = 3
+
+
+def embedded(
+    frames: Iterable[Frame], processor: Any, engine: Engine, tokens: int
+) -> Iterator[tuple[list[Frame], Floats]]:
+    """Some of the frames at a time, with their vectors. The model reads a frame as so many `tokens`."""
+
+    def prepare(piece: list[Frame]) -> tuple[list[Frame], Floats]:
+        return piece, np.asarray(processor(load(piece))["pixel_values"], np.float32)
+
+    for piece, images in ahead(prepare, _pieces(frames), _DECODERS):
+
+        def work(batch: list[int], images: Floats = images) -> Floats:
+            return engine.host(engine.run(pixels=images[batch]))
+
+        for batch, vectors in batched(engine, [tokens] * len(piece), work):
+            yield [piece[n] for n in batch], vectors
+
+
+def _pieces(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    """Each video's frames in time order, so that it is decoded in one pass. Image files go together."""
+
+    def video(frame: Frame) -> str:
+        return "" if frame.time is None else frame.sha256
+
+    for _, run in groupby(sorted(frames, key=lambda frame: (video(frame), frame.time or 0)), video):
+        listed = list(run)
+        yield from (listed[first : first + _PIECE] for first in range(0, len(listed), _PIECE))
+
+
+# The arithmetic of FactVC (Liu and Wan, EMNLP 2023) and EMScore (Shi et al., CVPR 2022), on unit vectors.
+
+
+class Side(NamedTuple):
+    """A text or a video."""
+
+    vectors: Floats  # of its tokens or frames
+    whole: Floats
+    weights: Floats  # FactVC's
+    em_weights: Floats  # EMScore's, which differ under idf
+
+
+class Parts(NamedTuple):
+    """A part is None where nothing has weight."""
+
+    coarse: float | None
+    precision: float | None  # FactVC's
+    f1: float | None  # EMScore's
+
+    def factvc(self, alpha: float) -> float | None:
+        if self.coarse is None or self.precision is None:
+            return None
+        return (1 - alpha) * self.coarse + alpha * self.precision
+
+    def emscore(self) -> float | None:
+        return None if self.coarse is None or self.f1 is None else (self.coarse + self.f1) / 2
+
+
+def video(frames: Floats) -> Side:
+    even = np.ones(len(frames))
+    return Side(frames, _centre(frames), even, even)
+
+
+def joined(sentences: Sequence[Side]) -> Side:
+    """A reference from its sentences, as a video is from its frames."""
+    vectors, wholes, weights, em_weights = zip(*sentences, strict=True)
+    return Side(np.concatenate(vectors), _centre(np.stack(wholes)), np.concatenate(weights), np.concatenate(em_weights))
+
+
+def against(text: Side, truths: Sequence[Side]) -> Parts:
+    """Each part takes its own best of the `truths`: the one video, or the references."""
+    found = []
+    for truth in truths:
+        cosines = text.vectors @ truth.vectors.T
+        own, theirs = cosines.max(axis=1), cosines.max(axis=0)
+        f1 = harmonic(weighted(own, text.em_weights), weighted(theirs, truth.em_weights))
+        found.append((float(text.whole @ truth.whole), weighted(own, text.weights), f1))
+    return Parts(*map(best, zip(*found, strict=True)))
+
+
+def mean(several: Sequence[Parts]) -> Parts:
+    """Over sentences and modes. What is undefined is left out."""
+    columns = ([value for value in column if value is not None] for column in zip(*several, strict=True))
+    return Parts(*(sum(column) / len(column) if column else None for column in columns))
+
+
+def _centre(vectors: Floats) -> Floats:
+    centre = vectors.mean(axis=0)
+    unit: Floats = centre / np.linalg.norm(centre)
+    return unit
+
+
+# CLIP or SigLIP: texts and frames as vectors in one space.
 
 _CONTEXTS = {"clip": 77, "siglip": 64}  # where the config leaves them out
 _WORD = re.compile(r"[^\W_](?:.*[^\W_])?")  # without the punctuation around it
@@ -75,7 +199,7 @@ class DualEncoder:
         tokens = (vision.get("image_size", 224) // vision.get("patch_size", 32)) ** 2
         processor, engine = self._image_processor, self._start("ImageTower")
         with Display(len(new), "frame", self._settings.progress) as shown:
-            for part, vectors in frames.embedded(new, processor, engine, tokens):
+            for part, vectors in embedded(new, processor, engine, tokens):
                 kept.add_vectors([self._frame_key(frame) for frame in part], vectors)
                 shown.update(len(part))
 

@@ -6,18 +6,17 @@ from functools import partial
 from typing import Any
 
 from framejury.data.sentences import sentences
-from framejury.metrics.embedding import parts, rows, store
+from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.embedding import backends, dual, store
 from framejury.metrics.embedding.backends import choose_runtime
-from framejury.metrics.embedding.dual import DualEncoder
+from framejury.metrics.embedding.dual import DualEncoder, Parts, Side
 from framejury.metrics.embedding.engine import Floats
-from framejury.metrics.embedding.parts import Parts, Side
 from framejury.metrics.embedding.store import InMemory, Kept
 from framejury.metrics.embedding.texts import idf_corpus
-from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
-from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.settings import ScoreSettings
 
 DEFAULTS = {"factvc": "openai/clip-vit-base-patch16", "emscore": "openai/clip-vit-base-patch32"}
 
@@ -34,7 +33,7 @@ class FactVC:
         corpus = idf_corpus(items) if settings.idf else None
         self._encoders = {}
         for name in sorted(names):
-            source = rows.find_encoder(name, settings.encoder or DEFAULTS[name], settings)
+            source = backends.find_encoder(name, settings.encoder or DEFAULTS[name], settings)
             self._encoders[name] = DualEncoder(source, self._runtime, corpus, settings)
 
     def signature(self) -> dict[str, str]:
@@ -62,7 +61,7 @@ class FactVC:
                 cuts.append(result.get("cut", (0, 0)))
             scored.scores[Metric(name=name, low=-1)] = column
             fix = f"It takes {encoder.context} tokens" + ("." if self._settings.by_sentence else ": try --by-sentence.")
-            scored.warnings += [*rows.cuts(name, cuts, fix), *rows.advice(name, column, self._runtime)]
+            scored.warnings += [*backends.cuts(name, cuts, fix), *backends.advice(name, column, self._runtime)]
         if "factvc" in lines and not self._settings.checkpoint:
             scored.warnings.append("factvc ran on stock weights. The paper's figures are with its tuned --checkpoint.")
         scored.grounding = self._grounding(lines)
@@ -133,15 +132,15 @@ class FactVC:
     ) -> dict[str, Any]:
         plain = [[encoder.plain(piece) for piece in pieces] for pieces in row]
         own, *references = ([sides[piece] for piece in pieces] for pieces in plain)
-        truths = [[parts.video(encoder.frame_vectors(item.frames, kept))]] if "V" in self._mode else []
-        truths += [[parts.joined(pieces) for pieces in references]] if "T" in self._mode else []
+        truths = [[dual.video(encoder.frame_vectors(item.frames, kept))]] if "V" in self._mode else []
+        truths += [[dual.joined(pieces) for pieces in references]] if "T" in self._mode else []
         cut = [any(encoder.texts[piece].cut for piece in pieces) for pieces in plain]
         words = [
             [word, *self._ground(side.vectors[span], truths[0])]
             for piece, side in zip(row[0], own, strict=True)
             for word, span in zip(piece.split(), encoder.spans(piece), strict=True)
         ]
-        found = parts.mean([parts.mean([parts.against(side, truth) for side in own]) for truth in truths])
+        found = dual.mean([dual.mean([dual.against(side, truth) for side in own]) for truth in truths])
         return {"parts": found, "cut": [int(cut[0]), sum(cut[1:])], "words": words}
 
     def _ground(self, tokens: Floats, truths: list[Side]) -> tuple[int | None, float | None]:
@@ -155,10 +154,10 @@ class FactVC:
 
     def _score(self, name: str, result: dict[str, Any]) -> Score:
         if "state" in result:
-            return rows.unscored(result["state"])
+            return backends.unscored(result["state"])
         found = Parts(*result["parts"])
         value = found.factvc(self._settings.alpha) if name == "factvc" else found.emscore()
-        return rows.scored(value, any(result["cut"]))
+        return backends.scored(value, any(result["cut"]))
 
     def _grounding(self, lines: dict[str, list[str]]) -> Iterator[dict[str, Any]]:
         """Unpacked only as it is written: as dictionaries, the words would take twenty times the memory."""

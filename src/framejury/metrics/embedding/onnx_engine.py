@@ -16,11 +16,11 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from framejury.cache.store import default_folder
+from framejury.files import replacing
 from framejury.metrics.embedding.engine import Floats, Network, finite
 from framejury.metrics.embedding.store import key
 from framejury.schemas.errors import InputError, RunStopped
-from framejury.schemas.files import replacing
-from framejury.schemas.precision import SHORT
+from framejury.schemas.settings import SHORT
 
 _EXPORT_TOLERANCE = 1e-4
 _MOST_WORKERS = 8

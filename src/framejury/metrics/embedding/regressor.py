@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from framejury.metrics.embedding import pixels
+from framejury.metrics.embedding import dual
 from framejury.metrics.embedding.backends import Runtime
 from framejury.metrics.embedding.engine import batched, finite
 from framejury.metrics.embedding.texts import inert
@@ -43,7 +43,7 @@ class Regressor:
         return inert(text, self._processor.tokenizer)
 
     def prepare(self, frames: Sequence[Frame]) -> Any:
-        return len(frames), self._processor.image_processor([pixels.load(frames)], return_tensors="pt")
+        return len(frames), self._processor.image_processor([dual.load(frames)], return_tensors="pt")
 
     def watch(self, prepared: Any) -> tuple[int, Any]:
         """The number of frames, and their vectors, which every caption of the video shares."""

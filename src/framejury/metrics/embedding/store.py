@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from framejury.cache.store import TextStore
+from framejury.metrics.catalog import CacheFolder
 from framejury.metrics.embedding.engine import Floats
-from framejury.metrics.family import CacheFolder
+from framejury.progress import Display
 from framejury.schemas.hashing import digest
-from framejury.schemas.progress import Display
 
 FORMAT = 1  # raise it whenever the same inputs would give another result
 

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from framejury.files import read_text
 from framejury.media import sampling
-from framejury.metrics.embedding import rows, store
+from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.embedding import backends, store
 from framejury.metrics.embedding.backends import Runtime, has_gpu
 from framejury.metrics.embedding.engine import ahead
-from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
-from framejury.schemas.score_settings import ScoreSettings
-from framejury.schemas.text import read_text
+from framejury.schemas.settings import ScoreSettings
 
 if TYPE_CHECKING:
     from framejury.metrics.embedding.regressor import Regressor
@@ -44,7 +44,7 @@ class VideoScore:
             )
         if settings.precision == "int8":
             raise InputError("videoscore has no int8 form. Leave out --precision.")
-        self._source = rows.find_encoder("videoscore", settings.encoder or DEFAULT, settings)
+        self._source = backends.find_encoder("videoscore", settings.encoder or DEFAULT, settings)
         if (kind := self._source.model_type) != "idefics2":
             raise InputError(f"--encoder {self._source.name} is a '{kind}' model. videoscore needs one like {DEFAULT}.")
         backend, usual = ("torch-cuda", "bfloat16") if has_gpu() else ("torch-cpu", "float32")  # trained in bfloat16
@@ -59,7 +59,7 @@ class VideoScore:
         with store.opened(self._cache) as kept:
             results = map(json.loads, kept.results(keys, self.compute, self._progress))
         column = list(map(_score, results))
-        warnings = list(rows.advice("videoscore", column, self._runtime))
+        warnings = list(backends.advice("videoscore", column, self._runtime))
         if thinned := sum(len(item.get("frames", ())) > MAX_FRAMES for item in self._items):
             warnings.append(
                 f"videoscore: {thinned:,} rows have over {MAX_FRAMES} frames, and only evenly spaced ones were used."
@@ -108,7 +108,7 @@ class VideoScore:
 
 
 def _score(result: dict[str, Any]) -> Score:
-    return rows.unscored(result["state"]) if "state" in result else Score(result["value"])
+    return backends.unscored(result["state"]) if "state" in result else Score(result["value"])
 
 
 def _shown(item: Item) -> tuple[Frame, ...]:

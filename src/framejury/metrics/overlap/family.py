@@ -1,25 +1,61 @@
-"""The overlap metrics of `score`: which texts are paired, and how rows are pooled."""
+"""The overlap metrics as a family, for single captions and for dense ones."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import regex
 
-from framejury.data.bulk import uncollected
-from framejury.metrics.family import CacheFolder, ScoreBatch, Scored
-from framejury.metrics.overlap import dense
-from framejury.metrics.overlap.bleu import sacrebleu_signature
+from framejury.data.tables import uncollected
+from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
 from framejury.metrics.overlap.cider import without_idf
 from framejury.metrics.overlap.corpus import Rows
-from framejury.metrics.overlap.measures import CIDERS, ROUGES, Column, Measures
+from framejury.metrics.overlap.measures import CIDERS, ROUGES, Column, Measures, sacrebleu_signature
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import UNDEFINED, Metric, Score
-from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.settings import ScoreSettings
 from framejury.schemas.versions import version
 from framejury.stats.pooling import POOLS
+
+# The dense-captioning protocol of ActivityNet Captions (Krishna et al., 2017): captions are paired by time.
+
+Segment = Mapping[str, Any]  # start, end, text
+
+PREDICTIONS = 100
+TIOU = 0.5
+EPSILON = 1e-8  # the authors' script adds this to the union, so an IoU equal to the threshold does not pass
+NONSENSE = "abc123!@#"  # the reference of a prediction that matches no segment
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+
+
+def paired(
+    predictions: Sequence[Segment], references: Sequence[Segment], tiou: float, ascii_only: bool
+) -> tuple[list[tuple[str, str]], tuple[str, ...]]:
+    """One video's (candidate, reference) pairs at the threshold `tiou`, and its flags."""
+    epsilon = EPSILON if version("overlap") > 1 else 0
+    pairs: list[tuple[str, str]] = []
+    flags = {"no-prediction": not predictions, "too-many-predictions": len(predictions) > PREDICTIONS}
+    for prediction in predictions[:PREDICTIONS]:
+        texts = [reference["text"] for reference in references if _iou(prediction, reference, epsilon) >= tiou]
+        pairs += [(prediction["text"], text) for text in texts or [NONSENSE]]
+        if not texts:
+            flags["unmatched-prediction"] = True
+    if ascii_only:
+        pairs = [(_NOT_ASCII.sub(" ", ours), _NOT_ASCII.sub(" ", theirs)) for ours, theirs in pairs]
+    return pairs, tuple(flag for flag, holds in flags.items() if holds)
+
+
+def _iou(a: Segment, b: Segment, epsilon: float) -> float:
+    shared = min(a["end"], b["end"]) - max(a["start"], b["start"])
+    whole = max(a["end"], b["end"]) - min(a["start"], b["start"])
+    return float(shared / (whole + epsilon)) if shared > 0 else 0.0
+
+
+# The overlap metrics of `score`: which texts are paired, and how rows are pooled.
 
 FEW_FOR_IDF = 100
 
@@ -45,7 +81,7 @@ class Overlap:
         self._measures = Measures(names, settings, cache.folder)
         self._first_version = version("overlap") == 1
         self._has_cider = bool(set(names) & set(CIDERS))
-        self._thresholds = settings.tiou or [dense.TIOU]
+        self._thresholds = settings.tiou or [TIOU]
         self._owners: list[int] = []  # the item that each row is from: with --dense, a video has many rows
         self._turns: list[int] = []  # with --dense, the threshold that each row was paired at
         self._flags: list[tuple[str, ...]] = []  # of each item
@@ -63,7 +99,7 @@ class Overlap:
             theirs = sacrebleu_signature(set(map(len, self._rows.references)), bool(self._settings.tokenizer))
             parts["sacrebleu"] = theirs.replace("|", ",").replace(":", "=")
         if self._settings.dense:
-            parts["dense"] = f"tiou={'+'.join(map(str, self._thresholds))},first={dense.PREDICTIONS}"
+            parts["dense"] = f"tiou={'+'.join(map(str, self._thresholds))},first={PREDICTIONS}"
         if not self._first_version and (self._settings.dense or self._has_cider):
             parts["overlap"] = f"v{version('overlap')}"
             if not self._settings.dense:
@@ -138,7 +174,7 @@ class Overlap:
                 f"id '{item.id}' of system '{item.system}' has a segment with no times, and --dense pairs by "
                 "time. Give each segment a 'start', an 'end' and a 'text'."
             )
-        found, flags = dense.paired(item["segments"], truth, tiou, self._settings.tokenizer != "unicode")
+        found, flags = paired(item["segments"], truth, tiou, self._settings.tokenizer != "unicode")
         return [(candidate, [reference]) for candidate, reference in found], flags
 
     def _set_of(self, item: Item, level: str, tiou: float) -> Hashable:

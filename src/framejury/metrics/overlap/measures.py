@@ -1,25 +1,103 @@
-"""From rows of text to a column for each overlap metric."""
+"""Each overlap metric's statistics for a row, and the limits on what it takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from framejury.metrics.overlap.bleu import bleu_stats, sacrebleu_stats
 from framejury.metrics.overlap.cider import FixedIdf, cider
 from framejury.metrics.overlap.corpus import Corpus, Ints, Rows
-from framejury.metrics.overlap.limits import LIMITED, length_check
 from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, paraphrase_table
-from framejury.metrics.overlap.meteor.wordnet import Lexicon
+from framejury.metrics.overlap.meteor.words import MAX_WORDS, Lexicon, normalise
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
 from framejury.metrics.overlap.tokens import TOKENIZERS, Tokenizer, stemmed
-from framejury.schemas.score_settings import ScoreSettings
+from framejury.schemas.settings import ScoreSettings
 from framejury.stats.pooling import POOLS, Floats
 
 if TYPE_CHECKING:
     from framejury.metrics.overlap.meteor.paraphrases import Table
+
+# How long a text may be, for the metrics whose time grows with the product of two texts' lengths.
+
+LCS_PRODUCT = 100_000_000_000
+LINES_PRODUCT = 400_000_000  # rouge-lsum traces each pair of lines back, which is far slower than finding a length
+LIMITED = ("meteor", "meteor-2005", "rouge-l", "rouge-lsum", "rouge-l-coco")
+
+
+def length_check(name: str, tokenize: Tokenizer) -> Callable[[str, str], str | None]:
+    """A function that says why a candidate and a reference are too long for the metric `name`, if they are."""
+
+    @cache
+    def words(text: str) -> int:
+        tokens = tokenize(text)
+        return len(normalise(" ".join(tokens)) if name == "meteor" else tokens)
+
+    # Characters are counted first, so that ordinary texts are not tokenized for this.
+    def each(ours: str, theirs: str) -> str | None:
+        for side, text in (("candidate", ours), ("reference", theirs)):
+            if len(text) > MAX_WORDS and words(text) > MAX_WORDS:
+                return f"a {side} of {words(text):,} words, and {name} takes up to {MAX_WORDS:,} words"
+        return None
+
+    def product(ours: str, theirs: str) -> str | None:
+        lines = name == "rouge-lsum" and ("\n" in ours or "\n" in theirs)
+        limit = LINES_PRODUCT if lines else LCS_PRODUCT
+        if len(ours) * len(theirs) <= limit or words(ours) * words(theirs) <= limit:
+            return None
+        return (
+            f"a candidate of {words(ours):,} words and a reference of {words(theirs):,}. For {name}"
+            f"{' on texts with line breaks' if lines else ''}, the two lengths multiplied may be up to {limit:,}"
+        )
+
+    return each if name.startswith("meteor") else product
+
+
+# BLEU's statistics for each row: the two lengths, the matches of each order, then the n-grams of each order.
+
+
+def bleu_stats(corpus: Corpus, orders: int) -> Ints:
+    length, theirs = corpus.length[corpus.candidate], corpus.length[corpus.reference]
+    # The reference that is closest in length, and the shorter of two as close.
+    span = theirs.max() + 1
+    closest = np.minimum.reduceat(abs(theirs - length[corpus.row]) * span + theirs, corpus.first) % span
+    matches = [_matches(corpus, order) for order in range(1, orders + 1)]
+    return np.column_stack([length, closest, *matches, *(np.maximum(length - n, 0) for n in range(orders))])
+
+
+def _matches(corpus: Corpus, order: int) -> Ints:
+    """An n-gram counts at most as often as it occurs in any one reference."""
+    grams = corpus.grams(order)
+    keys, which = np.unique(corpus.row[grams.pair] * grams.kinds + grams.gram[grams.ours], return_inverse=True)
+    clipped = np.zeros(len(keys), dtype=np.int32)
+    np.maximum.at(clipped, which, np.minimum(grams.times[grams.ours], grams.times[grams.theirs]))
+    return np.bincount(keys // grams.kinds, clipped, len(corpus.candidate)).astype(np.int64)
+
+
+def sacrebleu_stats(rows: Rows, tokenized: bool) -> tuple[Floats, Ints]:
+    """Each row's sentence BLEU, from 0 to 1, and its statistics."""
+    scorer = _scorer(tokenized, effective_order=True)
+    sentence = cache(scorer.sentence_score)
+    found = [sentence(text, tuple(others)) for text, others in zip(rows.candidates, rows.references, strict=True)]
+    stats = np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in found], dtype=np.int64)
+    return np.minimum([one.score / 100 for one in found], 1), stats  # a perfect score comes as 100.00000000000004
+
+
+def sacrebleu_signature(references: set[int], tokenized: bool) -> str:
+    """The corpus score's, for rows that have these numbers of references."""
+    scorer = _scorer(tokenized, effective_order=False)
+    scorer.num_refs = min(references) if len(references) == 1 else -1
+    return str(scorer.get_signature())
+
+
+def _scorer(tokenized: bool, effective_order: bool) -> Any:
+    from sacrebleu.metrics.bleu import BLEU
+
+    return BLEU(tokenize="none" if tokenized else "13a", lowercase=tokenized, effective_order=effective_order)
+
+
+# From rows of text to a column for each overlap metric.
 
 ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
 CIDERS = ("cider-d", "cider-plain")

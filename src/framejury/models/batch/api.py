@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
-from framejury.models.hosted.connection import connection
-from framejury.models.hosted.provider import litellm
+from framejury.models.hosted.provider import connection, litellm
 from framejury.schemas.settings import Model
 
 

@@ -14,24 +14,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from framejury.files import replacing
 from framejury.models.attempts import Attempts
 from framejury.models.batch.anthropic_api import AnthropicBatches
 from framejury.models.batch.api import BatchApi, Progress, Rejected, Undecided
 from framejury.models.batch.gemini_api import GeminiBatches
-from framejury.models.batch.open_jobs import OpenJobs, requests_of
 from framejury.models.batch.openai_api import OpenAIBatches
-from framejury.models.batch.state import Job, Ledger, Room
+from framejury.models.batch.state import Job, Ledger, OpenJobs, Room, requests_of
 from framejury.models.budget import Budget
 from framejury.models.faults import FIXES, Fault
-from framejury.models.hosted import messages, prompt_caches, replies, structured
+from framejury.models.hosted import prompt_caches, structured, transport
 from framejury.models.hosted.provider import litellm
 from framejury.models.hosted.spending import is_accounted
 from framejury.models.hosted.transport import Transport
 from framejury.models.judge_models import JudgeModel
-from framejury.models.secrets import HIDDEN
+from framejury.models.servers import HIDDEN
 from framejury.schemas.call import Call, Reply
 from framejury.schemas.errors import InputError, RunStopped
-from framejury.schemas.files import replacing
 from framejury.schemas.settings import BATCH_DISCOUNT, Model
 
 # Within every provider's limits. The lowest are OpenAI's: 50,000 requests and 200 MB.
@@ -143,7 +142,7 @@ class Batches:
         api, dropped, question = self._apis[judge], sorted(self._dropped[judge] | without), attempts.question
         if response_format is None or "response_format" in dropped:
             question = replace(question, text=f"{question.text}\n\n{structured.format_in_words(question.answer)}")
-        asked = [messages.message(question), *turns]
+        asked = [transport.message(question), *turns]
 
         def line(job: Job) -> str:
             return json.dumps(api.line(api.request_id(job.name, request.key), asked, dict(parameters))) + "\n"
@@ -299,7 +298,7 @@ class Batches:
 
     def _reply(self, job: Job, result: dict[str, Any], request: Request) -> Reply:
         model = self._judge_models[job.judge].model
-        reply = replies.reply(self._apis[job.judge].response(result), model, job.dropped, request.closed)
+        reply = transport.stored_reply(self._apis[job.judge].response(result), model, job.dropped, request.closed)
         reply.cost_usd, reply.max_tokens = (
             reply.cost_usd and reply.cost_usd * BATCH_DISCOUNT,
             request.cap or job.max_tokens,

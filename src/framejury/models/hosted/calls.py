@@ -11,15 +11,14 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 
 from framejury.models.attempts import Attempts
 from framejury.models.budget import Reservation, budget_for
-from framejury.models.faults import Unanswered
-from framejury.models.hosted import messages, pricing, structured
+from framejury.models.faults import Unanswered, despite_lost_workers
+from framejury.models.hosted import pricing, structured
 from framejury.models.hosted.prompt_caches import PromptCache, Turn
 from framejury.models.hosted.sending import Again, Route, Sender, Workers
 from framejury.models.hosted.spending import Spending
-from framejury.models.hosted.transport import Transport
+from framejury.models.hosted.transport import Transport, check_media
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import Gate, StopSignal
-from framejury.models.lost_workers import despite_lost_workers
 from framejury.schemas.call import Reply
 from framejury.schemas.settings import Settings
 
@@ -62,7 +61,7 @@ class Hosted:
         if self._cluster:  # a wait for workers is not a paid call in flight
             await self._cluster.start()
         route = self._routes[judge_model.identity.name]
-        messages.check_media(attempts.question, judge_model, (other.judge_model for other in self._routes.values()))
+        check_media(attempts.question, judge_model, (other.judge_model for other in self._routes.values()))
 
         if spending := self._spending.get(judge_model.identity.name):
             spending.check(attempts)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
-from framejury.models.hosted import pricing, tokens
+from framejury.models.hosted import pricing
 from framejury.schemas.call import Question
 from framejury.schemas.settings import Model
 
@@ -40,11 +40,11 @@ class SharedStarts:
 
     def announce(self, question: Question) -> list[Start]:
         """The starts of a question that are long enough to be cached."""
-        text, media = question.text, tokens.of_frames(question.frames, self._model.name)
+        text, media = question.text, pricing.of_frames(question.frames, self._model.name)
         if media + len(text) // _CHARACTERS < self._shortest:
             return []
         # Providers put the schema before the message, so calls with another schema share nothing.
-        before = [tokens.schema(question.answer), *(frame.spec() for frame in question.frames)]
+        before = [pricing.schema(question.answer), *(frame.spec() for frame in question.frames)]
         running, done, starts = hashlib.sha256(repr(before).encode()), 0, []
         for end in _ends(text):
             running.update(text[done:end].encode(errors="replace"))

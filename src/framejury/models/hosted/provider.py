@@ -1,8 +1,17 @@
-"""litellm, set up. Import it from here; that takes seconds."""
+"""litellm, set up, and told where a call goes. Import it from here; that takes seconds."""
 
 import os
 import warnings
 from typing import Any
+
+import litellm
+from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response
+
+from framejury.models import servers
+from framejury.schemas.errors import InputError, RunStopped
+from framejury.schemas.settings import Model
+
+# litellm, set up. Import it from here; that takes seconds.
 
 # litellm reads these as it is imported: no downloads of its own, no stray .env file, and a log queue that
 # does not keep every request alive.
@@ -12,8 +21,6 @@ os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 os.environ.setdefault("LOGGING_WORKER_CONCURRENCY", "2000")
 
-import litellm
-from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response
 
 __all__ = ["close_connections", "complete", "litellm"]
 
@@ -48,3 +55,66 @@ async def complete(**arguments: Any) -> Any:
 
 async def close_connections() -> None:
     await litellm.close_litellm_async_clients()
+
+
+# The arguments that tell litellm where a call goes. Left alone, it would send any server the keys that it finds.
+
+NO_KEY = "no-key-was-given"  # litellm looks for a key of its own unless it gets one
+# These sign in with an account's credentials, whatever key they are given.
+_SIGNING_IN = ("vertex_ai", "bedrock", "sagemaker", "github_copilot", "chatgpt", "watsonx", "oci", "sap", "databricks")
+# What the providers' own clients add to every request, if the variable is set.
+_ACCOUNT_HEADERS = {
+    "OPENAI_ORGANIZATION": "OpenAI-Organization",
+    "OPENAI_ORG_ID": "OpenAI-Organization",
+    "OPENAI_PROJECT_ID": "OpenAI-Project",
+}
+
+
+def connection(model: Model) -> dict[str, Any]:
+    """Raises if the call cannot go anywhere, or not without giving a key away."""
+    address, route, own = servers.address(model), servers.route(model.name), servers.is_providers(model)
+    variable = servers.key_variable(model)
+    key = os.environ.get(variable or "", "").strip()
+    if model.api_key_env and not key:
+        raise RunStopped(f"{model.name}: the variable that api_key_env names is not set. Export the key in it.")
+    if not own and route.startswith(_SIGNING_IN):
+        raise _cannot_withhold(model)
+    # For a provider itself, litellm finds the key: it knows more ways to sign in.
+    chosen = model.api_key_env or not own or route in servers.SELF_HOSTED
+    given = (key or NO_KEY) if chosen else None
+    try:
+        _, spoken, found, _ = litellm.get_llm_provider(model.name, api_base=address, api_key=given)
+    except Exception:  # its class varies, and each means the same
+        raise RunStopped(
+            f"The model '{model.name}' is unknown. Name it PROVIDER/MODEL, such as openai/gpt-5.4, "
+            "hosted_vllm/NAME for your own server, or local/HUB_ID."
+        ) from None
+    if not own and found not in (None, given):
+        raise _cannot_withhold(model)
+    if servers.lacks_address(model):  # litellm would call OpenAI
+        raise RunStopped(f"{model.name} has no address. Give its server with --api-base URL.")
+    if route != "openai" and "/" in model.name and spoken in ("openai", *litellm.openai_compatible_providers):
+        given = given or found or key or NO_KEY  # or it would fall back on OpenAI's key
+    arguments = {"model": model.name, "api_base": address, "api_key": given}
+    headers = _withheld_headers(route if own else None, given)
+    # tenacity is the only retry layer: stacked ones multiply each failure.
+    retries = {"max_retries": 0, "num_retries": 0}
+    return {name: value for name, value in {**arguments, "extra_headers": headers}.items() if value} | retries
+
+
+def _withheld_headers(provider: str | None, key: str | None) -> dict[str, str]:
+    """Blanks for the headers that are meant for other providers than this one."""
+    names = [header for variable, header in _ACCOUNT_HEADERS.items() if os.getenv(variable) and provider != "openai"]
+    for other in {"openai", "anthropic"} - {provider}:
+        lines = os.environ.get(f"{other.upper()}_CUSTOM_HEADERS", "").splitlines()
+        names += [line.partition(":")[0].strip() for line in lines if ":" in line]
+    signing_in = {"authorization": key and f"Bearer {key}", "x-api-key": key}  # a blank would replace our own key
+    return {name: value for name in names if (value := signing_in.get(name.lower(), "")) is not None}
+
+
+def _cannot_withhold(model: Model) -> InputError:
+    return InputError(
+        f"{model.name} would send your account's credentials to {servers.host(model)}. For a server that speaks "
+        "OpenAI's protocol, name the model hosted_vllm/NAME. To trust this one, put its address in the provider's "
+        "own variable instead of --api-base."
+    )

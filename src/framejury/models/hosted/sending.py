@@ -4,8 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any, Protocol
 
-from framejury.models import context_size
-from framejury.models.attempts import Attempts
+from framejury.models.attempts import Attempts, CutPrompt, cut_prompt, is_ollama, size_for, with_context
 from framejury.models.faults import FIXES, Fault, Unanswered, cap_leaves_no_room, overflows_context, refused_default
 from framejury.models.hosted.structured import format_in_words
 from framejury.models.hosted.transport import Outgoing, Transport
@@ -80,9 +79,9 @@ class Sender:
         question = attempts.question
         if "response_format" not in sent:
             question = replace(question, text=f"{question.text}\n\n{format_in_words(question.answer)}")
-        if context_size.is_ollama(model.name):
-            route.context = max(route.context, context_size.size_for(question, turns, cap))
-            sent = context_size.with_context(sent, route.context)
+        if is_ollama(model.name):
+            route.context = max(route.context, size_for(question, turns, cap))
+            sent = with_context(sent, route.context)
         sent_at = time.monotonic()
         self.sending += 1
         try:
@@ -95,9 +94,9 @@ class Sender:
         route.gate.widen()
         route.failing.clear()
         self._answering.add(route.judge_model.identity.name)
-        cut = context_size.cut_prompt(question.text, outcome, model.name, sent.get("num_ctx"))
+        cut = cut_prompt(question.text, outcome, model.name, sent.get("num_ctx"))
         if cut and not attempts.cut(outcome):  # once stored, it would pass for an answer
-            raise context_size.CutPrompt(cut)
+            raise CutPrompt(cut)
         return outcome
 
     def _failure(self, route: Route, key: str, fault: Fault, sent: dict[str, Any], sent_at: float) -> BaseException:

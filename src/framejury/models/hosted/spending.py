@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from framejury.models.attempts import Attempts
 from framejury.models.budget import Budget, Reservation
 from framejury.models.faults import Unanswered
-from framejury.models.hosted import pricing, tokens
+from framejury.models.hosted import pricing
+from framejury.models.hosted.pricing import at_most
 from framejury.models.hosted.sending import Again
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import StopSignal
@@ -130,7 +131,7 @@ class Spending:
     def _learn(self, attempts: Attempts, turns: list[Any], reply: Reply, cap: int | None) -> None:
         model, question = self._judge_model.model, attempts.question
         self._lone_tries = 0
-        if (ratio := (reply.input_tokens or 0) / tokens.at_most(question, turns, model.name)) > 1:
+        if (ratio := (reply.input_tokens or 0) / at_most(question, turns, model.name)) > 1:
             self._budget.ledger.set(self._miscount_entry, max(self._miscount, 1.25 * ratio))
         self.check_cap(reply)
         form = question.answer.response_model()

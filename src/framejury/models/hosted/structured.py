@@ -11,8 +11,7 @@ from instructor.core import IncompleteOutputException
 from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 
-from framejury.models.attempts import REASKS, Attempts
-from framejury.models.context_size import CutPrompt
+from framejury.models.attempts import REASKS, Attempts, CutPrompt
 from framejury.models.faults import Unanswered
 from framejury.schemas.answers import BRIEF, Answer
 

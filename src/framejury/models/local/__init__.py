@@ -1,7 +1,6 @@
 """Judges that run in this process. Importing this package imports neither torch nor transformers."""
 
-from framejury.models.local.ensemble import Ensemble, local_judge
-from framejury.models.local.judge import LocalJudge
+from framejury.models.local.judge import Ensemble, LocalJudge, local_judge
 
 TEXT_DEFAULT = "local/google/flan-t5-base"
 VISION_DEFAULT = "local/HuggingFaceTB/SmolVLM-256M-Instruct"

@@ -10,10 +10,10 @@ import torch
 
 from framejury.media import frames
 from framejury.models.faults import Unanswered
-from framejury.models.local import listing, memory, readout
+from framejury.models.local import loading, readout
 from framejury.models.local.encoding import Encoded, Tokens, Unreadable
-from framejury.models.local.job import Job
 from framejury.models.local.network import Network, batches
+from framejury.models.local.readout import Job
 from framejury.schemas.errors import InputError
 
 DEFAULT_MAX_TOKENS = 512
@@ -67,12 +67,12 @@ def _in_halves(network: Network, work: Callable[[Network, list[_Ready]], None], 
     if not (batch := [one for one in batch if one.job.wanted]):
         return
     try:
-        if memory.fits(partial(work, network, batch)):
+        if loading.fits(partial(work, network, batch)):
             return
         if len(batch) == 1:
             with network.row_by_row():  # one question may be several rows: rotations, dimensions, long options
-                if not memory.fits(partial(work, network, batch)):
-                    raise memory.too_long(batch[0].job.served_model)
+                if not loading.fits(partial(work, network, batch)):
+                    raise loading.too_long(batch[0].job.served_model)
             return
     except Unanswered as error:
         for one in batch:
@@ -98,7 +98,7 @@ def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:
     probes = readout.probes(question) if question.answer.closed else []
     try:
         texts = [probe.text for probe in probes] or [question.text]
-        prompts = [encoder.encode(text, images, question.answer.closed, listing.opening(question)) for text in texts]
+        prompts = [encoder.encode(text, images, question.answer.closed, readout.opening(question)) for text in texts]
         options = [
             {option: {encoder.option(form) for form in forms} for option, forms in probe.spellings.items()}
             for probe in probes

@@ -9,8 +9,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from framejury.files import file_sha256
 from framejury.schemas.errors import InputError, missing_extra
-from framejury.schemas.files import file_sha256
 from framejury.schemas.hashing import digest
 from framejury.schemas.settings import Model
 

@@ -7,10 +7,47 @@ import torch
 import transformers
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
-from framejury.models.local import memory
+from framejury.models.faults import Unanswered
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.shortcuts import widen_products
 from framejury.schemas.errors import InputError
+
+# Running out of memory, on a GPU or a CPU.
+
+# On a CPU, torch raises a plain RuntimeError.
+_SIGNS = ("can't allocate memory", "cannot allocate memory", "not enough memory", "out of memory", "bad_alloc")
+_FIX = "Set its precision to bfloat16, or use a smaller model or a machine with more memory"
+
+
+def ran_out(error: BaseException) -> bool:
+    """Whether this error means that memory ran out."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(sign in str(error).lower() for sign in _SIGNS)
+
+
+def fits(work: Callable[[], object]) -> bool:
+    """Do the work, and say whether there was memory for it."""
+    try:
+        work()
+    except (MemoryError, RuntimeError) as error:
+        if not ran_out(error):
+            raise
+    else:
+        return True
+    torch.cuda.empty_cache()  # only here has the traceback let go of the tensors
+    return False
+
+
+def too_long(name: str) -> Unanswered:
+    """A counted failure that is never cached, since another machine may have room."""
+    return Unanswered("too-long", f"{name} ran out of memory on this question alone. {_FIX}")
+
+
+def too_large(name: str) -> InputError:
+    """The weights themselves do not fit."""
+    return InputError(f"{name} does not fit in memory. {_FIX}.")
+
+
+# Loading with transformers: quietly, at the revision in the signature, and running no code of the model's own.
 
 
 def pretrained(kind: Any, found: Checkpoint, **options: Any) -> Any:
@@ -25,8 +62,8 @@ def pretrained(kind: Any, found: Checkpoint, **options: Any) -> Any:
     try:
         return kind.from_pretrained(found.source, local_files_only=found.offline, trust_remote_code=False, **options)
     except Exception as error:  # transformers, the hub and safetensors each raise their own
-        if memory.ran_out(error):
-            raise memory.too_large(found.name) from None
+        if ran_out(error):
+            raise too_large(found.name) from None
         if "torchvision" in str(error).lower():
             raise InputError(f"{found.name} needs torchvision to read images. Run: pip install torchvision") from None
         raise InputError(
@@ -53,8 +90,8 @@ def judge_model(kind: Any, found: Checkpoint, precision: str, pulse: Callable[[]
     for layers in loaded.modules():
         for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
             layer.register_forward_pre_hook(lambda *_: pulse())
-    if not spread and not memory.fits(lambda: loaded.to("cuda" if torch.cuda.is_available() else "cpu")):
-        raise memory.too_large(found.name)
+    if not spread and not fits(lambda: loaded.to("cuda" if torch.cuda.is_available() else "cpu")):
+        raise too_large(found.name)
     widen_products(loaded)
     return loaded
 

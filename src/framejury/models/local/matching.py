@@ -10,11 +10,11 @@ import transformers
 
 from framejury.media import frames
 from framejury.models.faults import Unanswered
-from framejury.models.local import loading, memory, readout
+from framejury.models.local import loading, readout
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoder, Tokens, Unreadable
-from framejury.models.local.job import Job
 from framejury.models.local.network import not_numbers
+from framejury.models.local.readout import Job
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
@@ -36,8 +36,8 @@ class Matcher:
         with torch.inference_mode():
             for job in jobs:
                 try:
-                    if job.wanted and not memory.fits(partial(self._answer, job)):
-                        raise memory.too_long(self._name)
+                    if job.wanted and not loading.fits(partial(self._answer, job)):
+                        raise loading.too_long(self._name)
                 except Unreadable as error:
                     job.settle(text=str(error), finish="refusal")
                 except (InputError, Unanswered) as error:

@@ -18,7 +18,7 @@ from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
 from framejury.models.local.lanes import Lanes
-from framejury.models.local.listing import complete
+from framejury.models.local.readout import complete
 from framejury.models.local.shortcuts import Prefix, by_prefix, can_resume, fuse_activations, is_spread, unprojected
 from framejury.schemas.errors import InputError
 

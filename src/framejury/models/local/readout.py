@@ -1,13 +1,43 @@
-"""From a closed question to the texts a model scores, and from those scores to each option's probability."""
+"""A question as a local model's job: the texts that it scores, and the reply that their scores give."""
 
+import json
 import math
 import random
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from framejury.models.local.encoding import Tokens
 from framejury.schemas.answers import Answer, Value
-from framejury.schemas.call import ENTAILMENT, SIMILARITY, Question
+from framejury.schemas.call import ENTAILMENT, SIMILARITY, Question, Reply, now
+
+
+@dataclass
+class Job:
+    question: Question
+    temperature: float
+    max_tokens: int | None
+    seed: int
+    served_model: str
+    future: Future[Reply] = field(default_factory=Future)
+
+    @property
+    def wanted(self) -> bool:
+        return not self.future.done()
+
+    def settle(self, **fields: Any) -> None:
+        with suppress(InvalidStateError):  # cancelled meanwhile
+            self.future.set_result(Reply(**fields, served_model=self.served_model, date=now(), cost_usd=0.0))
+
+    def fail(self, error: BaseException) -> None:
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)
+
+
+# From a closed question to the texts a model scores, and from those scores to each option's probability.
 
 # In every cache key and signature. Raise it when this package changes a reply by more than rounding error.
 CALIBRATION = "option-probabilities.v1"
@@ -92,15 +122,15 @@ def probabilities(
     `blind` holds the scores of a lettered choice with its images greyed out.
     """
     result = {}
-    for field in dict.fromkeys(probe.field for probe in asked):
-        mine = [score for probe, score in zip(asked, scores, strict=True) if probe.field == field]
+    for name in dict.fromkeys(probe.field for probe in asked):
+        mine = [score for probe, score in zip(asked, scores, strict=True) if probe.field == name]
         logs = _means(mine)
         if blind:
             logs |= _beyond(_means(blind), logs, answer.options[: -1 if answer.none_option else None])
         if answer.none_option:
             logs[answer.options[-1]] -= math.log(NONE_DISCOUNT)
         total = _log_sum(logs.values())
-        result[field] = {option: round(math.exp(value - total), 6) for option, value in logs.items()}
+        result[name] = {option: round(math.exp(value - total), 6) for option, value in logs.items()}
     return result
 
 
@@ -134,3 +164,72 @@ def choose(answer: Answer, chances: dict[str, dict[str, float]], temperature: fl
         return option == "true" if kind.type == "bool" else int(option) if kind.type == "scale" else option
 
     return {name: value(name, part) for name, part in answer.parts.items()} or value("answer", answer)
+
+
+_ENTRY = re.compile(r"^\d+\.(.*)\n", re.MULTILINE)
+
+
+def opening(question: Question) -> str:
+    """How the reply is begun. Any other list is left free, since it may have to be empty, or JSON."""
+    asked = "numbered list" in question.text.rstrip().rpartition("\n")[2]
+    return "1." if question.answer.type == "list" and (question.answer.count or asked) else ""
+
+
+def complete(text: str, count: int | None) -> str | None:
+    """The list, once it is whole: at entry `count` or, with no count, where the model starts to repeat itself.
+
+    A list that is short is never padded.
+    """
+    seen = set()
+    for entry in _ENTRY.finditer(text):
+        if count is None and entry[1] in seen:
+            return text[: entry.start()]
+        if entry[0].startswith(f"{count}.") and entry[1].strip():
+            return text[: entry.end()]
+        seen.add(entry[1])
+    return None
+
+
+# What the readers of a premise and a hypothesis share: windows over a long text, and the reply.
+
+Shares = tuple[float, float, float]  # entailment, neutral, contradiction
+
+LONGEST = 512  # tokens; these models were trained on no more, whatever their position tables allow
+SPARE = 8  # tokens kept in hand, as they can merge differently at a window's edges
+SENTENCE_END = re.compile(r"""[.!?]["”')]*\s|[\n。！？]""")
+
+
+def windows(text: str, starts: Sequence[int], size: int) -> Iterator[str]:
+    """Parts of `text` of at most `size` tokens, which begin at the characters `starts`.
+
+    Each overlaps the last by a quarter or more. It begins and ends with a sentence where one is near, as half a
+    sentence can say the opposite of the whole.
+    """
+
+    def edge(furthest: int, nearest: int) -> int:
+        after_sentence = (n for n in range(furthest, nearest, -1) if _ends_sentence(text, starts[n - 1], starts[n]))
+        return next(after_sentence, furthest)
+
+    first = 0
+    while first + size < len(starts):
+        end = edge(first + size, first + size * 3 // 4)
+        yield text[starts[first] : starts[end]].strip()
+        first = edge(end - size // 4, first + size // 4)
+    yield text[starts[first] :].strip()
+
+
+def _ends_sentence(text: str, start: int, end: int) -> bool:
+    """A tokenizer may count a space with the token before it or with the one after it."""
+    return bool(SENTENCE_END.search(text, start, end + 1))
+
+
+def settle(job: Job, shares: Shares, tokens: int) -> None:
+    """Reply with the options that the step gives to the three classes."""
+    kind, pair = job.question.answer, job.question.pair
+    assert pair
+    chances = {
+        option: round(sum(share for one, share in zip(pair.options, shares, strict=True) if one == option), 6)
+        for option in kind.options or ("true", "false")
+    }
+    text = json.dumps({"answer": choose(kind, {"answer": chances}, job.temperature, job.seed)})
+    job.settle(text=text, probabilities={"answer": chances}, input_tokens=tokens)

@@ -1,23 +1,152 @@
-"""One self-contained page: the figures of some runs, and all the evidence behind them.
-
-Python gathers the data, and the scripts in assets/ draw it. Users' text reaches the page only as compressed JSON, and
-the scripts set it only as text nodes.
-"""
+"""One self-contained page: the figures of some runs, and all the evidence behind them."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from framejury.analysis.differences import check_baseline
-from framejury.data.bulk import uncollected
-from framejury.reports.html import figures, page
-from framejury.reports.html.privacy import Privacy
+from framejury.analysis import compare
+from framejury.analysis.differences import check_baseline, fully_covered
+from framejury.analysis.judge_change import verdict_flips
+from framejury.analysis.reliability import assess
+from framejury.analysis.reliability.findings import Findings
+from framejury.analysis.reliability.verdicts import rates_questions
+from framejury.data.tables import uncollected
+from framejury.reports.html import page
+from framejury.reports.html.page import Privacy
+from framejury.reports.html.questions import flips_between
 from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
-from framejury.runs.read_once import ReadOnce
-from framejury.runs.stored import Damaged, StoredRun
+from framejury.runs.stored import Damaged, ReadOnce, StoredRun
+from framejury.schemas.errors import InputError
 from framejury.schemas.versions import VERSION
+
+# A run's figures for the page. All are those of `summary.json`, `compare` and `reliability`.
+
+Document = dict[str, Any]
+
+MAX_FLIPS = 500
+MAX_QUESTIONS = 500
+
+
+def names(runs: Sequence[StoredRun]) -> list[str]:
+    """The folders' names, numbered where two are alike. A report is shared, so it names no folder above them."""
+    found = [run.path.resolve().name for run in runs]
+    return [f"{name} ({n})" if found.count(name) > 1 else name for n, name in enumerate(found, 1)]
+
+
+def about(run: StoredRun) -> Document:
+    """What the page knows of a run, besides its rows."""
+    summary = run.document("summary.json")
+    prompts = [
+        {"step": step, "name": one.name, "version": one.version, "sha256": one.sha256, "source": one.source}
+        | {"description": one.header.description, "answer": one.answer.spec()}
+        for step, one in run.prompts().items()
+    ]
+    return {
+        # The settings are left out, as they may name a private server.
+        "manifest": run.manifest.model_dump(mode="json", exclude={"settings", "hashes"}),
+        "summary": summary,
+        "fully_covered": fully_covered(summary["results"], run.manifest.metrics),
+        "systems": list(dict.fromkeys(result["system"] for result in summary["results"])),
+        "prompts": prompts,
+    }
+
+
+def between_systems(run: StoredRun, systems: list[str], baseline: str | None) -> Document | None:
+    """The tests between a run's systems, if it has several."""
+    if len(systems) < 2:
+        return None
+    if baseline is None or baseline in systems:
+        return _tests(compare.within_run(run, baseline))
+    document = compare.within_run(run, None)
+    document["warnings"].append(f"This run has no system '{baseline}', so every pair is tested.")
+    return _tests(document)
+
+
+def reliabilities(runs: Sequence[StoredRun], human: Any) -> list[Document]:
+    """Each run's reliability, against people too if `human` has their ratings.
+
+    Answers to one run's questions need not fit the other runs, but are refused if they fit none.
+    """
+    documents, refusals = [], []
+    for run in runs:
+        try:
+            documents.append(_reliability(run, human))
+        except InputError as error:
+            refusals.append(error)
+            if len(refusals) == len(runs) or not rates_questions(human):
+                raise refusals[0] from None
+            logging.getLogger("framejury").warning(str(error))
+            documents.append(_reliability(run, None))
+            documents[-1]["warnings"].append("The ratings that were given do not answer this run's questions.")
+    return documents
+
+
+def _reliability(run: StoredRun, human: Any) -> Document:
+    try:
+        document = assess(Findings(), run, human)
+    except InputError as error:  # such as a run with --early-stop, whose rows are still worth seeing
+        if human is not None:
+            raise
+        return {"results": [], "scale_use": [], "confusion": [], "notes": [], "warnings": [str(error)]}
+    if "disagreements" in document:
+        for judge in (judge for question in document["disagreements"] for judge in question["judges"]):
+            if judge["value"] is None:  # a failed vote's reason may be a server's message, which may name the server
+                judge["reason"] = ""
+        document["disagreements"] = _shortened(document["disagreements"])
+    return document
+
+
+def between_runs(datasets: Mapping[str, Sequence[StoredRun]], baseline: str | None) -> list[Document]:
+    """Each run against the first of its data set that measures the same thing."""
+    runs = [(dataset, run) for dataset, own in datasets.items() for run in own]
+    first: dict[tuple[str, str], int] = {}
+    pairs = []
+    for b, (dataset, run) in enumerate(runs):
+        kind = "" if run.manifest.declared.direct and not run.manifest.declared.overall else run.manifest.protocol
+        if (a := first.setdefault((dataset, kind), b)) != b:
+            pairs.append({"a": a, "b": b, **_pair(runs[a][1], run, baseline)})
+    return pairs
+
+
+def add_changed_answers(pair: Document, runs: Sequence[StoredRun], tables: Sequence[Rows], names: list[str]) -> None:
+    """Where two runs showed the options in different orders, add the answers that differ, and mark their rows."""
+    sides = pair["a"], pair["b"]
+    rules = [runs[n].manifest.rules for n in sides]
+    orders = {(one.rotations, one.seed if one.shuffle else None) for one in rules if one}
+    if pair["compared"] != "judges" or len(orders) < 2:
+        return
+    a, b = (tables[n] for n in sides)
+    changed = list(flips_between(a.asked, b.asked, [names[n] for n in sides]))
+    a.mark(changed)
+    b.mark(changed)
+    pair["changed_answers"] = _shortened(changed)
+
+
+def _pair(a: StoredRun, b: StoredRun, baseline: str | None) -> Document:
+    try:
+        document = compare.between_runs(a, b)
+    except InputError as error:
+        return {"compared": "nothing", "results": [], "notes": [], "warnings": [str(error)]}
+    if document["compared"] == "judges":
+        flips = verdict_flips(document["flipped"])
+        return document | {"flipped": flips[:MAX_FLIPS], "flips": len(flips)}
+    tested = {result.get(side) for result in document["results"] for side in ("system", "baseline")}
+    return _tests(compare.between_runs(a, b, baseline) if baseline and baseline in tested else document)
+
+
+def _shortened(questions: list[Document]) -> Document:
+    return {"listed": questions[:MAX_QUESTIONS], "total": len(questions)}
+
+
+def _tests(document: Document) -> Document:
+    return document | {"fully_covered": fully_covered([one for one in document["results"] if "p_value" in one])}
+
+
+# One self-contained page: the figures of some runs, and all the evidence behind them.
+# Python gathers the data, and the scripts in assets/ draw it. Users' text reaches the page only as compressed JSON, and
+# the scripts set it only as text nodes.
 
 MAX_FRAMES = 500  # unless the user gives another limit
 MAX_EVIDENCE = 100_000_000  # bytes of the page, for all its runs; rows past it go without prompts and raw replies
@@ -36,18 +165,18 @@ def write(
     datasets = {name: [ReadOnce(run.path) for run in own] for name, own in datasets.items()}
     runs = [run for own in datasets.values() for run in own]
     tables, documents = [], []
-    for run, name in zip(runs, figures.names(runs), strict=True):
+    for run, name in zip(runs, names(runs), strict=True):
         try:
             tables.append(Rows(run))
-            documents.append({"name": name, **figures.about(run)})
+            documents.append({"name": name, **about(run)})
         except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
             raise Damaged(
                 f"{run.path}: a record does not have the form of a run's ({type(error).__name__}: {error}). "
                 "'framejury replay' finds the place."
             ) from None
     check_baseline(baseline, dict.fromkeys(system for document in documents for system in document["systems"]))
-    for run, document, reliability in zip(runs, documents, figures.reliabilities(runs, human), strict=True):
-        document["comparison"] = figures.between_systems(run, document["systems"], baseline)
+    for run, document, reliability in zip(runs, documents, reliabilities(runs, human), strict=True):
+        document["comparison"] = between_systems(run, document["systems"], baseline)
         document["reliability"] = reliability
     privacy = Privacy(runs, [document["name"] for document in documents])
     limit = None if frame_limit == "all" else MAX_FRAMES if frame_limit is None else frame_limit
@@ -62,8 +191,8 @@ def write(
         document["left_out"] = [*thumbnails.left_out(wanted), *bare]
         for note in document["left_out"]:
             logging.getLogger("framejury").warning(f"{document['name']}: {note}")
-    pairs = figures.between_runs(datasets, baseline)
+    pairs = between_runs(datasets, baseline)
     for pair in pairs:
-        figures.add_changed_answers(pair, runs, tables, [document["name"] for document in documents])
+        add_changed_answers(pair, runs, tables, [document["name"] for document in documents])
     data = {"version": VERSION, "runs": documents, "pairs": pairs, "block": Rows.BLOCK}
     page.save(out, page.pack(privacy.figures(data), privacy), blocks, thumbnails.images)

@@ -1,15 +1,19 @@
 """The replies that came before a vote failed. Such a vote names no call, so its replies are found by their prompt."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from framejury.reports.html.calls import Call, FrameId
 from framejury.runs.records import Record, is_frames
 from framejury.schemas.answers import Answer
 from framejury.schemas.item import Item, texts_in
+
+if TYPE_CHECKING:
+    from framejury.reports.html.rows import Call, FrameId
 
 _COMMON = 200  # a text that may be in more prompts than this tells none of them apart
 

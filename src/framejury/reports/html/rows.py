@@ -1,22 +1,75 @@
-"""A run's rows: a light index of all of them, and their evidence in blocks that the page unpacks on demand."""
+"""A run's rows: a light index of all of them, and their evidence in blocks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from framejury.reports.html import lost_replies
-from framejury.reports.html.calls import Call, read_calls
-from framejury.reports.html.orders import flips_within
-from framejury.reports.html.page import pack_stored
-from framejury.reports.html.privacy import Privacy
-from framejury.reports.html.questions import matches, questions
+from framejury.reports.html.page import Privacy, pack_stored
+from framejury.reports.html.questions import flips_within, matches, questions
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.runs import records
+from framejury.runs.privacy import public_item
 from framejury.runs.records import Record
-from framejury.runs.scrub import public_item
 from framejury.runs.stored import StoredRun
-from framejury.schemas.call import Frame
+from framejury.schemas.call import Frame, Identity, earlier_key, judge_name
 from framejury.schemas.item import Item, texts_in
 from framejury.schemas.score import NOT_FAILURES, RowScore
+
+# A run's calls, as much of each as the page needs.
+
+FrameId = tuple[str, float | None]  # the start of its file's hash, and its time
+
+
+class Sent(NamedTuple):
+    """A prompt, and the frames that went with it."""
+
+    lines: tuple[str, ...]
+    frames: tuple[FrameId, ...]
+
+
+class Call(NamedTuple):
+    """One request and its reply."""
+
+    prompt: Sent
+    voter: tuple[str, int]  # the judge and the sample
+    answer_type: str
+    reply: Record
+    earlier: str | None  # the key of the attempt before
+    read: tuple[str, ...] = ()  # in place of the prompt's lines, if a classifier was asked
+
+
+def read_calls(run: StoredRun) -> dict[str, Call]:
+    """By key. A line that many prompts repeat is held once."""
+    calls: dict[str, Call] = {}
+    lines: dict[str, str] = {}
+    for record in run.records("calls.jsonl") if run.has("calls.jsonl") else ():
+        asked = record["request"]
+        parts = [part for message in asked["messages"] for part in message["content"]]
+        text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+        calls[record["key"]] = Call(
+            Sent(
+                tuple([lines.setdefault(line, line) for line in text.split("\n")]),
+                tuple([(part["sha256"][:12], part["time"]) for part in parts if part["type"] != "text"]),
+            ),
+            (judge_name(asked["model"], asked["label"]), asked["sample"]),
+            asked["answer"]["type"],
+            record["reply"],
+            earlier_key(asked),
+            tuple([lines.setdefault(line, line) for line in _as_read(asked, text)]) if "pair" in asked else (),
+        )
+    return calls
+
+
+def _as_read(asked: Record, prompt: str) -> list[str]:
+    pair, joined = asked["pair"], Identity(model=asked["model"], local=asked["local"]).reads_prompts
+    ways = ", and then the same with the two swapped" if pair["either_way"] else ""
+    read = f"[The classifier reads no prompt. It reads this premise and this hypothesis{ways}.]"
+    parts = [*([prompt] if joined else []), read, f"Premise:\n{pair['premise']}", f"Hypothesis:\n{pair['hypothesis']}"]
+    return "\n\n".join(parts).split("\n")
+
+
+# A run's rows: a light index of all of them, and their evidence in blocks that the page unpacks on demand.
 
 MAX_ROW_FRAMES = 32
 

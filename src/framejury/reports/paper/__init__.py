@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from framejury.reports.paper import latex, markdown
-from framejury.reports.paper.choices import Choices
 from framejury.reports.paper.columns import Dataset
 from framejury.reports.paper.methods import methods
-from framejury.reports.paper.tables import tables
+from framejury.reports.paper.tables import Choices, tables
 from framejury.runs.stored import StoredRun
-from framejury.schemas.table import TableSettings
+from framejury.schemas.settings import TableSettings
 
 
 def document(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from framejury.reports.paper.columns import Alike, Column, Dataset, systems
-from framejury.runs.scrub import public_served_by_judge
+from framejury.runs.privacy import public_served_by_judge
 from framejury.schemas.call import Identity
 from framejury.schemas.hashing import canonical
 from framejury.schemas.manifest import Manifest, Rules

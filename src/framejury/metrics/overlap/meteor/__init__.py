@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framejury.metrics.overlap.corpus import Corpus
-from framejury.metrics.overlap.meteor.wordnet import Lexicon
-from framejury.stats.meteor import meteor_pool
+from framejury.metrics.overlap.meteor.words import Lexicon
+from framejury.stats.pooling import meteor_pool
 
 if TYPE_CHECKING:
     from framejury.metrics.overlap.meteor.paraphrases import Table

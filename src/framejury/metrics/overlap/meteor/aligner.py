@@ -1,16 +1,27 @@
-"""METEOR's search for the best one-to-one alignment, as a beam that moves along the reference.
+"""METEOR's alignment of two texts, compiled by Numba."""
 
-A match is one integer: from the top, its stage, its turn among the stage's matches at that word of the
-reference, where it starts in the candidate, and its lengths in the candidate and the reference. 0 is no match.
-Matches are listed one word at a time, so memory stays linear when every word matches every other.
-"""
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
-from typing import NamedTuple
-
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from framejury.metrics.overlap.meteor.jit import compiled
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use. Numba renews its copy only when the function's own file changes: call no other's."""
+    try:
+        return cast(Function, numba.njit(cache=True)(function))
+    except RuntimeError:  # neither the install nor the user's home can be written to
+        return cast(Function, numba.njit(function))
+
+
+# METEOR's search for the best one-to-one alignment, as a beam that moves along the reference.
+# A match is one integer: from the top, its stage, its turn among the stage's matches at that word of the
+# reference, where it starts in the candidate, and its lengths in the candidate and the reference. 0 is no match.
+# Matches are listed one word at a time, so memory stays linear when every word matches every other.
 
 Ints = NDArray[np.int64]
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from framejury.files import replacing
 from framejury.metrics.overlap.corpus import Ints
-from framejury.metrics.overlap.meteor.jit import compiled
-from framejury.metrics.overlap.meteor.wordnet import tables_folder
+from framejury.metrics.overlap.meteor.aligner import compiled
+from framejury.metrics.overlap.meteor.words import tables_folder
 from framejury.schemas.errors import InputError
-from framejury.schemas.files import replacing
 
 LONGEST = 7  # words in a phrase
 SLOTS = 1 << 22

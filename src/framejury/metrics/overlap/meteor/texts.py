@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from framejury.metrics.overlap.corpus import Corpus, Ints, entries
 from framejury.metrics.overlap.meteor.aligner import BACKWARD, EXACT, FORWARD, STEM, SYNONYM, Graph
-from framejury.metrics.overlap.meteor.normalise import MAX_WORDS, PLAIN, normalise
 from framejury.metrics.overlap.meteor.paraphrases import Table
-from framejury.metrics.overlap.meteor.stemmer import stem
-from framejury.metrics.overlap.meteor.wordnet import Lexicon
+from framejury.metrics.overlap.meteor.words import MAX_WORDS, PLAIN, Lexicon, normalise, stem
 from framejury.schemas.errors import InputError
 
 _stems = lru_cache(1 << 14)(lambda word: [stem(word)])  # a training loop meets the same words in every batch

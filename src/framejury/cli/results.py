@@ -1,0 +1,210 @@
+"""The commands that read finished runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+
+_PROBLEMS_SHOWN = 20
+
+
+@click.command()
+@click.argument("run", type=Path)
+@click.option(
+    "--protocol",
+    metavar="FILE.py:NAME",
+    help="If the run used a custom protocol: run this code, to check each row's score too.",
+)
+@options.as_json
+def replay(run: Path, protocol: str | None, as_json: bool) -> None:
+    """Check a stored run by computing its scores again.
+
+    RUN is a run folder, a zip of one, or a paper's runs.zip. For one run in a zip of several, write FILE.zip/NAME. You
+    need no network, key, cache or media. The exit status is 1 if anything differs from what is stored.
+    """
+    from framejury.verify.replay import replay
+
+    output.finish(replay(run, protocol=protocol).to_dict(), as_json, _render_replay)
+
+
+def _render_replay(document: output.Document) -> str:
+    lines = [output.figures(document["results"]), "", f"Signature: {document['signature']}", *document["not_checked"]]
+    if changed := document["read_differently"]:
+        rows = [{name: str(value)[:40] for name, value in vote.items()} for vote in changed[:_PROBLEMS_SHOWN]]
+        lines += ["", f"This version's parser reads {len(changed):,} votes differently. The recorded ones were used."]
+        lines += [output.table(rows), ""]
+    if problems := document["problems"]:
+        more = (
+            [f"... and {len(problems) - _PROBLEMS_SHOWN:,} more; --json lists all."]
+            if len(problems) > _PROBLEMS_SHOWN
+            else []
+        )
+        return "\n".join([*lines, "", "The replay does NOT match the stored run:", *problems[:_PROBLEMS_SHOWN], *more])
+    checked = ", ".join(
+        f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in document["checked"].items()
+    )
+    return "\n".join([*lines, f"The replay matches the stored run: {checked}."])
+
+
+@click.command(short_help="Write an HTML report, a table for a paper, or a plot.")
+@click.argument("runs", metavar="[DATASET=]RUN...", nargs=-1, required=True)
+@click.option(
+    "-o", "--out", type=Path, metavar="FILE", default=Path("report.html"), show_default=True,
+    help="The file to write. Its name must end in .html, .tex, .md, .pdf or .svg.",
+)  # fmt: skip
+@click.option(
+    "--human", type=Path, metavar="FILE", help="People's ratings, to compare with the judges in an .html report."
+)
+@options.pairs("--column", "columns", "FIELD=PATH", "Read a field of --human from another column. Repeatable.")
+@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
+@click.option("--table", type=Path, metavar="FILE", help="A TOML file whose [table] has the settings of the table.")
+@click.option(
+    "--show", multiple=True, metavar="COLUMN", help="A column of the table: [DATASET/]METRIC[/CATEGORY]. Repeatable."
+)
+@options.pairs("--name", "names", "NAME=TEXT", "Print a system, data set or column under this name. Repeatable.")
+@click.option(
+    "--frame-limit", metavar="N|all", type=lambda word: int(word) if word.isdecimal() else word,
+    help="The most frames that an .html report holds. [default: 500]",
+)  # fmt: skip
+@click.option(
+    "--cache", type=Path, metavar="DIR", help="Where thumbnails are cached. [default: the same cache as for run]"
+)
+@options.flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
+@options.as_json
+def report(
+    runs: tuple[str, ...],
+    out: Path,
+    table: Path | None,
+    show: tuple[str, ...],
+    names: dict[str, str],
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Write an HTML report, a table for a paper, or a plot.
+
+    An .html report is one file that opens offline. A .tex or .md report has the table, the methods and the prompts.
+    Give each run as DATASET=RUN to group the columns by data set.
+    """
+    from framejury.reports.report import read_table, report
+
+    chosen = read_table(table) if table else {}
+    chosen |= options.given({"columns": show, "names": chosen.get("names", {}) | names})
+    path = report(_by_dataset(runs), out, table=chosen or None, **options.given(settings))
+    output.finish({"report": str(path)}, as_json, lambda document: f"Wrote {document['report']}.")
+
+
+def _by_dataset(words: tuple[str, ...]) -> dict[str, list[str]] | list[str]:
+    """A folder may have = in its own name, as in lr=0.1, and is then taken whole."""
+    datasets: dict[str, list[str]] = {}
+    for word in words:
+        name, _, run = word.partition("=")
+        plain = not (name and run) or "/" in name or Path(word).expanduser().exists()
+        datasets.setdefault("" if plain else name, []).append(word if plain else run)
+    if "" in datasets and len(datasets) > 1:
+        raise click.UsageError(f"'{datasets[''][0]}' has no data set. Give every run as DATASET=RUN, or none.")
+    return datasets.get("") or datasets
+
+
+@click.command()
+@click.argument("run", type=Path)
+@click.option("-o", "--out", type=Path, required=True, metavar="FILE", help="A .csv or .parquet file.")
+@click.option(
+    "--table",
+    type=click.Choice(["scores", "votes", "summary"]),
+    default="scores",
+    show_default=True,
+    help="The table to write.",
+)
+@options.flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
+@options.as_json
+def export(run: Path, out: Path, table: str, overwrite: bool, as_json: bool) -> None:
+    """Write a run's scores, votes or summary as CSV or Parquet."""
+    from framejury.runs.result import export
+
+    rows = export(run, out, table=table, overwrite=overwrite)
+    output.finish({"results": [], "rows": rows}, as_json, lambda _: f"Wrote {rows:,} rows to {out}.")
+
+
+_SHOWN = 5
+
+
+@click.command(short_help="Test systems against each other, or compare two judges.")
+@click.argument("run", type=Path)
+@click.argument("run_b", type=Path, required=False)
+@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
+@options.seed
+@options.as_json
+def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> None:
+    """Test systems against each other, or see what a new judge changed.
+
+    With one RUN, every pair of its systems is tested. With two runs on the same texts, you see how the two judges
+    differ.
+    """
+    from framejury.analysis.compare import compare
+
+    output.finish(compare(run, run_b, **options.given(settings)).to_dict(), as_json, _render_comparison)
+
+
+def _render_comparison(document: output.Document) -> str:
+    from framejury.analysis.differences import fully_covered
+    from framejury.analysis.judge_change import verdict_flips
+
+    judges = document["compared"] == "judges"
+    paired = [result for result in document["results"] if "p_value" in result]
+    full = fully_covered(paired)
+    changes = document.get("signature_differences", {})
+    tests = [
+        {
+            "category": test["category"] or "",
+            "metric": test["metric"],
+            **({"system": test["system"]} if judges else {"A": test["baseline"], "B": test["system"]}),
+            "score A": output.number(test["a"]),
+            "score B": output.number(test["b"]),
+            **output.difference(test),
+            "p": output.p_value(test["p_value"]),
+            "p Holm": output.p_value(test["p_holm"]),
+            "p t-test": output.p_value(test["p_t"]),
+            "why undefined": test.get("reason", ""),
+        }
+        for test in paired
+        if test["metric"] not in full
+    ]
+    two = len({result["system"] for result in document["results"]}) == 2
+    others = [
+        result
+        for result in document["results"]
+        if "p_value" not in result
+        and not (two and result["metric"] == "worst-rate")  # of two systems, it is the other's best-rate
+        and not (result.get("probability") and result["metric"] == "percent-agreement")
+    ]
+    rates = "How often each is best" if two else "How often each is best, and worst"
+    blocks = {
+        "The signatures differ": output.table(
+            [{"in": part, "A": a or "-", "B": b or "-"} for part, (a, b) in changes.items()]
+        ),
+        "Shift in the mean" if judges else "Paired differences": output.table([t for t in tests if not t["category"]]),
+        "Agreement of the row scores" if judges else rates: output.estimates(others, "about", "metric", "system"),
+        "By category": output.table([test for test in tests if test["category"]]),
+    }
+    if judges:
+        flips = verdict_flips(document["flipped"])[:_SHOWN]
+        blocks["Largest changes (--json lists all)"] = "\n".join(map(_flip, flips))
+        blocks["Cost"] = ", ".join(
+            f"{side.upper()}: {output.dollars(cost)}" for side, cost in document["total_cost_usd"].items()
+        )
+    return output.sections(blocks, document["notes"])
+
+
+def _flip(flip: output.Document) -> str:
+    lines = [f"{flip['id']}, {flip['system']}: {flip['metric']} went from {flip['a']:.3g} to {flip['b']:.3g}"]
+    for question in flip["questions"][:2]:
+        if question["subject"]:
+            lines.append(f"  {question['subject']:.100}")
+        for side in "ab":
+            for vote in question[side][:3]:
+                reason = " ".join((vote["reason"] or "").split())
+                said = f"'{' '.join(vote['choice'].split()):.100}'" if vote.get("choice") else vote["value"]
+                lines.append(f"    {side.upper()}, {vote['model']}: {said}. {reason:.140}".rstrip())
+    return "\n".join(lines)

@@ -1,0 +1,325 @@
+"""The commands that make runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from framejury.cli import options, output
+from framejury.judges.protocols import NAMES
+
+_HELP = f"""Judge captions or summaries with one or more models.
+
+PROTOCOL is the method of judging. Give a name from the list below, a prompt file, or your own function as FILE.py:NAME.
+You can also give a TOML file of settings, which the options override.
+
+DATA is a file of the texts to judge. To name the system that wrote them, write SYSTEM=PATH.
+
+The shipped protocols are {", ".join(NAMES)}.
+"""
+
+
+@click.command(help=_HELP)
+@click.argument("protocol")
+@click.argument("data", nargs=-1)
+@options.folder
+@options.calls
+@options.judging
+@options.data
+def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    from framejury.engine.run import run
+
+    judged = run(protocol, data or None, **options.with_folder(settings, protocol))
+    output.finish(judged.to_dict(), as_json, output.run_summary)
+
+
+tiou = click.option(
+    "--tiou",
+    multiple=True,
+    metavar="X",
+    help="With --dense: two segments are paired if their overlap in time (IoU) is above this, from 0 to 1. To "
+    "average over several values, repeat the option or use commas. [default: 0.5]",
+)
+
+
+@click.command(short_help="Compute metrics such as CIDEr and BERTScore.")
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="The metrics to compute. Separate them with commas, or repeat the option.",
+)
+@click.option(
+    "--tokenizer",
+    type=click.Choice(["ptb", "whitespace", "unicode"]),
+    help="How overlap metrics split text into words. 'unicode' works for any script. [default: the metric's usual one]",
+)
+@options.flag("--stem", "ROUGE: stem the words, as rouge-score's use_stemmer does.")
+@options.flag("--rouge-detail", "ROUGE: also report precision and recall.")
+@options.flag("--dense", "Dense captions: pair each video's segments by time, and average over videos.")
+@tiou
+@click.option(
+    "--encoder",
+    metavar="HUB_ID_OR_FOLDER",
+    help="The model for an embedding metric. [default: the one in the metric's paper]",
+)
+@click.option(
+    "--layer", type=int, metavar="N", help="BERTScore: the layer to compare. [default: the encoder's usual one]"
+)
+@options.flag("--idf", "Embedding metrics: weigh tokens by their rarity in the references.")
+@click.option("--rescale", type=Path, metavar="FILE", help="BERTScore: rescale by one of bert-score's baseline files.")
+@click.option(
+    "--precision",
+    type=click.Choice(["fp32", "float32", "fp16", "float16", "int8"]),
+    help="Embedding metrics: the number format that the model runs in. [default: fp32 on a CPU, half on a GPU]",
+)
+@click.option(
+    "--mode",
+    type=click.Choice(["V", "T", "VT"]),
+    help="FactVC, EMScore: compare with the video (V), the references (T) or both (VT). [default: V; T if there "
+    "is no video]",
+)
+@click.option("--alpha", type=float, help="FactVC: the weight of the word-level part. [default: 0.75]")
+@options.flag("--by-sentence", "FactVC, EMScore: score each sentence and average, so that paragraphs are not cut.")
+@options.flag("--word-alone", "FactVC, EMScore: embed each word by itself, and not in its sentence.")
+@click.option("--checkpoint", type=Path, metavar="FILE", help="FactVC, EMScore: tuned weights for the encoder.")
+@click.option("--videoscore-prompt", type=Path, metavar="FILE", help="VideoScore: the prompt from its model card.")
+@options.folder
+@options.data
+def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Compute metrics that need no judge, such as CIDEr and BERTScore.
+
+    DATA is PATH or SYSTEM=PATH. The overlap metrics are bleu-1, bleu-2, bleu-3, bleu-4, sacrebleu, meteor, meteor-2005,
+    cider-d, cider-plain, rouge-1, rouge-2, rouge-l, rouge-lsum and rouge-l-coco. The embedding metrics are bertscore,
+    factvc, emscore and videoscore.
+    """
+    from framejury.engine.score import score
+
+    output.finish(score(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
+
+
+# Of the options of `run`, those that choose the judge or read DATA. The others are the stored run's.
+_OF_RUN = {
+    "out", "overwrite", "min_coverage", "workers", "scheduler", "as_json", "cache",
+    "samples", "early_stop", "by_judge", "scoring", "format", "columns", "rows",
+}  # fmt: skip
+
+
+def _some_of_run(command: Any) -> Any:
+    shared = click.command()(options.group(options.folder, options.judging, options.data)(lambda: None))
+    command.params += [option for option in shared.params if option.name in _OF_RUN]
+    return command
+
+
+@_some_of_run
+@click.command()
+@click.argument("run", type=Path)
+@click.argument("data", nargs=-1)
+@options.calls
+@click.option(
+    "--decomposer",
+    metavar="MODEL",
+    help="The model that splits text into facts. To keep the run's facts, name the model that wrote them. "
+    "[default: one of the new judges]",
+)
+@click.option("--protocol", metavar="FILE.py:NAME", help="The function that made the run, if it is not shipped.")
+@click.option("--media-root", type=Path, metavar="DIR", help="Look for the run's media in and under this folder.")
+@click.option(
+    "--strip-from-ids",
+    multiple=True,
+    metavar="TEXT",
+    help="When matching DATA's ids to the run's, ignore this start or end of an id. Repeatable.",
+)
+@options.flag("--ignore-id-case", "When matching DATA's ids to the run's, ignore upper and lower case.")
+def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Judge a stored run again, with another panel or prompt.
+
+    RUN is a run folder or its zip. DATA, as PATH or SYSTEM=PATH, adds systems of your own. An option that you leave out
+    keeps the value that it had in RUN, and not the default shown below. So without -m, the judges stay the same.
+    """
+    from framejury.engine.rejudge import rejudge
+
+    document = rejudge(run, data or None, **options.with_folder(settings)).to_dict()
+    output.finish(document, as_json, render if "notes" in document else output.run_summary)
+
+
+@click.command(short_help="Test whether a judge notices planted errors.")
+@click.argument("protocol")
+@click.argument("data", nargs=-1)
+@options.folder
+@options.calls
+@options.judging
+@options.data
+def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Test whether a judge notices errors that are added on purpose.
+
+    PROTOCOL and DATA are as for run. Each row is judged as it is, and again with up to seven changes, such as a
+    negation. That takes many calls, so start with --limit. You need no human labels.
+    """
+    from framejury.engine.probe import probe
+
+    probed = probe(protocol, data or None, **options.with_folder(settings, protocol))
+    output.finish(probed.to_dict(), as_json, render)
+
+
+def render(document: output.Document) -> str:
+    if document.get("dry_run"):
+        return output.run_summary(document)
+    rows = [
+        r | {"damage": r["metric"], "score": r["about"], "mean shift": output.number(r["shift"])}
+        for r in document["results"]
+    ]
+    table = output.estimates(rows, "damage", "score", "expected", "mean shift")
+    return "\n".join(
+        [table, "", f"Signature: {document['signature']}", output.account(document), "", *document["notes"]]
+    )
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@options.folder
+@options.calls
+@options.samples
+@click.option("--decomposer", metavar="MODEL", help="The model that compares captions. [default: the judges]")
+@options.flag("--shuffle", "Show the judge the captions in a random order, set by --seed.")
+@options.data
+def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Filter several systems' frame captions into training data.
+
+    Rows with the same id are rival captions for the same frames. The run folder gets decisions.jsonl, sft.jsonl and
+    dpo.jsonl.
+    """
+    from framejury.engine.run import curate
+
+    output.finish(curate(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
+
+
+@click.command(short_help="Write captions or summaries with a model.")
+@click.argument("pipeline")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--writer", metavar="MODEL", help="The model for steps that show no frames. [default: each -m]")
+@click.option(
+    "--by",
+    type=click.Choice(["pair", "sequence", "frame"]),
+    help="frame-captions, keyframes: the frames that one call captions. [default: pair; frame without -m]",
+)
+@click.option(
+    "--inputs",
+    metavar="A,B",
+    help="What the model gets: any of video, audio and transcript. For recursive, choose from video and text. "
+    "[default: all that a row has, except audio]",
+)
+@click.option(
+    "--gap",
+    type=float,
+    metavar="SECONDS",
+    help="screenplay: a pause in the dialogue that is longer than this counts as a silent clip. [default: 15]",
+)
+@options.flag("--no-names", "screenplay: describe clips without the dialogue or names.")
+@options.flag("--no-visual-order", "screenplay: do not ask the summary to include what is seen.")
+@click.option("--clip-seconds", type=float, metavar="SECONDS", help="recursive: the length of a clip. [default: 4]")
+@click.option(
+    "--segment-seconds", type=float, metavar="SECONDS", help="recursive: the length of a segment. [default: 180]"
+)
+@options.folder
+@options.calls
+@options.data
+def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
+    """Write captions or summaries with a model, to use as baselines.
+
+    PIPELINE is frame-captions, keyframes, plan-summary, direct-summary, silver-plan, screenplay or recursive. Each -m
+    model becomes one system. The texts go to RUN/generated.jsonl, which run, score and curate can read. Without -m,
+    small local models are used.
+    """
+    from framejury.engine.run import generate
+
+    output.finish(generate(pipeline, data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
+
+
+@click.command(short_help="Make every run of a paper, and its table, from one file.")
+@click.argument("file", metavar="FILE.toml", type=Path)
+@click.option("-o", "--out", type=Path, metavar="DIR", help="The folder to write. [default: the file's 'out']")
+@options.flag("--dry-run", "Count the calls, tokens and cost of all the runs, and send nothing.")
+@click.option(
+    "--max-cost", type=float, metavar="USD", help="The most that all the runs together may spend, in US dollars."
+)
+@options.flag("--offline", "Use only cached replies, and send nothing.")
+@options.flag("--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money.")
+@options.flag("--overwrite", "Replace files that were edited or that paper did not write, and runs with other replies.")
+@options.cache
+@options.as_json
+def paper(file: Path, as_json: bool, **settings: Any) -> None:
+    """Make a paper's table, with all its runs, from one TOML file.
+
+    The folder gets runs/, results.tex, results.md, results.html and runs.zip. If a run fails, the other runs and
+    the last good table are kept, and the exit status is 1. If a run only stopped early, the exit status is 3, and the
+    same command resumes it.
+    """
+    from framejury.reports.publication import paper
+
+    document = paper(file, **options.given(settings)).to_dict()
+    try:
+        output.finish(document, as_json, _render)
+    finally:
+        if any(run["stopped"] for run in document["failed"]):
+            raise SystemExit(3)
+
+
+def _render(document: output.Document) -> str:
+    if document.get("dry_run"):
+        return output.run_summary(document)
+    blocks = {"Results": output.figures(document["results"])}
+    blocks["Failed"] = "\n".join(run["error"] for run in document["failed"])
+    written = [f"Wrote {', '.join(document['files'])}."] if document["files"] else []
+    if document["out_of_date"]:
+        written.append(f"Kept from an earlier command, and out of date: {', '.join(document['out_of_date'])}.")
+    return output.sections(blocks, [output.account(document), *written])
+
+
+_ROWS = Path(__file__).parents[1] / "demo"
+_PROTOCOLS = ("caption-matching", "progression", "support")
+
+
+@click.command(short_help="Judge two systems on real video, with no key.")
+@click.option("-o", "--out", type=Path, default=Path("runs/demo"), show_default=True, help="Where the runs go.")
+@options.flag("--overwrite", "Replace different runs, and edited files, in that folder.")
+@options.cache
+@options.as_json
+def demo(out: Path, as_json: bool, **settings: Any) -> None:
+    """Judge two systems on real video, with small local models and no key.
+
+    One system is faithful, and the other has planted errors. The first run downloads 2.3 GB of models.
+    """
+    import logging
+
+    from framejury.engine.run import run
+    from framejury.files import OutputFiles
+    from framejury.reports.html.page import is_untouched
+    from framejury.reports.report import report
+
+    page, overwrite = out.expanduser() / "report.html", bool(settings["overwrite"])
+    OutputFiles("report", [page], overwrite, is_untouched).check()
+    click.echo("Judging with small local models, which show how it works and are too weak for a paper.", err=True)
+    logging.getLogger("framejury").setLevel(logging.ERROR)  # each run would repeat that; summary.json keeps them
+    runs = [run(name, _ROWS / f"{name}.jsonl", out=out / name, **options.given(settings)) for name in _PROTOCOLS]
+    report(runs, page, cache=settings["cache"], overwrite=overwrite)
+    documents = [one.to_dict() for one in runs]
+    document = {
+        "ok": all(one.ok for one in runs),
+        "results": [{"protocol": doc["protocol"], **result} for doc in documents for result in doc["results"]],
+        "signatures": {doc["protocol"]: doc["signature"] for doc in documents},
+        "cost_usd": sum(doc["cost_usd"] for doc in documents),
+        "calls": {part: sum(one.calls[part] for one in runs) for part in runs[0].calls},
+        "warnings": [warning for one in runs for warning in one.warnings],
+        "report": str(page),
+    }
+    notes = (
+        f"{output.account(document)} The runs are in {out}.\n"
+        "The captions and labels are model-written, and so few that the intervals are rough.\n"
+        "Footage: Big Buck Bunny (Blender Foundation, CC BY 3.0), and clips that this project draws.\n\n"
+        f"To see each frame, prompt, reply and vote, open {page}"
+    )
+    output.finish(document, as_json, lambda doc: f"{output.figures(doc['results'])}\n\n{notes}")

@@ -1,0 +1,348 @@
+"""The known formats: how each is recognised, where its rows are, and what benchmarks' files need beyond that."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
+
+from framejury.data.readers.documents import json_document, read_xml
+from framejury.data.readers.paths import fault, outline, search
+from framejury.files import read_text
+from framejury.schemas.hashing import digest
+from framejury.schemas.versions import version
+
+# What benchmarks' files need beyond the paths in `formats`: ids, pooled rows, and the formats that are not JSON.
+
+Records = Iterator[tuple[str, dict[str, Any]]]  # a place within the file, and a row
+Entries = list[dict[str, Any]]
+
+# CAPability's annotations that say too little alone, such as "out" or "red", by task.
+_TOPICS = {
+    "camera_angle": "camera angle",
+    "camera_movement": "camera movement",
+    "character_identification": "name of a character",
+    "dynamic_object_number": "number",
+    "object_color": "color",
+    "object_number": "number",
+    "OCR": "text that is shown",
+    "style": "visual style",
+}
+
+
+def by_image(rows: Entries, document: Any) -> Entries:
+    """COCO has a row for each reference."""
+    files = {image["id"]: image.get("file_name") for image in document.get("images", ())}
+    return [
+        {"id": image, "references": [row["references"] for row in own], "frames": files.get(image)}
+        for image, own in _by_id(rows).items()
+    ]
+
+
+def by_video(rows: Entries, document: Any) -> Entries:
+    """MSR-VTT has a row for each reference, and each video's split and category in another list."""
+    videos = {video["video_id"]: video for video in document.get("videos", ())}
+    return [
+        {"id": name, "video_id": name, "references": [row["references"] for row in own]}
+        | {column: videos.get(name, {}).get(column) for column in ("split", "category")}
+        for name, own in _by_id(rows).items()
+    ]
+
+
+def by_sample(rows: Entries, document: Any) -> Entries:
+    """In an lmms-eval log, rows that share a video are its parts, and a target may be only the name of a column."""
+    named = len({str(row["id"]) for row in rows}) == len(rows) and all(row["id"] is not None for row in rows)
+    one_word = len(rows) > 1 and all(row["references"] == rows[0]["references"] for row in rows)
+    one_word = one_word and str(rows[0]["references"]).isidentifier()
+    for row in rows:
+        if not named:
+            row |= {"id": row["doc_id"], "group": row["id"]}
+        if one_word or row["references"] in ("answer", "caption", "captions"):
+            row["references"] = None
+    return rows
+
+
+def as_paragraphs(rows: Entries, document: Any) -> Entries:
+    """An ActivityNet video is one row: its segments for --dense, and their sentences in time order as a paragraph."""
+    videos = []
+    for row in rows:
+        if isinstance(entry := row["value"], list):
+            names, timed = ("candidate", "segments"), [(one["timestamp"], one["sentence"]) for one in entry]
+        else:
+            names = "references", "reference_segments"
+            timed = list(zip(entry["timestamps"], entry["sentences"], strict=True))
+        segments = [{"start": start, "end": end, "text": text} for (start, end), text in timed]
+        texts = (one["text"].strip() for one in sorted(segments, key=lambda one: one["start"]))
+        paragraph = " ".join(text if text[-1] in ".!?" else f"{text}." for text in texts if text)
+        subset = {"subset": row["subset"]} if "subset" in row else {}
+        videos.append({"id": row["id"], names[0]: paragraph, names[1]: segments, **subset})
+    return videos
+
+
+def by_frames(rows: Entries, document: Any) -> Entries:
+    """ProgressCaptioner's `idx` is not unique, so one that repeats is told apart by its frames. A folder is a video."""
+    counts = Counter(row["idx"] for row in rows)
+    folders = [str(PurePosixPath(row["frames"][0]).parent) for row in rows]
+    by_folder = len(set(folders)) > 1
+    for number, (row, folder) in enumerate(zip(rows, folders, strict=True), 1):
+        if isinstance(row["captions"], str):
+            before, *marked = re.split(r"\**<\s*Frame\s*(\d+)\s*>\**\s*:?\**", row["captions"], flags=re.IGNORECASE)
+            if [int(n) for n in marked[::2]] != list(range(1, len(marked) // 2 + 1)):
+                raise ValueError(f"entry {number} does not number its frames 1, 2, 3...")
+            row["captions"] = [caption.strip() for caption in marked[1::2]] or [before]
+        suffix = f"#{digest(row['frames'])[:6]}" if counts[row["idx"]] > 1 else ""
+        row |= {"id": f"{row['idx']}{suffix}", "group": folder if by_folder else None}
+    return rows
+
+
+def by_span(rows: Entries, document: Any) -> Entries:
+    """Ego4D-HCap's `vid` is not unique: a row is a span of it, and one span can be described more than once."""
+    for row in rows:
+        level, key = ("segment", "segment_description") if "segment_description" in row else ("video", "video_summary")
+        span = {name: row[f"{name}_sec"] for name in ("start", "end") if f"{name}_sec" in row}
+        name = ":".join([row["vid"], *(f"{float(seconds):.10g}" for seconds in span.values())])
+        row |= {"id": name, "level": level, "references": row[key], **span}
+    return _with_repeats_numbered(rows)
+
+
+def without_placeholders(rows: Entries, document: Any) -> Entries:
+    """DREAM-1K's annotations leave every text empty. Among predictions, an empty one is what the system wrote."""
+    return rows if any(row["candidate"] for row in rows) else [row | {"candidate": None} for row in rows]
+
+
+def by_question(rows: Entries, document: Any) -> Entries:
+    """Video-ChatGPT has no ids. These come from what is asked, so they hold whatever a file's order or gaps."""
+    for row in rows:
+        row["id"] = f"{row['group']}#{digest([row['question'], row.get('question2'), row['references']])[:8]}"
+    return _with_repeats_numbered(rows)
+
+
+def by_file(rows: Entries, document: Any) -> Entries:
+    """CAPability's lines for one file are one row, with each thing that they name as an element."""
+    pooled = []
+    for name, own in _by_id(rows).items():
+        if any(row["candidate"] != own[0]["candidate"] for row in own):
+            raise ValueError(f"the file_id '{name}' has two different captions")
+        tasks = ", ".join(dict.fromkeys(row["task"] for row in own if row.get("task")))
+        pooled.append(own[0] | {"elements": [one for row in own for one in _worded(row)], "task": tasks or None})
+    return pooled
+
+
+def _worded(row: dict[str, Any]) -> list[Any]:
+    annotation, topic = row["annotation"], _TOPICS.get(row.get("task", ""))
+    if isinstance(annotation, dict):
+        return [f"{topic} of {key}: {value}" if topic else f"{key}: {value}" for key, value in annotation.items()]
+    texts = annotation if isinstance(annotation, list) else [annotation]
+    return [f"{topic}: {text}" if topic and isinstance(text, str) and text.strip() else text for text in texts]
+
+
+def _by_id(rows: Entries) -> dict[Any, Entries]:
+    found: dict[Any, Entries] = {}
+    for row in rows:
+        found.setdefault(row["id"], []).append(row)
+    return found
+
+
+def _with_repeats_numbered(rows: Entries) -> Entries:
+    for name, own in _by_id(rows).items():
+        for number, row in enumerate(own[1:], 2):
+            row["id"] = f"{name}#{number}"
+    return rows
+
+
+def vista(path: Path) -> Records:
+    if not (papers := list(read_xml(path).iter("paper"))):
+        raise ValueError("it has no plain <paper> elements")
+    for number, paper in enumerate(papers, 1):
+        row = {part.tag: "".join(part.itertext()).strip() for part in paper}
+        name = PureWindowsPath(row.get("video", "")).stem  # this kind of path takes either slash
+        yield f"paper {number}", {"id": name, "references": row.get("abstract"), **row}
+
+
+def is_summscreen3d(folder: Path) -> bool:
+    return (folder / "summaries").is_dir() and (folder / "transcripts").is_dir()
+
+
+def summscreen3d(folder: Path) -> Records:
+    """One reference for each episode: Soap Central's, or else the first that is not empty."""
+    for path in sorted((folder / "summaries").glob("[!.]*.json")):
+        summaries = json_document(path)
+        usable = (text for text in [summaries.get("soap_central"), *summaries.values()] if text and text.strip())
+        row = {"id": path.stem, "references": next(usable, "").strip()}
+        if (transcript := folder / "transcripts" / path.name).exists():
+            row["transcript"] = json_document(transcript)["Transcript"]
+        if (captions := folder / "closed_captions" / path.name).exists():
+            timed = ((*span.split("-->"), text) for span, text in json_document(captions).get("captions") or ())
+            row["closed_captions"] = [{"start": start, "end": end, "text": text} for start, end, text in timed]
+        if (generated := folder / "generated" / f"{path.stem}.txt").exists():
+            row["candidate"] = text_of(generated)
+        yield f"episode {path.stem}", row
+
+
+def text_of(path: Path) -> str:
+    return read_text(path).replace("\r\n", "\n").strip()
+
+
+# The known formats: how each is recognised, where its rows are, and the path to each field.
+
+
+class Shape(NamedTuple):
+    """One kind of file. A format has several where its predictions and its ground truth differ."""
+
+    format: str
+    keys: tuple[str, ...]  # the first row is recognised by them, and every row must have them
+    columns: Mapping[str, str]  # a path for each field; the row's own columns stay beside them
+    rows: str = "@"
+    when: str = "@"  # it must find something in the document too
+    as_truth: Mapping[str, str] = {}  # fields that have another name in ground truth
+    finish: Callable[[Entries, Any], Entries] | None = None  # what no path can do, given the rows and the document
+    unit: str = ""  # what an id names, where messages give it in place of a line
+    tabular: bool = False  # it is also looked for in CSV, xlsx and Parquet
+
+    def fits(self, document: Any) -> bool:
+        rows = search(self.when, document) and search(self.rows, document)
+        return bool(rows) and isinstance(rows, list) and isinstance(rows[0], dict) and rows[0].keys() >= {*self.keys}
+
+
+_NO_ID = "[0].id == `null`"  # a file with ids of its own is the user's, whatever else it holds
+_BARE_TEXT = {"candidate": "references"}
+_DREAM_TURN = "messages[1].content[0]"
+_LOGGED = {"id": "doc.video_id", "candidate": "resps[0][0]"}
+_SCORED = "(values(@)[?pred != `null` && answer] | [0])"  # lmms-eval's caption tasks log what each metric was given
+_SAMPLE = {
+    "id": f"not_null(doc.video_id, doc.videoID, {_SCORED}.video_id, {_SCORED}.image_id)",
+    "candidate": "only(only(filtered_resps))",
+    "references": f"{_SCORED}.answer || target",
+}
+_IN_FIRST_VERSION = ("coco", "activitynet", "progresscaptioner", "ego4d-hcap")
+
+SHAPES = (
+    Shape(
+        "coco", ("image_id", "caption"), {"id": "image_id", "references": "caption"},
+        rows="annotations", finish=by_image, unit="image",
+    ),
+    Shape(
+        "coco", ("image_id", "caption"), {"id": "image_id", "candidate": "caption"},
+        when="!contains(keys([0]), 'candidate')", as_truth=_BARE_TEXT,
+    ),
+    Shape(
+        "activitynet", ("key",), {"id": "key"},
+        rows="entries(not_null(results, @))",
+        when="type(results) == 'object' || (values(@)[0] | (timestamps != `null` && sentences != `null`) "
+        "|| ([0].timestamp && [0].sentence != `null`))",
+        as_truth={**_BARE_TEXT, "segments": "reference_segments"}, finish=as_paragraphs, unit="video",
+    ),
+    Shape(
+        "progresscaptioner", ("image_files", "response0"),
+        {"captions": "response0", "frames": "image_files", "action": "action_label"}, finish=by_frames,
+    ),
+    Shape(
+        "ego4d-hcap", ("vid",), {"group": "vid", "candidate": "generated_text"},
+        when="keys([0])[?@ == 'segment_description' || @ == 'video_summary']", finish=by_span,
+    ),
+    Shape(
+        "dream1k", ("idx", "messages"),
+        {
+            "id": "idx", "candidate": f"{_DREAM_TURN}.text", "references": f"[{_DREAM_TURN}.reference]",
+            "events": "extra_info.events",
+        },
+        when=f"{_NO_ID} && contains(keys([0].{_DREAM_TURN}), 'reference')", finish=without_placeholders,
+    ),
+    Shape(
+        "video-chatgpt", ("video_name", "Q1", "Q2", "A"),
+        {
+            "group": "video_name", "question": "Q1", "question2": "Q2", "references": "[A]",
+            "candidate": "pred1", "candidate2": "pred2",
+        },
+        when=_NO_ID, finish=by_question,
+    ),
+    Shape(
+        "video-chatgpt", ("video_name", "Q", "A"),
+        {"group": "video_name", "question": "Q", "references": "[A]", "candidate": "pred"},
+        when=_NO_ID, finish=by_question,
+    ),
+    Shape("lmms-eval", ("doc_id", "filtered_resps"), _SAMPLE, when=_NO_ID, finish=by_sample),
+    Shape("lmms-eval", ("doc_id", "filtered_resps"), _SAMPLE, rows="logs", finish=by_sample),
+    Shape("vdc", ("doc", "resps"), _LOGGED, when=f"{_NO_ID} && [0].doc.video_id"),
+    Shape("vdc", ("doc", "resps"), _LOGGED, rows="logs", when="logs[0].doc.video_id"),
+    Shape(
+        # Unlike value[].answer, map() keeps the place of an answer that is missing.
+        "vdc", ("key",), {"id": "key", "questions": "map(&question, value)", "answers": "map(&answer, value)"},
+        rows="map(&entries(@), to_array(@))[]",
+        when="to_array(@)[0] | !(values(@)[?type(@) != 'array']) "
+        "&& (values(@)[0][0] | question && answer != `null` && id == `null` && length(@) <= `3`)",
+        unit="video",
+    ),
+    Shape(
+        "capability", ("file_id", "annotation"), {"id": "file_id", "candidate": "caption"},
+        when=_NO_ID, finish=by_file, unit="file_id",
+    ),
+    Shape(
+        "capability", ("file_id", "caption"), {"id": "file_id", "candidate": "caption"},
+        when=f"{_NO_ID} && [0].candidate == `null`", as_truth=_BARE_TEXT,
+    ),
+    Shape(
+        "msr-vtt", ("video_id", "caption"), {"id": "video_id", "references": "caption"},
+        rows="sentences", finish=by_video, unit="video",
+    ),
+    Shape(
+        # Beside any other column, the caption might be the ground truth of a prediction.
+        "msr-vtt", ("video_id", "caption"), {"id": "video_id", "candidate": "only(caption)"},
+        when="length(keys([0])[?@ != 'sen_id']) == `2`", as_truth=_BARE_TEXT,
+    ),
+    Shape("vatex", ("videoID", "enCap"), {"id": "videoID", "references": "enCap"}, when=_NO_ID, tabular=True),
+    Shape(
+        "youcook2", ("key", "value"),
+        {
+            "id": "key", "subset": "value.subset",
+            "value": "value.annotations | {timestamps: map(&segment, @), sentences: map(&(sentence || ''), @)}",
+        },
+        rows="type(@) == 'object' && entries(database || @) || @",
+        when="[0].value.annotations[0].sentence || (database && values(database)[*].annotations[0].sentence) "
+        "|| (values(@)[0].annotations[0] | segment && sentence)",
+        finish=as_paragraphs, unit="video",
+    ),
+    Shape(
+        "charades", ("id", "subject", "script", "descriptions"), {"references": "split(descriptions, ';')"},
+        when="[0].references == `null`", tabular=True,
+    ),
+    Shape(
+        "karpathy", ("filename", "sentences"),
+        {"id": "not_null(cocoid, filename)", "references": "sentences[].raw"},
+        rows="images || @", when="(images || @)[0] | id == `null` && sentences[0].raw",
+    ),
+    Shape(
+        "tvc", ("clip_id", "descs"),
+        {"id": "clip_id", "candidate": "only(descs[].desc)", "group": "vid_name || video_id"},
+        when=f"{_NO_ID} && [0].candidate == `null`", as_truth=_BARE_TEXT,
+    ),
+)  # fmt: skip
+
+
+def shape_of(document: Any, forced: str | None, tabular: bool = False) -> Shape | None:
+    """The shape of a JSON document or a table. For a `forced` format, it need only have rows with the keys."""
+    shapes = [shape for shape in SHAPES if forced in (None, shape.format) and (shape.tabular or not tabular)]
+    if version("rows") == 1:
+        shapes = [shape for shape in shapes if shape.format in _IN_FIRST_VERSION]
+    if forced:
+        shapes += [shape._replace(when="@") for shape in shapes]
+    found = next((shape for shape in shapes if shape.fits(document)), None)
+    if forced and shapes and not found:
+        raise ValueError(f"it holds {outline(document)}")
+    return found
+
+
+def records(shape: Shape, document: Any, truth: bool, places: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
+    """Each row with its place. `places` name the file's lines, and hold if each is one row."""
+    entries = search(shape.rows, document)
+    if not len(places) == len(entries) > 1:
+        places = [f"entry {n}" for n in range(1, len(entries) + 1)]
+    rows = []
+    for place, entry in zip(places, entries, strict=True):
+        if lacking := [key for key in shape.keys if not isinstance(entry, dict) or key not in entry]:
+            raise ValueError(f"in {place}, {fault(lacking[0], entry).rstrip('.')}")
+        rows.append(entry | {name: search(path, entry) for name, path in shape.columns.items()})
+    rows = shape.finish(rows, document) if shape.finish else rows
+    if truth and shape.as_truth:
+        rows = [row | {new: row.pop(old) for old, new in shape.as_truth.items() if old in row} for row in rows]
+    return list(zip([f"{shape.unit} {row['id']}" for row in rows] if shape.unit else places, rows, strict=True))

@@ -1,0 +1,378 @@
+"""Everything that can be settled, and refused, before the first call."""
+
+import logging
+import platform
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from framejury.cache.store import Cache
+from framejury.data.items import Loaded, load_items
+from framejury.engine import advice
+from framejury.judges.catalog import (
+    PROTOCOLS,
+    VERSIONS,
+    ProtocolRef,
+    Resolved,
+    as_prompt,
+    is_also_a_prompt,
+    pack_size,
+    packed,
+    resolve,
+    with_prompts,
+)
+from framejury.judges.classifiers import other_languages, unread_prompts
+from framejury.judges.opponents import check_opponents, damaged_pairs
+from framejury.judges.protocol import Protocol
+from framejury.judges.rows import judge_rows
+from framejury.judges.steps import Steps
+from framejury.models.attempts import KeptReadings
+from framejury.models.dry_run import stand_in
+from framejury.models.judge_models import JudgeModel, check_endpoints, judge_model_for
+from framejury.models.parsing.reading import PARSER_VERSION
+from framejury.prompts.registry import is_path
+from framejury.runs import signature
+from framejury.runs.privacy import recall
+from framejury.runs.records import by_content, is_frames
+from framejury.runs.stored import StoredRun
+from framejury.schemas.call import Identity, Question, now
+from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import CATEGORY, Item, Needs
+from framejury.schemas.manifest import Manifest, Rules
+from framejury.schemas.privacy import public_model
+from framejury.schemas.settings import CLAUSES, SENTENCES, FolderSettings, Model, Settings
+from framejury.schemas.verdict import Place, Vote
+from framejury.schemas.versions import FIRST, NEWEST, VERSION, version
+
+log = logging.getLogger("framejury")
+
+# Running a protocol with stand-ins for the replies, to see what it asks before anything is paid for.
+
+
+class Heard(NamedTuple):
+    judge: Identity
+    question: Question
+    place: Place
+
+
+class Rehearsal:
+    def __init__(self, resolved: Resolved) -> None:
+        self.heard: list[Heard] = []
+        self._protocol, self._steps = resolved.protocol, Steps(resolved.protocol, resolved.prompts)
+
+    async def run(self, items: Sequence[Item], rules: Rules) -> None:
+        ask = partial(judge_rows, self._protocol, items, rules, self._steps, self, lambda row: None, workers=1)
+        await ask()
+        once = len(self.heard)
+        await ask()  # a function that remembers replies would score real rows by the stand-ins
+        if len(self.heard) < 2 * once:
+            raise InputError(
+                f"'{self._protocol.name}' asks fewer questions the second time that it gets a row. Do not keep replies "
+                "in a variable outside the function. Ask again instead: you pay for each question only once."
+            )
+        del self.heard[once:]
+
+    async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
+        self.heard.append(Heard(judge, question, place))
+        answer, written = question.answer.single() if place.entries else question.answer, f"[the reply to {place.step}]"
+        vote = Vote(judge.name, sample, "ok", stand_in(answer, written))
+        if answer.type == "list":  # where a sentence may stand for its facts, it does
+            entry = place.subject if self._protocol.writer == "optional" else written
+            return replace(vote, value=[entry] * (answer.count or 1))
+        if answer.type == "bool" and judge.local:
+            vote = replace(vote, probability=0.0)
+        return replace(vote, value=[vote] * len(place.entries)) if place.entries else vote
+
+
+# What a command leaves unsaid: the judge and its prompts, and the versions that the run in its folder has.
+
+
+def to_resume(out: str | Path | None, settings: FolderSettings) -> Manifest | None:
+    """The run in `out`. The command that made it must still resume it, whatever has a newer version since."""
+    with suppress(InputError):  # no run is there yet
+        return None if out is None or settings.overwrite else StoredRun(out, check=False).manifest
+    return None
+
+
+def methods_for(earlier: Manifest | None, settings: FolderSettings) -> dict[str, int]:
+    return (FIRST | earlier.methods if earlier else NEWEST) | settings.method_versions
+
+
+def readings(ref: ProtocolRef, settings: Settings, earlier: Manifest | None) -> list[Resolved]:
+    """What `ref` may mean. NAME.vN is a protocol; or the prompt of that name, for rows that hold only its inputs."""
+    if earlier and earlier.origin == "prompt" and is_also_a_prompt(ref):
+        return [as_prompt(str(ref), settings.prompts)]
+    stored = earlier.signature_parts.get("protocol", "") if earlier and ref in PROTOCOLS else ""
+    resolved = resolve(stored if stored in VERSIONS and VERSIONS[stored].name == ref else ref, {})
+    if not settings.models:
+        resolved = resolved._replace(protocol=_with_earlier_judge(resolved.protocol, earlier))
+    protocol, origin, prompts = packed(resolved) if _packs(resolved.protocol, settings) else resolved
+    resolved = with_prompts(protocol, origin, settings.prompts, prompts)
+    found = [resolved if settings.models else _for_default_judge(resolved, settings, earlier)]
+    if is_also_a_prompt(ref) and not settings.prompts:
+        found.append(as_prompt(str(ref), {}))
+    return found
+
+
+def default_judge(resolved: Resolved, images: bool, warnings: list[str]) -> Model:
+    from framejury.models import local
+
+    if (protocol := resolved.protocol).keyless_judge is False:
+        raise InputError(f"'{protocol.name}' has no keyless judge. Name a model with -m, such as -m openai/gpt-5.4.")
+    writes = protocol.writer == "needed" and not all(p.answer.closed for p in resolved.prompts.values())
+    name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
+    name = protocol.keyless_judge or name
+    prompts = "".join(f", asked with {resolved.prompts[step].ref}" for step in protocol.keyless_prompts)
+    if protocol.judge_is_kept:
+        warnings.append(f"The judge is {name}{prompts}, as it made this folder. A new folder gets the default judge.")
+    else:
+        advice = "It is small. For a paper, name larger judges with -m."
+        warnings.append(f"The judge is the default, {name}{prompts}. {advice}")
+    return Model(name=name)
+
+
+def _with_earlier_judge(protocol: Protocol, earlier: Manifest | None) -> Protocol:
+    """A folder keeps the local judge that made it, though the protocol's keyless judge may be another by now."""
+    judges = earlier.rules.judges if earlier and earlier.rules and earlier.protocol == protocol.name else ()
+    if not earlier or len(judges) != 1 or not judges[0].local:
+        return protocol
+    name = recall(earlier).get(judges[0].model, judges[0].model)  # the run has only the last part of a path
+    usual = protocol.keyless_judge
+    kept = usual and name != usual and judges[0].model != public_model(usual)
+    return replace(protocol, keyless_judge=name, judge_is_kept=True) if kept else protocol
+
+
+def _packs(protocol: Protocol, settings: Settings) -> bool:
+    """Local judges get one entry at a time, so with no other judge the prompts about one entry stay."""
+    models = settings.models or [Model(name=name) for name in filter(None, [protocol.keyless_judge])]
+    return (settings.pack or protocol.pack or 1) > 1 and not all(model.is_local for model in models)
+
+
+def _for_default_judge(resolved: Resolved, settings: Settings, earlier: Manifest | None) -> Resolved:
+    """With the prompts that suit the default judge, but for those that the user chose or the earlier run has."""
+    protocol = resolved.protocol
+    used = earlier.signature_parts.get("prompts", "").rpartition("#")[0].split("+") if earlier else ()
+    if set(used) == {prompt.ref for prompt in resolved.prompts.values()}:
+        return resolved
+    pins = {
+        step: protocol.home / ref if is_path(ref) else ref
+        for step, ref in protocol.keyless_prompts.items()
+        if step not in settings.prompts and not (step in protocol.packed_prompts and resolved.prompts[step].answer.each)
+    }
+    return with_prompts(protocol, resolved.origin, pins, dict(resolved.prompts))
+
+
+# Everything that can be settled, and refused, before the first call.
+
+
+_PATHS = {"references", "media_root", "cache", "scheduler", "prompts", "progress", "strip_from_ids"}
+_PRIVATE = {"api_base", "api_key_env"}
+
+Expand = Callable[[list[Item], Needs, int], list[Item]]  # adds rows of its own, given the seed
+
+
+@dataclass
+class Plan:
+    resolved: Resolved
+    settings: Settings
+    items: list[Item]
+    judge_models: dict[str, JudgeModel]
+    rules: Rules
+    manifest: Manifest
+    warnings: list[str]
+    readings: KeptReadings = field(default_factory=dict)
+
+
+def plan(
+    meant: Sequence[Resolved],
+    data: Any,
+    settings: Settings,
+    cache: Cache,
+    expand: Expand | None = None,
+    earlier: Manifest | None = None,
+) -> Plan:
+    """`earlier` is the run that this one resumes."""
+    resolved, loaded = first_fit(meant, lambda needs: load_items(data, needs, settings, cache.memo))
+    return plan_rows(resolved, loaded, settings, expand, earlier)
+
+
+def plan_rows(
+    resolved: Resolved,
+    loaded: Loaded,
+    settings: Settings,
+    expand: Expand | None = None,
+    earlier: Manifest | None = None,
+) -> Plan:
+    """For rows that are already read and checked."""
+    protocol, warnings = resolved.protocol, loaded.warnings
+    _check_options(resolved, settings)
+    items = by_id(expand(loaded.items, protocol.needs, settings.seed) if expand else loaded.items)
+    if protocol.declared.opponents and not expand:
+        warnings += check_opponents(items, protocol.needs, settings.baseline)
+    if protocol.asks:
+        images = any(is_frames(value) for item in items for value in item.values())
+        models = settings.models or [default_judge(resolved, images, warnings)]
+        stored = [one["name"] for one in earlier.settings.get("models", ())] if earlier else []
+        judges, rules = _judges(resolved, models, settings, stored)
+    else:
+        judges, rules = {}, Rules(judges=(), decomposer=None, seed=settings.seed, baseline=settings.baseline)
+        warnings += [f"'{protocol.name}' asks no question, so -m is not used."] if settings.models else []
+    if protocol.declared.opponents and expand:
+        if settings.baseline is not None:
+            raise InputError("A probe compares each damaged text with its original. Leave out --baseline.")
+        rules = rules.model_copy(update={"pairs": damaged_pairs(items)})
+    if protocol.writer == "optional" and rules.decomposer is None:
+        how = (
+            "Texts are split into facts by rule, so many facts are whole sentences"
+            if rules.clauses
+            else "Each sentence is taken as one fact"
+        )
+        warnings.append(f"{how}. For single facts, give --decomposer a model that writes.")
+    if (settings.pack or 1) > 1 and rules.judges and not rules.pack:
+        warnings.append("--pack is not used, because a local judge is asked about one claim or fact at a time.")
+    warnings += unread_prompts(protocol, resolved.prompts, settings.prompts, rules)
+    warnings += other_languages(protocol, items, rules)
+    warnings += advice.before(rules, items)
+    for warning in warnings:
+        log.warning(warning)
+    parts = signature.judge_parts(protocol, rules, resolved.prompts, items, settled=False)
+    manifest = new_manifest(
+        protocol.name, parts, items, settings, origin=resolved.origin, rules=rules, declared=protocol.declared
+    )
+    manifest.settings["models"] = [
+        one.model.model_dump(exclude_defaults=True, exclude=_PRIVATE) | {"name": one.identity.model}
+        for one in judges.values()
+    ]
+    manifest.settings["own_servers"] = [name for name, one in judges.items() if one.has_address]
+    manifest.settings["decomposer"] = rules.decomposer and rules.decomposer.name
+    manifest.versions["parser"] = PARSER_VERSION
+    return Plan(resolved, settings, items, judges, rules, manifest, warnings)
+
+
+def first_fit(meant: Sequence[Resolved], load: Callable[[Needs], Loaded]) -> tuple[Resolved, Loaded]:
+    """The first protocol that can read the data. If none can, the first one's problems are the error."""
+    problems = []
+    for resolved in meant:
+        try:
+            return resolved, load(resolved.protocol.needs).checked()
+        except InputError as error:
+            problems.append(error)
+    raise problems[0]
+
+
+async def rehearse(plan: Plan) -> None:
+    """Try a row or two on stand-in replies, so that a fault in the protocol, or a judge that cannot answer, is free."""
+    protocol, rehearsal = plan.resolved.protocol, Rehearsal(plan.resolved)
+    if protocol.needs.open or not protocol.asks:
+        return
+    shown = next((item for item in plan.items if any(map(is_frames, item.values()))), plan.items[0])
+    rows = [item for item in plan.items if item.id in (plan.items[0].id, shown.id)]
+    try:
+        await rehearsal.run(rows, plan.rules.model_copy(update={"samples": 1, "by_judge": False}))
+    except Exception as error:
+        # Any other fault may be the stand-ins' own. If it is not, real replies will show it, and are kept.
+        cause, lifelike = error.__cause__ or error, all(heard.question.answer.closed for heard in rehearsal.heard)
+        if isinstance(cause, InputError | NameError | ImportError) or (
+            lifelike and isinstance(cause, AttributeError | TypeError)
+        ):
+            raise
+    for judge, question, _ in rehearsal.heard:
+        if local := plan.judge_models[judge.name].local:
+            if plan.settings.native and question.frames:
+                raise InputError(
+                    f"{judge.name} cannot take --native {plan.settings.native}. Leave it out to send frames."
+                )
+            local.check(question)
+    if not protocol.steps and (idle := plan.settings.prompts.keys() - {heard.place.step for heard in rehearsal.heard}):
+        log.warning(warning := f"--prompt: the first row of '{protocol.name}' asks no step '{min(idle)}'.")
+        plan.warnings.append(warning)
+
+
+def new_manifest(
+    name: str, parts: dict[str, str], items: list[Item], settings: FolderSettings, **rest: Any
+) -> Manifest:
+    """Two commands write the same run if their signatures and rows are. Mended code may finish a stopped one."""
+    rows = [digest({name: by_content(value) for name, value in item.items() if name != CATEGORY}) for item in items]
+    return Manifest(
+        identity=digest([{part: value for part, value in parts.items() if part != "code"}, sorted(rows)]),
+        protocol=name,
+        signature=signature.line(parts),
+        signature_parts=parts,
+        # Paths are left out: they say nothing to a reader, and may say too much about the author's machine.
+        settings=settings.model_dump(mode="json", exclude=_PATHS | _PRIVATE),
+        versions={"framejury": VERSION, "python": platform.python_version()},
+        methods={method: version(method) for method in NEWEST},
+        started=now(),
+        **rest,
+    )
+
+
+def by_id(items: list[Item]) -> list[Item]:
+    """An id's systems side by side, so that what they share is in flight, or decoded, once."""
+    first = {one: n for n, one in enumerate(dict.fromkeys(item.id for item in items))}
+    return sorted(items, key=lambda item: first[item.id])
+
+
+def _check_options(resolved: Resolved, settings: Settings) -> None:
+    """Refuse an option that would do nothing, as the user expects it to do something."""
+    protocol, answers = resolved.protocol, [prompt.answer for prompt in resolved.prompts.values()]
+    name = protocol.name
+    if (settings.shuffle or settings.rotations) and not protocol.shuffles:
+        raise InputError(f"--shuffle and --rotations reorder options, as in caption matching, and '{name}' does not.")
+    if settings.baseline is not None and not protocol.declared.opponents:
+        raise InputError(
+            f"--baseline names an opponent, and '{name}' scores each system alone. Give it to 'compare' or 'report'."
+        )
+    if not protocol.steps:  # its prompts show only as it runs
+        return
+    if settings.scoring == "weighted" and not any(one.type == "scale" for answer in answers for one in answer.leaves):
+        raise InputError(f"--scoring weighted is for scales, and '{name}' has none.")
+    if settings.decomposer and all(answer.closed for answer in answers):
+        raise InputError(f"'{name}' has no step for --decomposer. Leave it out.")
+    if settings.pack and not protocol.packed_prompts and not any(answer.each for answer in answers):
+        raise InputError(f"--pack is for prompts about many entries, and '{name}' has none. Leave it out.")
+
+
+def _judges(
+    resolved: Resolved, models: list[Model], settings: Settings, stored: list[str]
+) -> tuple[dict[str, JudgeModel], Rules]:
+    chosen = settings.decomposer.name if settings.decomposer else None
+    named = None if chosen in (SENTENCES, CLAUSES) else settings.decomposer
+    check_endpoints([*models, *filter(None, [named])], settings)
+    panel = sorted(
+        (judge_model_for(model, settings, stored=stored) for model in models), key=lambda one: one.identity.name
+    )
+    by_name = {one.identity.name: one for one in panel}
+    if len(by_name) < len(panel):
+        raise InputError("A model is on the panel twice. Use --samples for more votes, or give each a 'label'.")
+    writer: JudgeModel | None = None
+    first = min(panel, key=lambda one: one.identity.reads_pairs)  # a classifier cannot write
+    if named:
+        writer = judge_model_for(named, settings, votes=False, stored=stored)
+        if writer.identity.name in by_name and named.model_fields_set - {"name", "label"}:
+            raise InputError("The decomposer is on the panel too: give only its name, or a 'label' of its own.")
+        writer = by_name.setdefault(writer.identity.name, writer)
+    elif not chosen and _needs_writer(resolved, first):
+        writer = first
+    options = settings.model_dump(include=set(Rules.model_fields) - {"decomposer"})
+    options["pack"] = pack_size(resolved, settings.pack)
+    if resolved.protocol.writer == "optional" and not writer:
+        options["clauses"] = chosen == CLAUSES if chosen else first.identity.reads_pairs
+    judges = tuple(one.identity for one in panel)
+    return by_name, Rules(judges=judges, decomposer=writer.identity if writer else None, **options)
+
+
+def _needs_writer(resolved: Resolved, first: JudgeModel) -> bool:
+    protocol = resolved.protocol
+    if first.local and protocol.writer == "optional":
+        from framejury.models import local
+
+        small = first.model.name in (local.TEXT_DEFAULT, local.VISION_DEFAULT)
+        return not (small or first.identity.reads_pairs or isinstance(first.local, local.Ensemble))  # none writes facts
+    return protocol.writer != "named" and not (
+        protocol.steps and all(p.answer.closed for p in resolved.prompts.values())
+    )

@@ -1,0 +1,205 @@
+"""The `prompts` commands. A prompt is NAME, NAME.vN or a path."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.data.items import load_items
+from framejury.engine.loop import blocking
+from framejury.engine.plan import Rehearsal, first_fit
+from framejury.judges.catalog import PROTOCOLS, USUAL_PACK, Resolved, own_protocol, packed, with_prompts
+from framejury.judges.classifiers import entailments
+from framejury.judges.lone_prompt import from_prompt
+from framejury.judges.protocol import Protocol, step_name
+from framejury.judges.user_code import names_file
+from framejury.pipelines.catalog import PIPELINES, build
+from framejury.pipelines.curate import PROTOCOL as CURATE
+from framejury.prompts import registry
+from framejury.prompts.prompt import Prompt
+from framejury.prompts.registry import find
+from framejury.runs.result import Outcome
+from framejury.schemas.call import Identity
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.item import Item
+from framejury.schemas.manifest import Origin, Rules
+from framejury.schemas.settings import DataSettings, GenerateSettings
+
+# `prompts render`: the questions that one row gives rise to, without asking them.
+
+_JUDGE = Identity(model="preview")
+
+
+def preview(
+    ref: str,
+    data: Any,
+    row: str | None,
+    system: str | None,
+    values: dict[str, str],
+    user: str | None,
+    given: dict[str, Any],
+) -> dict[str, Any]:
+    """`user` is the protocol or pipeline to read the data for; without it, the first that can."""
+    prompt, settings = find(ref), DataSettings.parse(given | {"limit": 1})
+    rows: Any = data
+    if values or data is None:
+        if data is not None:
+            raise InputError("Give either DATA or --set, not both.")
+        filled = {name: _value(prompt, name, text) for name, text in values.items()}
+        blanks = {
+            name: [f"[{name} {n}]" for n in (1, 2)] if kind == "texts" else f"[{name}]"
+            for name, kind in prompt.inputs.items()
+            if kind != "images"
+        }
+        rows = [{"id": "1"} | blanks | filled]
+    with Cache(settings.cache) as cache:
+        readers = _readers(prompt, ref, user)
+        resolved, loaded = first_fit(readers, lambda needs: load_items(rows, needs, settings, cache.memo, only=row))
+    items = loaded.items
+    if (item := next((one for one in items if system in (None, one.system)), None)) is None:
+        raise InputError("No row has that --id and --system. Leave them out to see the first row.")
+    protocol, rehearsal = resolved.protocol, Rehearsal(resolved)
+    items = items if protocol.together else [item]
+    if protocol.files:  # each row names the model that writes it
+        items = [Item({**one, "model": _JUDGE.name}) for one in items]
+    packs = _is_packed(protocol, prompt) and (protocol.pack or 1) == 1
+    blocking(
+        rehearsal.run(items, Rules(judges=(_JUDGE,), decomposer=_JUDGE, pack=USUAL_PACK if packs else protocol.pack))
+    )
+    calls = [
+        {
+            "subject": place.subject,
+            "frames": [{**frame.spec(), "path": str(frame.path)} for frame in question.frames],
+            "text": question.text,
+            "schema": question.answer.response_model().model_json_schema(),
+        }
+        for _, question, place in rehearsal.heard
+        if place.step == _step(protocol, prompt) and place.system == item.system
+    ]
+    notes = [] if calls else [f"'{protocol.name}' does not ask this prompt about this row."]
+    written = any(not heard.question.answer.closed for heard in rehearsal.heard)
+    if protocol.writer == "optional" and written and prompt.answer.closed:
+        notes.insert(0, "This preview shows sentences in place of the facts that the decomposer will write.")
+    elif protocol.staged and protocol.writer != "optional":
+        notes.insert(
+            0, f"As '{protocol.name}' asks it with its default settings, and with made-up replies to the earlier steps."
+        )
+    notes += [f"As with --pack {USUAL_PACK}."] if packs else []
+    if pair := entailments(protocol, resolved.prompts).get(_step(protocol, prompt)):
+        notes.append(
+            f"An entailment classifier reads only the premise {pair.premise!r} and the hypothesis {pair.hypothesis!r}."
+        )
+    return {"results": [], "prompt": prompt.ref, "id": item.id, "system": item.system, "calls": calls, "notes": notes}
+
+
+def _step(protocol: Protocol, prompt: Prompt) -> str:
+    others = [*protocol.keyless_prompts.items(), *protocol.packed_prompts.items()]
+    return next((step for step, ref in others if step_name(ref) == prompt.name), prompt.name)
+
+
+def _is_packed(protocol: Protocol, prompt: Prompt) -> bool:
+    return bool(prompt.answer.each) and _step(protocol, prompt) in protocol.packed_prompts
+
+
+def _using(protocol: Protocol, origin: Origin, prompt: Prompt, ref: str) -> Resolved:
+    resolved = with_prompts(protocol, origin, {})
+    prompts = (packed(resolved) if _is_packed(protocol, prompt) else resolved).prompts
+    return with_prompts(protocol, origin, {_step(protocol, prompt): ref}, prompts)
+
+
+def _readers(prompt: Prompt, ref: str, user: str | None) -> list[Resolved]:
+    """The protocols that use the prompt, then the prompt on its own inputs, then the pipelines that use it."""
+    if user and names_file(user):
+        return [_using(own_protocol(user), "function", prompt, ref)]
+    options = GenerateSettings(by="frame" if prompt.name == "caption-frame" else "pair")
+    protocols = sorted(PROTOCOLS.values(), key=lambda protocol: protocol.name != _step(protocol, prompt))
+    pipelines = [*(build(name, options) for name, one in PIPELINES.items() if prompt.name in one.steps), CURATE]
+
+    def using_it(some: list[Protocol], origin: Origin) -> Iterator[Resolved]:
+        for one in some:
+            with suppress(InputError):  # it has no such step, or the prompt does not fit it
+                yield _using(one, origin, prompt, ref)
+
+    alone = Resolved(from_prompt(prompt), "prompt", {prompt.name: prompt})
+    readers = [*using_it(protocols, "shipped"), alone, *using_it(pipelines, "pipeline")]
+    users = {one.protocol.name: one for one in reversed(readers)}
+    if user is not None and user not in users:
+        raise InputError(f"--for: '{user}' does not use {prompt.ref}. {suggest(user, users)}")
+    return readers if user is None else [users[user]]
+
+
+def _value(prompt: Prompt, name: str, text: str) -> Any:
+    if name not in [*prompt.inputs, "video"]:
+        raise InputError(f"--set: {prompt.ref} has no input '{name}'. Its inputs are {', '.join(prompt.inputs)}.")
+    if prompt.inputs.get(name, "text") == "text" or not text.startswith("["):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise InputError(f'--set {name}: not a JSON array. Write it as \'["one", "two"]\'.') from None
+
+
+# The `prompts` commands. A prompt is NAME, NAME.vN or a path; a folder defaults to the shipped prompts.
+
+
+def list_prompts(folder: str | Path | None = None) -> Outcome:
+    """A folder's prompts, with their versions, hashes and headers."""
+    listed = [
+        {"name": p.name, "version": p.version, "sha256": p.sha256}
+        | p.header.model_dump(mode="json", exclude_unset=True)
+        for p in map(registry.load, registry.files(_folder(folder)))
+    ]
+    return Outcome({"results": [], "prompts": listed})
+
+
+def show_prompt(prompt: str | Path) -> Outcome:
+    """A prompt's file and its hash."""
+    found = registry.find(prompt)
+    return Outcome({"results": [], "prompt": found.ref, "sha256": found.sha256, "source": found.source})
+
+
+def render_prompt(
+    prompt: str | Path,
+    data: Any = None,
+    *,
+    id: str | int | None = None,
+    system: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    protocol: str | None = None,
+    **data_settings: Any,
+) -> Outcome:
+    """All that is sent for one row of `data`, read as `protocol` would, or for the given `inputs`. Asks nothing."""
+    values = {name: one if isinstance(one, str) else json.dumps(one) for name, one in (inputs or {}).items()}
+    row = None if id is None else str(id)
+    return Outcome(preview(str(prompt), data, row, system, values, protocol, data_settings))
+
+
+def diff_prompts(first: str | Path, second: str | Path) -> Outcome:
+    """How two prompts differ, as a unified diff."""
+    return Outcome({"results": [], "diff": registry.diff(registry.find(first), registry.find(second))})
+
+
+def check_prompts(folder: str | Path | None = None) -> Outcome:
+    """Lint a folder's prompts, and check them against their lock. `ok` is False on any problem."""
+    return _audit(_folder(folder), lock=False)
+
+
+def lock_prompts(folder: str | Path | None = None) -> Outcome:
+    """Record a folder's hashes in prompts.lock. Nothing is locked if `check_prompts` finds a problem."""
+    return _audit(_folder(folder), lock=True)
+
+
+def _audit(folder: Path, lock: bool) -> Outcome:
+    sound, problems = registry.check(folder)
+    added = registry.lock(folder, sound) if lock and not problems else []
+    unlocked = sorted({prompt.file_name for prompt in sound} - registry.locked(folder).keys())
+    document = {"results": [], "ok": not problems, "sound": len(sound), "problems": problems}
+    return Outcome(document | {"locked": added, "unlocked": unlocked})
+
+
+def _folder(folder: str | Path | None) -> Path:
+    if not (path := Path(folder or registry.SHIPPED)).is_dir():
+        raise InputError(f"{path} is not a folder. Give the folder that holds your NAME.vN.jinja files.")
+    return path

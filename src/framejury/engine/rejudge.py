@@ -1,0 +1,382 @@
+"""`rejudge`: a stored run's rows and prompts, put to another panel."""
+
+import json
+import logging
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from framejury.cache.store import Cache
+from framejury.data.items import Loaded, load_items
+from framejury.data.truth import KnownIds, Spelling
+from framejury.engine.kept_readings import keep_readings
+from framejury.engine.loop import blocking
+from framejury.engine.plan import Plan, plan_rows
+from framejury.engine.run import carry_out
+from framejury.judges.catalog import ProtocolRef, Resolved, own_protocol, with_prompts
+from framejury.judges.protocol import Protocol
+from framejury.judges.user_code import names_file
+from framejury.media.sampling import Media, Memo
+from framejury.models import servers
+from framejury.models.judge_models import JudgeModel, is_another_servers
+from framejury.runs.folder import PROBE
+from framejury.runs.migrations import protocol_of
+from framejury.runs.privacy import recall
+from framejury.runs.records import by_content, is_frames
+from framejury.runs.result import Run
+from framejury.runs.stored import Damaged, StoredRun
+from framejury.schemas.call import Call, Frame, Identity, judge_name
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.item import Item, Needs
+from framejury.schemas.manifest import Manifest, Rules
+from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, Model, Settings
+from framejury.schemas.versions import using
+
+# Finding the media of a stored run again. A file counts only if its hash is the run's.
+
+
+def with_media(items: list[Item], root: Path | None, memo: Memo) -> list[Item]:
+    """The rows, with each frame's path leading to its file: under `root` if it is given, or else where the run says."""
+    frames = (frame for item in items for value in item.values() if is_frames(value) for frame in value)
+    search = _Search(root, memo)
+    found = {key: search.find(*key) for key in dict.fromkeys((frame.path, frame.sha256) for frame in frames)}
+    if lost := [path for (path, _), now in found.items() if now is None]:
+        others = f" ({len(lost):,} of the run's {len(found):,} media files are missing or differ.)" if lost[1:] else ""
+        raise InputError(f"{search.explain(lost[0])} Give --media-root the folder that holds the run's media.{others}")
+
+    def moved(frames: list[Frame]) -> list[Frame]:
+        return [replace(frame, path=found[frame.path, frame.sha256] or frame.path) for frame in frames]
+
+    return [Item({name: moved(one) if is_frames(one) else one for name, one in item.items()}) for item in items]
+
+
+class _Search:
+    def __init__(self, root: Path | None, memo: Memo) -> None:
+        self._root, self._sha256 = root, Media(memo, max_side=0).sha256
+        self._by_hash = cache(self._hash_namesakes)  # many folders of frames share their file names
+
+    def find(self, path: Path, sha256: str) -> Path | None:
+        likely = (one for one in self._likely(path) if self._sha256(one) == sha256)
+        return next(likely, None) or self._by_hash(path.name).get(sha256)
+
+    def explain(self, path: Path) -> str:
+        if other := next(self._likely(path), None) or next(iter(self._by_hash(path.name).values()), None):
+            return f"{other} is not the {path.name} that the run judged: its content differs."
+        return (
+            f"The run judged {path.name}, which is not {'under' if self._root else 'at'} {self._root or _plain(path)}."
+        )
+
+    def _likely(self, path: Path) -> Iterator[Path]:
+        parts = _plain(path).parts
+        tails = [self._root.joinpath(*parts[n:]) for n in range(1, len(parts))] if self._root else []
+        return filter(os.path.isfile, [*tails, _plain(path)])
+
+    def _hash_namesakes(self, name: str) -> dict[str, Path]:
+        return {self._sha256(path): path for path in self._by_name.get(name, ()) if path.is_file()}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        by_name = defaultdict(list)
+        for path in sorted(self._root.rglob("*")) if self._root else ():
+            by_name[path.name].append(path)
+        return by_name
+
+
+def _plain(path: Path) -> Path:
+    """A stored path starts at the run, and `..` cannot be followed out of a zip."""
+    return Path(os.path.realpath(path))
+
+
+# The judges of a stored run: their settings, and the replies that they gave.
+
+# A run may come from a stranger, who must not choose where the reader's calls go, or with which key.
+_NEVER_TAKEN = ("api_base", "api_key_env")
+
+
+def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Settings) -> dict[str, Any]:
+    """The settings that name the judges: the stored ones, where `asked` names no others."""
+
+    def stored(judge: Identity) -> Model:
+        listed = manifest.settings.get("models", ())
+        own: dict[str, Any] = next((m for m in listed if judge_name(m["name"], m.get("label")) == judge.name), {})
+        changed = () if asked.models else asked.model_fields_set & {"temperature", "max_tokens"}
+        own = {name: value for name, value in own.items() if name not in (*_NEVER_TAKEN, *changed)}
+        name = recall(manifest).get(judge.model, judge.model)
+        label = None if asked.label and not (asked.models or judge.local) else judge.label  # --label takes its place
+        return Model.parse(own | {"name": name, "label": label}, "manifest.json")
+
+    models, writer, old = asked.models or list(map(stored, rules.judges)), asked.decomposer, rules.decomposer
+    if not rules.judges:
+        return {"models": models}
+    if writer is None and old is None:
+        # With a hosted judge, taking sentences as facts was the author's choice, and not a small model's limit.
+        usual = rules.judges[0].local and rules.clauses == all(judge.reads_pairs for judge in rules.judges)
+        chosen = protocol.writer == "optional" and not (asked.models and usual)
+        writer = Model(name=CLAUSES if rules.clauses else SENTENCES) if chosen else None
+    elif writer is None and asked.models:
+        writer = _by_name(min(models, key=_name)) if protocol.writer == "named" else None
+    elif old and (writer is None or (writer.model_fields_set <= {"name", "label"} and _name(writer) == old.name)):
+        writer = stored(old)
+        if _name(writer) in map(_name, models):
+            writer = _by_name(writer)
+        elif asked.api_base and _provider(writer) not in map(_provider, models):  # the address is the panel's alone
+            address = asked.model_dump(include={"api_base", "api_key_env", "label"}, exclude_none=True)
+            if len({_provider(one) for one in models if not one.api_base}) == 1 and not models[0].is_local:
+                models = [one if one.api_base else one.model_copy(update=address) for one in models]
+                return {"models": models, "decomposer": writer} | dict.fromkeys(address)
+    return {"models": models, "decomposer": writer}
+
+
+def _may_be_the_runs(judge: JudgeModel, manifest: Manifest, asked: Settings) -> bool:
+    """Whether it may be the run's own judge, and not another server's model of the same name.
+
+    A run does not say which server it had. A reader who names no judge gives the address of the run's own.
+    """
+    names, settings = {judge.identity.name, _name(judge.model)}, manifest.settings
+    then = next((one for one in settings.get("models", ()) if judge_name(one["name"], one.get("label")) in names), None)
+    if then is None or judge.model.label or judge.local or judge.any_server or _keeps_facts(judge, asked):
+        return then is not None
+    if "api_base" in then:  # before 0.2.0, a run kept its server's host
+        return not asked.models or servers.host(judge.model) == urlsplit(then["api_base"]).netloc
+    if names.isdisjoint(settings.get("own_servers", ())):
+        return not judge.has_address or ("own_servers" not in settings and not asked.models)
+    return not asked.models
+
+
+class CacheWithRun(Cache):
+    """The cache, behind the replies of a run. Those are not copied in: other runs must not get a stranger's replies."""
+
+    def __init__(self, cache: Cache, run: StoredRun, judges: Mapping[str, JudgeModel], asked: Settings) -> None:
+        super().__init__(cache.folder)
+        self._stored: dict[str, str] = {}
+        usable = {name: one for name, one in judges.items() if _may_be_the_runs(one, run.manifest, asked)}
+        usable |= {_name(one.model): one for one in usable.values()}
+        for number, line in enumerate(run.lines("calls.jsonl") if usable else (), 1):
+            try:
+                call, request = Call.load(line), json.loads(line)["request"]
+            except ValueError as error:
+                cause = str(error).splitlines()[0]
+                raise Damaged(f"{run.path}, calls.jsonl, line {number}: {cause}. Get the run again.") from None
+            judge = usable.get(judge_name(request["model"], request["label"]))
+            if judge and (_keeps_facts(judge, asked) or not is_another_servers(self, call, judge)):
+                self._stored[call.key] = line
+
+    def get(self, key: str, server: str | None = None, claim: bool = True) -> Call | None:
+        return Call.load(self._stored[key], key) if key in self._stored else super().get(key, server, claim)
+
+    def servers(self, key: str) -> list[str]:
+        return [] if key in self._stored else super().servers(key)
+
+
+def _keeps_facts(judge: JudgeModel, asked: Settings) -> bool:
+    """--decomposer with the name of the run's own asks for the run's facts."""
+    return not judge.votes and asked.decomposer is not None and not asked.decomposer.api_base
+
+
+def _name(model: Model) -> str:
+    return judge_name(model.name, model.label)
+
+
+def _by_name(model: Model) -> Model:
+    return Model(name=model.name, label=model.label)
+
+
+def _provider(model: Model) -> str:
+    return model.name.partition("/")[0]
+
+
+# A reader's own systems, joined by id to the ground truth and frames of a stored run.
+
+_READING = ("format", "columns", "rows", "media_root", "frames", "fps", "max_side")
+
+
+def with_systems(stored: list[Item], data: Any, needs: Needs, settings: DataSettings, memo: Memo) -> Loaded:
+    """The stored rows, then those of `data`. Only what a system wrote is read from it."""
+    rows: defaultdict[str, list[Item]] = defaultdict(list)
+    for item in stored:
+        rows[item.id].append(item)
+    reading = DataSettings(**{name: getattr(settings, name) for name in _READING})
+    loaded = load_items(data, _written(needs), reading, memo)
+    for table in loaded.tables:
+        if table.format == "lines" and len(table.rows) != len(rows):  # one line more or less would shift every pair
+            raise InputError(
+                f"{table.name} has {len(table.rows):,} lines, and the run has {len(rows):,} ids. "
+                "Give one line for each row, blank where there is no text."
+            )
+    own = loaded.checked().items
+    if taken := {item.system for item in own} & {item.system for item in stored}:
+        raise InputError(f"The run already has a system '{min(taken)}'. Give yours another name, as in mine=PATH.")
+    ids = KnownIds(rows, Spelling(tuple(settings.strip_from_ids), settings.ignore_id_case))
+    if unknown := [item for item in own if ids.find(item.id) is None]:
+        more = f", nor those of {len(unknown) - 1:,} more rows" if unknown[1:] else ""
+        raise InputError(
+            f"System '{unknown[0].system}': the run has no id '{unknown[0].id}'{more}. Its ids are like "
+            f"'{stored[0].id}'. Remove these rows; or, if only the spelling differs, see --strip-from-ids."
+        )
+    added = [_joined(item, rows[ids.find(item.id) or item.id], needs) for item in own]
+    for (one, system), count in Counter((item.id, item.system) for item in added).items():
+        if count > 1:
+            raise InputError(f"System '{system}' has {count} rows for the run's id '{one}'. Keep one of them.")
+    return Loaded([*stored, *added], warnings=[*loaded.warnings, *_gaps(added, list(rows))])
+
+
+def _written(needs: Needs) -> Needs:
+    """The needs of a file that holds no ground truth."""
+    fields = {name: kind for name, kind in needs.fields.items() if name in needs.candidate}
+    if not fields:
+        raise InputError(
+            f"'{needs.name}' does not say which fields a system wrote, so no system can be added to its run. "
+            "Declare them with 'candidate', and make a new run."
+        )
+    one_of = needs.one_of if fields.keys() >= set(needs.one_of) else ()
+    return replace(
+        needs, fields=fields, optional=(*needs.optional, *(() if one_of else needs.one_of)), one_of=one_of,
+        frame_for_each=None, check=lambda item: None, warn=lambda item: None, levels=False,
+    )  # fmt: skip
+
+
+def _joined(item: Item, theirs: list[Item], needs: Needs) -> Item:
+    first, *others = theirs
+    shared = [name for name in dict.fromkeys(name for one in theirs for name in one) if name not in needs.candidate]
+    for name in shared:
+        differing = (one for one in others if by_content(one.get(name)) != by_content(first.get(name)))
+        if name != "system" and (other := next(differing, None)):
+            raise InputError(
+                f"id '{first.id}': the run's systems '{first.system}' and '{other.system}' differ in '{name}', so it "
+                f"is not clear which holds for '{item.system}'. Remove that row, or judge your system with 'run'."
+            )
+    written = {name: value for name, value in item.items() if name in needs.candidate}
+    joined = Item({name: first.get(name) for name in shared} | {"system": item.system} | written)
+    if problem := needs.check(joined):
+        raise InputError(f"System '{item.system}', id '{item.id}': {problem}")
+    return joined
+
+
+def _gaps(added: list[Item], ids: list[str]) -> Iterator[str]:
+    present = {(item.id, item.system) for item in added}
+    for system in dict.fromkeys(item.system for item in added):
+        if absent := [one for one in ids if (one, system) not in present]:
+            yield (
+                f"System '{system}' has no row for {len(absent):,} of the run's {len(ids):,} ids, such as "
+                f"'{min(absent)}'. Its figures cover only the rest."
+            )
+
+
+# `rejudge`: a stored run's rows and prompts, put to another panel.
+
+# These are the stored run's, and cannot be given.
+_FIXED = (
+    "seed", "pack", "shuffle", "rotations", "baseline", "frames", "fps", "max_side", "native", "breakdown",
+    "limit", "method_versions", "references", "references_format", "references_columns", "references_rows",
+)  # fmt: skip
+# These are the stored run's, unless they are given.
+_KEPT = ("samples", "temperature", "scoring", "early_stop", "by_judge", "reply_schema", "min_coverage")
+_FOR_DATA = ("format", "columns", "rows", "strip_from_ids", "ignore_id_case")
+
+
+def rejudge(
+    run: str | Path | Run,
+    data: Any = None,
+    *,
+    out: str | Path | None = None,
+    protocol: ProtocolRef | None = None,
+    **settings: Any,
+) -> Run:
+    """Judge a run folder, or its zip, again: with other `models`, other `prompts`, or more systems in `data`.
+
+    All else stays as the run had it, and its replies are not bought again. Of the original files only the media is
+    needed, under `media_root` if it has moved. For a run of your own function, pass that as `protocol`.
+    """
+    stored, asked = StoredRun(Path(run)).complete(), Settings.parse(settings)
+    manifest, is_probe = stored.manifest, stored.manifest.kind == "probe" or stored.has(PROBE)
+    rules = _check(stored, data, out, asked)
+    if is_probe and data is not None:
+        raise InputError(f"{stored.path} is a probe, so no system can be added. Run 'framejury probe' on your file.")
+    resolved = _resolved(stored, protocol, asked)
+    chosen = _settings(manifest, rules, resolved, asked)
+    with Cache(chosen.cache) as cache, using(manifest.methods):
+        needs, loaded = resolved.protocol.needs, Loaded(with_media(stored.items(), chosen.media_root, cache.memo))
+        if data is not None:
+            loaded = with_systems(loaded.items, data, needs, chosen, cache.memo)
+        doubts = Counter(filter(None, map(needs.warn, loaded.items)))
+        loaded.warnings += [f"{count:,} rows {words}." for words, count in doubts.items()]
+        # A probe's rows already hold their damaged copies.
+        planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
+        keep_readings(planned, stored)
+    planned.manifest.kind = "probe" if is_probe else "run"
+    for warning in _unasked_changes(manifest, rules, planned, asked):
+        logging.getLogger("framejury").warning(warning)
+        planned.warnings.append(warning)
+    judged = blocking(carry_out(planned, CacheWithRun(cache, stored, planned.judge_models, asked), out))
+    if judged.path is None:
+        document = judged.to_dict()
+        return Run(document | {"estimate": document["estimate"] | {"packed": None}}, None)  # --pack is the run's
+    if is_probe:
+        from framejury.engine.probe import with_findings  # it loads scipy
+
+        return with_findings(judged, judged.path)
+    return judged
+
+
+def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings) -> Rules:
+    manifest, given = stored.manifest, asked.model_fields_set
+    if not manifest.rules or manifest.origin == "pipeline":
+        command = manifest.kind if manifest.rules else "score"
+        raise InputError(f"{stored.path} was made by '{command}'. Give a run that was made by 'run' or 'probe'.")
+    if out is not None and Path(out).expanduser().resolve().is_relative_to(stored.path.resolve()):
+        raise InputError(
+            f"-o {out} would write into the run itself. Name a new folder, so that the two can be compared."
+        )
+    if not (asked.models or asked.prompts or data is not None):
+        raise InputError(
+            "Nothing would change. Give a judge with -m, a prompt with --prompt, or a file of your system."
+        )
+    if fixed := given.intersection(_FIXED):
+        raise InputError(f"'{min(fixed)}' stays as the run has it. Leave it out, or make a new run with 'run'.")
+    if data is None and (idle := given.intersection(_FOR_DATA)):
+        raise InputError(f"'{min(idle)}' says how to read DATA, and none is given. Name a file, or leave it out.")
+    return manifest.rules
+
+
+def _resolved(stored: StoredRun, ref: ProtocolRef | None, asked: Settings) -> Resolved:
+    manifest, prompts = stored.manifest, stored.prompts()
+    if protocol := protocol_of(manifest, prompts):
+        if ref:
+            raise InputError(f"{stored.path} is not a run of a function, so it needs no --protocol. Leave it out.")
+    elif not (callable(ref) or (ref and names_file(ref))):
+        raise InputError(
+            f"{stored.path} was judged by the author's function '{manifest.protocol}', and no code is taken from a "
+            "run. Give its file with --protocol FILE.py:NAME."
+        )
+    elif (protocol := own_protocol(ref)).name != manifest.protocol:
+        raise InputError(f"--protocol gives '{protocol.name}', and the run is of '{manifest.protocol}'. Name that one.")
+    for step in () if protocol.steps else asked.prompts.keys() - prompts.keys():
+        raise InputError(f"--prompt: the run has no step '{step}'. {suggest(step, prompts)}")
+    if protocol.steps and protocol.prompts.keys() - prompts.keys():
+        step = min(protocol.prompts.keys() - prompts.keys())
+        raise InputError(f"'{protocol.name}' has a step '{step}', which the run lacks. Give the function as it was.")
+    return with_prompts(protocol, manifest.origin, asked.prompts, prompts)
+
+
+def _settings(manifest: Manifest, rules: Rules, resolved: Resolved, asked: Settings) -> Settings:
+    kept = {name: value for name, value in manifest.settings.items() if name in (*_FIXED, *_KEPT)}
+    given = {name: getattr(asked, name) for name in asked.model_fields_set}
+    if asked.by_judge or asked.scoring == "weighted":  # they need the votes that it skips
+        kept.pop("early_stop", None)
+    return Settings.parse(kept | given | panel_for(manifest, rules, resolved.protocol, asked))
+
+
+def _unasked_changes(manifest: Manifest, rules: Rules, planned: Plan, asked: Settings) -> Iterator[str]:
+    then, now = manifest.signature_parts, planned.manifest.signature_parts
+    if any(then.get(part) != now.get(part) for part in ("protocol", "code")):
+        yield f"The code of '{manifest.protocol}' is not the run's, so the judge may not cause the difference."
+    if not asked.models and asked.model_fields_set.isdisjoint(_KEPT) and planned.rules.judges != rules.judges:
+        yield f"The run's panel was {then.get('panel')}, and here it is {now.get('panel')}. Every row is judged again."
+    own = manifest.settings.get("own_servers") or any("api_base" in one for one in manifest.settings["models"])
+    if own and not asked.models and not any(one.has_address for one in planned.judge_models.values()):
+        yield "The run's judges were on a server of the author's choice. To send new calls to one, give --api-base."

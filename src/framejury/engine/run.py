@@ -1,0 +1,170 @@
+"""`run` and `arun`; and `curate` and `generate`, which run pipelines in the same way."""
+
+import asyncio
+import logging
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from framejury.cache.store import Cache
+from framejury.engine.config import read_config
+from framejury.engine.estimate import estimate
+from framejury.engine.kept_readings import keep_own_readings
+from framejury.engine.loop import blocking, finishing_paid_calls
+from framejury.engine.plan import Expand, Plan, by_id, methods_for, plan, readings, rehearse, to_resume
+from framejury.engine.runner import execute
+from framejury.judges.catalog import ProtocolRef, with_prompts
+from framejury.judges.protocol import Protocol
+from framejury.judges.protocols.facts import CLASSIFIER
+from framejury.pipelines import catalog
+from framejury.pipelines.curate import PROTOCOL as CURATE
+from framejury.runs.result import Run
+from framejury.schemas.call import judge_name
+from framejury.schemas.errors import InputError
+from framejury.schemas.item import Item
+from framejury.schemas.settings import GenerateSettings, Model, Settings
+from framejury.schemas.versions import using
+
+log = logging.getLogger("framejury")
+
+# `run` and `arun`.
+
+
+def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
+    """Judge `data` by `protocol`, and write the run folder `out` (a temporary one if None).
+
+    `protocol` is a name, a prompt file, a TOML file, a function of your own or FILE.py:NAME. `data` is a path,
+    a DataFrame, a list of dicts, a list of those, or a dict from system to those. `settings` are the options of
+    the command line, such as `models=[...]` and `max_cost=5`.
+
+    Raises InputError for bad input, and RunStopped if the run ends early. Works inside a notebook.
+    """
+    return blocking(carry_out(*prepare(protocol, data, out, settings)))
+
+
+async def arun(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
+    """`run`, as a coroutine."""
+    return await carry_out(*await asyncio.to_thread(prepare, protocol, data, out, settings))
+
+
+def prepare(
+    protocol: ProtocolRef, data: Any, out: Any, given: dict[str, Any], expand: Expand | None = None
+) -> tuple[Plan, Cache, Any]:
+    if not callable(protocol) and Path(protocol).suffix == ".toml":
+        config = read_config(Path(protocol))
+        protocol, its_data, its_out = config.pop("protocol"), config.pop("data", None), config.pop("out", None)
+        data, out = its_data if data is None else data, out or its_out
+        merged = ("prompts", "columns", "references_columns")
+        given = config | given | {name: config.get(name, {}) | given.get(name, {}) for name in merged}
+    settings = Settings.parse(given)
+    earlier = to_resume(out, settings)
+    meant = readings(protocol, settings, earlier)
+    if data is None:
+        raise InputError("No data is given. Name a file of rows after the protocol.")
+    with Cache(settings.cache) as cache, using(methods_for(earlier, settings)):
+        return plan(meant, data, settings, cache, expand, earlier), cache, out
+
+
+async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
+    with cache, using(planned.manifest.methods):
+        await rehearse(planned)
+        keep_own_readings(planned, out)
+        if planned.settings.dry_run:
+            return await estimate(planned, cache)
+        async with finishing_paid_calls():
+            return await execute(planned, cache, out)
+
+
+# `curate` and `generate`: pipelines, run on the same panel, cache and folder as a judge.
+
+
+_OF_JUDGES = ("early_stop", "by_judge")
+
+
+def curate(data: Any, *, out: str | Path | None = None, **given: Any) -> Run:
+    """Filter the captions of several systems for the same frames. Takes the settings of `run`.
+
+    The folder gains decisions.jsonl, sft.jsonl and dpo.jsonl, and the figures are each system's yield.
+    """
+
+    def same_frames(items: list[Item], *_: object) -> list[Item]:
+        for id_, rivals in groupby(by_id(items), lambda item: item.id):
+            if len({tuple(item.frames) for item in rivals}) > 1:
+                raise InputError(
+                    f"The systems of id '{id_}' have different frames. Candidates must caption the same ones."
+                )
+        return items
+
+    settings, notices = Settings.parse(given), []
+    if not settings.models:
+        from framejury.models import local
+
+        earlier = to_resume(out, settings)
+        kept = earlier.rules.decomposer if earlier and earlier.rules else None
+        reader = settings.decomposer or Model(name=kept.model if kept and kept.local else CLASSIFIER)
+        settings = settings.model_copy(update={"models": [Model(name=local.MATCHING_DEFAULT)], "decomposer": reader})
+        notices.append(
+            f"The judges are the defaults: {local.MATCHING_DEFAULT} matches frames, and {reader.name} compares "
+            "captions. They are small: for a paper, name larger ones with -m."
+        )
+    return _produce("curate", CURATE, data, out, settings, same_frames, notices)
+
+
+def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer: Any = None, **given: Any) -> Run:
+    """Write captions or summaries with each of `models`. The rows are in the folder's generated.jsonl.
+
+    `writer` is a model for the steps that show no frames. The other settings are the options of the command line.
+    """
+    settings = GenerateSettings.parse(given | {"decomposer": writer})
+    if settings.samples > 1:
+        raise InputError("generate writes one text with each model. For more candidates, add models.")
+    if settings.inputs and "audio" in settings.inputs and not settings.native:
+        settings = settings.model_copy(update={"native": "audio"})
+    if settings.native == "video" and settings.inputs and "audio" in settings.inputs and not settings.uses("video"):
+        raise InputError("--inputs audio sends the sound alone, and --native video the whole file. Leave one out.")
+    protocol, notices = catalog.build(pipeline, settings), []
+    if not settings.models:
+        settings = _with_default_models(pipeline, settings)
+        protocol = catalog.build(pipeline, settings)
+        notices.append(
+            f"The model is the default, {settings.models[0].name}. It is small: for a paper, name a larger one with -m."
+        )
+    names = [judge_name(model.name, model.label) for model in settings.models]
+
+    def for_each_model(items: list[Item], *_: object) -> list[Item]:
+        videos = {item.id: item for item in items}.values()  # the systems of a file of predictions share one
+        blind = sum("frames" not in item or not catalog.looks(pipeline, settings) for item in videos)
+        if blind and settings.decomposer and len(names) > 1:
+            notices.append(f"{blind:,} rows show no frames, so --writer wrote the same for every -m. Leave it out.")
+        systems = {name: catalog.system_name(pipeline, name, len(names)) for name in names}
+        return [Item({**item, "system": systems[name], "model": name}) for item in videos for name in names]
+
+    return _produce("generate", protocol, data, out, settings, for_each_model, notices)
+
+
+def _with_default_models(pipeline: str, settings: GenerateSettings) -> GenerateSettings:
+    from framejury.models import local
+
+    own, looks = catalog.PIPELINES[pipeline], catalog.looks(pipeline, settings)
+    update: dict[str, Any] = {"models": [Model(name=local.VISION_DEFAULT if looks else local.WRITER_DEFAULT)]}
+    if looks and own.needs_writer:
+        update["decomposer"] = settings.decomposer or Model(name=local.WRITER_DEFAULT)
+    if "by" in own.options and "by" not in settings.model_fields_set:
+        update["by"] = "frame"  # the small default cannot keep several frames apart
+    return settings.model_copy(update=update)
+
+
+def _produce(
+    kind: str, protocol: Protocol, data: Any, out: Any, settings: Settings, expand: Expand, notices: list[str]
+) -> Run:
+    if used := [name for name in _OF_JUDGES if getattr(settings, name)]:
+        raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
+    resolved = with_prompts(protocol, "pipeline", settings.prompts)
+    earlier = to_resume(out, settings)
+    with Cache(settings.cache) as cache, using(methods_for(earlier, settings)):
+        planned = plan([resolved], data, settings, cache, expand, earlier)
+    for notice in notices:
+        log.warning(notice)
+        planned.warnings.append(notice)
+    planned.manifest.kind = kind
+    return blocking(carry_out(planned, cache, out))

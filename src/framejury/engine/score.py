@@ -1,0 +1,213 @@
+"""`score`: metrics that need no judge, in the same run folder as a judge's run."""
+
+import logging
+import math
+import pickle
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from pydantic_core import to_json
+
+from framejury.cache.store import Cache
+from framejury.data.items import load_items
+from framejury.engine.plan import by_id, methods_for, new_manifest, to_resume
+from framejury.engine.runner import conclude
+from framejury.metrics.catalog import Entry, select
+from framejury.models.workers import cluster
+from framejury.runs import records, signature
+from framejury.runs.folder import Folder
+from framejury.runs.result import Run
+from framejury.runs.summary import at_levels
+from framejury.schemas.errors import FramejuryError, InputError, RunStopped
+from framejury.schemas.item import CATEGORY, Item, Kind, Needs
+from framejury.schemas.score import Metric, RowScore, Score
+from framejury.schemas.settings import ScoreSettings
+from framejury.schemas.versions import using
+
+# `score` on Dask workers. Each builds the metric from all the rows, so idf stays corpus-wide, and scores its share.
+
+SHARE = 256  # rows in one task, at least: enough to fill batches, and little to lose with a worker
+
+Results = list[tuple[int, Any]]
+_built: dict[str, tuple[Any, Any]] = {}  # on a worker: the latest metric, with its scratch folder
+_one_at_a_time = threading.Lock()
+
+
+@contextmanager
+def on_workers(settings: ScoreSettings, items: list[Item]) -> Iterator[Callable[[Any, Entry, list[str]], None]]:
+    """Gives a function that sends a family's uncached rows to the workers. They start only if there are any."""
+    with ExitStack() as stack:
+        clients: list[Any] = []
+
+        def spread(family: Any, entry: Entry, names: list[str]) -> None:
+            def compute(due: list[int], **which: str) -> Iterator[Results]:
+                try:
+                    if not clients:
+                        clients.append(stack.enter_context(cluster.dask_client(settings, asynchronous=False)))
+                    yield from _gather(clients[0], (entry, names, settings, family.signature()), items, due, which)
+                except (OSError, ValueError, CancelledError):
+                    raise cluster.unreachable(settings) from None
+
+            # The overlap metrics have no such step: they take seconds, and stay in the driver.
+            if settings.on_workers and hasattr(family, "compute"):
+                family.compute = compute
+
+        yield spread
+
+
+def _gather(
+    client: Any, recipe: tuple[Any, ...], items: list[Item], due: list[int], which: dict[str, str]
+) -> Iterator[Results]:
+    from distributed import KilledWorker, as_completed
+
+    if not client.nthreads():
+        logging.getLogger("framejury").warning(cluster.NO_WORKER)
+        client.wait_for_workers(1)
+    portable = [
+        Item({**item, "frames": list(cluster.anywhere(item.frames))}) if "frames" in item else item for item in items
+    ]
+    # A task and not a scatter, so that Dask can make it again when a worker is lost.
+    job = client.submit(pickle.loads, pickle.dumps((uuid4().hex, *recipe, portable, cluster.ranks(client.nthreads()))))
+    tasks = [client.submit(_score, job, share, which, pure=False) for share in _shares(items, due)]
+    try:
+        for task in as_completed(tasks, loop=client.loop):
+            if isinstance(results := task.result(), FramejuryError):
+                raise results
+            yield results
+    except KilledWorker:
+        raise RunStopped("Dask workers keep being lost. See their logs, then run the same command again.") from None
+
+
+def _shares(items: list[Item], due: list[int]) -> Iterator[list[int]]:
+    """Rows of one video stay together, so that it is decoded and encoded once."""
+    groups = defaultdict(list)
+    for n in due:
+        groups[items[n].frames[0].sha256 if "frames" in items[n] else items[n].group].append(n)
+    size, share = 8 if "frames" in items[due[0]] else SHARE, list[int]()
+    for rows in groups.values():
+        share += rows
+        if len(share) >= size:
+            yield share
+            share = []
+    if share:
+        yield share
+
+
+def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Results | FramejuryError:
+    """On a worker. Its cache is scratch space: only the driver writes the real one."""
+    from distributed import get_worker
+
+    token, entry, names, settings, signature, items, ranks = job
+    try:
+        with _one_at_a_time:
+            if token not in _built:
+                _built.clear()
+                cluster.take_a_gpu(ranks.get(get_worker().address, 0))
+                scratch = tempfile.TemporaryDirectory(prefix="framejury-")
+                quiet = settings.model_copy(update={"progress": False})
+                _built[token] = entry.load()(names, quiet, items, Cache(Path(scratch.name))), scratch
+            family = _built[token][0]
+            if family.signature() != signature:
+                raise RunStopped(
+                    f"A worker would compute {family.signature()}, and not {signature}. "
+                    "Run the command on a machine of the same kind as the workers."
+                )
+            cluster.check_visible(frame for n in share for frame in items[n].get("frames", ()))
+            return [result for part in family.compute(share, **which) for result in part]
+    except FramejuryError as error:
+        return error
+    except (OSError, ValueError) as error:  # the driver would take these for a broken connection
+        return RunStopped(
+            f"On a worker: {type(error).__name__}: {error}. Correct that, then run the same command again."
+        )
+
+
+# `score`: metrics that need no judge, in the same run folder as a judge run.
+
+_LINES = 2000  # of scores.jsonl, written at once
+
+
+def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None, **given: Any) -> Run:
+    """Score `data` on overlap or embedding `metrics`, and write the run folder `out` (a temporary one if None).
+
+    `data` is as for `run`, and the other settings are the options of the command line.
+    """
+    settings, chosen, needs = prepare(metrics, given)
+    with Cache(settings.cache) as cache, using(methods_for(to_resume(out, settings), settings)):
+        loaded = load_items(data, needs, settings, cache.memo).checked()
+        items = by_id(loaded.items)
+        families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]
+        parts = {"metrics": "+".join(sorted(name for names in chosen.values() for name in names))}
+        for family in families:
+            parts |= family.signature()
+        parts |= signature.method_part("sentences", "sentences") if settings.by_sentence else {}
+        parts |= signature.data_parts(items, needs) | {"fail": "unscored", "ci": signature.interval_part(settings.seed)}
+        for warning in loaded.warnings:
+            logging.getLogger("framejury").warning(warning)
+        manifest = new_manifest("score", parts, items, settings, kind="score")
+        with (
+            Folder(out, manifest, settings.overwrite) as folder,
+            on_workers(settings, items) as spread,
+        ):
+            for family, (entry, names) in zip(families, chosen.items(), strict=True):
+                spread(family, entry, names)
+            scored = [family.score() for family in families]
+            columns: dict[Metric, list[Score]] = {m: column for part in scored for m, column in part.scores.items()}
+            scores, reported = _by_level(items, columns)
+            home = folder.path.resolve()
+            folder.write_records("items.jsonl", records.item_records(items, home, manifest))
+            _write_scores(folder, scores)
+            for grounding in filter(None, (part.grounding for part in scored)):
+                folder.write_records("grounding.jsonl", grounding)
+            account = {"cost_usd": 0.0, "total_cost_usd": 0.0, "calls": {"sent": 0, "cached": 0, "failed": 0}}
+            late = [warning for part in scored for warning in part.warnings]
+            return conclude(folder, scores, reported, settings, account, loaded.warnings, late, {})
+
+
+def prepare(metrics: str | list[str], given: dict[str, Any]) -> tuple[ScoreSettings, dict[Entry, list[str]], Needs]:
+    """The settings, the families of metrics with their names, and the fields that those read."""
+    settings = ScoreSettings.parse({"metrics": metrics, **given})
+    if settings.tiou and not settings.dense:
+        raise InputError("--tiou is the threshold at which dense captions are paired. Add --dense, or leave it out.")
+    chosen = select(settings.metrics, settings.model_fields_set)
+    fields: dict[str, Kind] = {"candidate": "text", "references": "texts", "level": "text"}
+    if settings.dense:
+        if others := [name for entry, names in chosen.items() if "dense" not in entry.options for name in names]:
+            raise InputError(f"--dense is for overlap metrics. Leave out {', '.join(others)}.")
+        fields = {"segments": "segments", "reference_segments": "segments"}
+    if visual := [entry for entry in chosen if entry.visual and not (settings.mode == "T" and "mode" in entry.options)]:
+        fields["frames"] = "images"
+        if settings.fps is None and settings.frames is None:
+            if len(visual) > 1:
+                raise InputError("videoscore takes other frames than factvc and emscore. Score it in a run of its own.")
+            settings = settings.model_copy(update=dict(zip(("fps", "frames"), visual[0].sampling, strict=True)))
+    optional = ("references", "frames", "level")
+    return settings, chosen, Needs("score", fields, optional, judged=False, absent_rows=settings.dense)
+
+
+def _by_level(items: list[Item], columns: dict[Metric, list[Score]]) -> tuple[list[RowScore], list[Metric]]:
+    """The rows' scores, and their metrics. A row that has a `level` counts toward METRIC@LEVEL alone."""
+    levels = [item.get("level", "").strip() for item in items]
+    names = {level: [metric.at(level).name for metric in columns] for level in dict.fromkeys(levels)}
+    scores: list[RowScore] = []
+    for item, level, own in zip(items, levels, zip(*columns.values(), strict=True), strict=True):
+        about = item["id"], item["system"], item["group"], None
+        category = item.get(CATEGORY)
+        scores += [RowScore(*about, name, one, category) for name, one in zip(names[level], own, strict=True)]
+    return scores, at_levels(list(columns), levels)
+
+
+def _write_scores(folder: Folder, scores: list[RowScore]) -> None:
+    """The standard library would take longer to write these lines than the overlap metrics take to compute them."""
+    if not math.isfinite(sum(row.score.value or 0 for row in scores)):
+        raise ValueError("a score is not a finite number")
+    for start in range(0, len(scores), _LINES):
+        lines = map(to_json, map(records.score_record, scores[start : start + _LINES]))
+        folder.write("scores.jsonl", b"\n".join(lines).decode() + "\n")

@@ -1,0 +1,201 @@
+"""`Scorer`: the metrics of `score`, for one batch after another, with no run folder."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from framejury.cache.store import default_folder
+from framejury.data import fields
+from framejury.data.markers import Thinking
+from framejury.engine.score import prepare
+from framejury.judges.protocols import NAMES as PROTOCOLS
+from framejury.metrics.catalog import FAMILIES
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.item import Item
+from framejury.schemas.settings import ScoreSettings
+
+_SETTINGS = sorted({"cache", "max_side", *(name for entry in FAMILIES for name in entry.options)} - {"dense", "tiou"})
+
+
+class _Cache(NamedTuple):
+    """Opening the real one would make its databases."""
+
+    folder: Path
+
+
+class Scorer:
+    """Scores batches of candidates inside a training loop, with the values that `score` gives each row.
+
+    `references` maps each id to its texts. They are tokenized once, and any idf is counted over all of them.
+    The other settings are the metrics' own options of `score`, such as `tokenizer` or `encoder`.
+    """
+
+    def __init__(self, metrics: str | list[str], references: Mapping[Any, Any] | None = None, **given: Any) -> None:
+        if unknown := [name for name in given if name not in _SETTINGS]:
+            raise InputError(f"Scorer has no setting '{unknown[0]}'. {suggest(unknown[0], _SETTINGS)}")
+        names = ScoreSettings.parse({"metrics": metrics}).metrics
+        if judged := [name for name in names if name.removesuffix("-probability") in PROTOCOLS]:
+            raise InputError(
+                f"'{judged[0]}' needs a judge, and Scorer has only the overlap and embedding metrics. "
+                "Use framejury.run for a protocol."
+            )
+        # The caller chooses the frames. Naming a number keeps each metric from asking for its own sampling.
+        settings, chosen, _ = prepare(names, {**given, "progress": False, "frames": 1})
+        # `score` picks the mode by whether any row has frames. Here that would let it change between batches.
+        settings = settings.model_copy(update={"mode": settings.mode or "V"})
+        modes = {
+            own[0]: settings.mode or "" if "mode" in entry.options else "V" if entry.visual else "T"
+            for entry, own in chosen.items()
+        }
+        self._reads_frames = [name for name, mode in modes.items() if "V" in mode]
+        if references is None and (needing := [name for name, mode in modes.items() if "T" in mode]):
+            raise InputError(f"{needing[0]} needs references. Give Scorer a dictionary from each id to its texts.")
+        self._references = None if references is None else _read_references(references)
+        self._recipe, self._max_side = (names, given), settings.max_side
+        items = [
+            Item({"id": one, "system": "references", "candidate": "", "references": texts})
+            for one, texts in (self._references or {}).items()
+        ]
+        cache = _Cache((settings.cache or default_folder()).expanduser())
+        self._families = [entry.load()(own, settings, items, cache).batch_scorer() for entry, own in chosen.items()]
+        # An embedding metric holds the batch while it works. By process, since a fork may inherit a held lock.
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __call__(self, ids: Iterable[Any], candidates: Iterable[str], frames: Any = None) -> pd.DataFrame:
+        """A row for each candidate, in their order, and a column for each metric. An id may repeat.
+
+        If `ids` or `candidates` is a Series, the result has its index. If `ids` is a table's index, it has that.
+        `frames` has a list of PIL images for each candidate, for the metrics that look at the video.
+        """
+        labels, texts = _listed("ids", ids), _listed("candidates", candidates)
+        if len(labels) != len(texts):
+            raise InputError(f"There are {len(labels):,} ids and {len(texts):,} candidates. Give one id for each.")
+        if not texts:
+            raise InputError("The batch is empty. Give at least one id and its candidate.")
+        index = _index(ids, candidates)
+        rows, thinking = [], Thinking(["candidate"])
+        for n, (label, text) in enumerate(zip(labels, texts, strict=True)):
+            if not isinstance(text, str):
+                raise InputError(
+                    f"candidates[{n}] is {text!r:.40}, and not text. Decode it, or give '' for no caption."
+                )
+            row: dict[str, Any] = {"id": (one := _id(label)), "candidate": fields.text(f"candidates[{n}]", text)}
+            if self._references is not None:
+                if one not in self._references:
+                    raise InputError(
+                        f"ids[{n}] is '{one}', which is not among the {len(self._references):,} ids of the references. "
+                        f"Those look like '{next(iter(self._references))}'."
+                    )
+                row["references"] = self._references[one]
+            thinking.drop(row, "")
+            rows.append(row)
+        self._add_frames(rows, frames)
+        items = list(map(Item, rows))
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            columns = {name: values for family in self._families for name, values in family(items).items()}
+        return pd.DataFrame(np.array(list(columns.values()), np.float64).T, index, list(columns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is made from the arguments again, as a loaded model cannot be pickled."""
+        names, given = self._recipe
+        return partial(type(self), **given), (names, self._references)
+
+    def _add_frames(self, rows: list[dict[str, Any]], frames: Any) -> None:
+        if frames is None:
+            if self._reads_frames:
+                other = (
+                    "" if self._reads_frames[0] == "videoscore" else " To use only references, give Scorer mode='T'."
+                )
+                raise InputError(
+                    f"{self._reads_frames[0]} looks at the video. Pass frames=, with a list of PIL images for each "
+                    f"candidate.{other}"
+                )
+            return
+        if not self._reads_frames:
+            raise InputError("None of this Scorer's metrics looks at frames. Leave out frames=.")
+        from PIL.Image import Image
+
+        from framejury.metrics.embedding.dual import held
+
+        videos = [_listed(f"frames[{n}]", video) for n, video in enumerate(_listed("frames", frames))]
+        if len(videos) != len(rows):
+            raise InputError(
+                f"There are {len(videos):,} lists of frames and {len(rows):,} candidates. Give one list for each."
+            )
+        for n, video in enumerate(videos):
+            if not video or not all(isinstance(image, Image) for image in video):
+                raise InputError(
+                    f"frames[{n}] must hold one or more PIL images. Image.fromarray makes one of an array."
+                )
+            animated = [id(image) for image in video if getattr(image, "is_animated", False)]
+            if len(set(animated)) < len(animated):
+                raise InputError(
+                    f"frames[{n}] holds one animated image several times, so all would show its last frame. "
+                    "Use PIL's ImageSequence.all_frames, which copies each frame."
+                )
+        # The samples of one video usually share their images.
+        images = {id(image): image for video in videos for image in video}
+        made = {key: held(image, self._max_side) for key, image in images.items()}
+        for row, video in zip(rows, videos, strict=True):
+            row["frames"] = [made[id(image)] for image in video]
+
+
+def _read_references(references: Any) -> dict[str, list[str]]:
+    if not isinstance(references, Mapping | pd.Series) or not len(references):
+        raise InputError("'references' must be a dictionary from each id to its texts, as in {'v1': ['A dog runs.']}.")
+    found: dict[str, list[str]] = {}
+    for label, texts in references.items():
+        if (one := _id(label)) in found:
+            raise InputError(f"The references have the id '{one}' twice. Give each id one list of texts.")
+        try:
+            given = fields.listed("references", _plain(texts))
+            found[one] = fields.texts("references", given)
+        except InputError as error:
+            raise InputError(f"id '{one}': {error}") from None
+        # Token ids would be read as texts, and every candidate would score 0. NaN is only pandas' padding.
+        if numbers := [text for text in given if isinstance(text, int | float) and text == text]:
+            raise InputError(f"id '{one}' has the reference {numbers[0]}, which is not text. Decode token ids first.")
+        if not found[one]:
+            raise InputError(f"id '{one}' has no reference with any text. Give it one, or leave the id out.")
+    return found
+
+
+def _listed(name: str, values: Any) -> Sequence[Any]:
+    """A set has no order, and a dictionary would give its keys."""
+    unordered = isinstance(values, Mapping | set | frozenset | pd.DataFrame)
+    if (
+        isinstance(values, str | bytes)
+        or unordered
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) == 0
+    ):
+        raise InputError(f"{name} must be a list, and is {type(values).__name__}: {values!r:.40}. Put it in a list.")
+    return list(values)
+
+
+def _index(ids: Any, candidates: Any) -> "pd.Index[Any] | None":
+    """pandas assigns a column by its index, so a new index would put a shuffled table's scores on the wrong rows."""
+    indexes = [values.index for values in (ids, candidates) if isinstance(values, pd.Series)]
+    if isinstance(ids, pd.Index) and indexes and set(ids) == set(indexes[0]):  # one table's, perhaps in two orders
+        indexes.append(ids)
+    if indexes and not indexes[0].equals(indexes[-1]):
+        raise InputError(
+            "ids and candidates have different indexes. Take both from one table, "
+            "or give lists to pair them by position."
+        )
+    return indexes[0] if indexes else ids if isinstance(ids, pd.Index) else None
+
+
+def _id(label: Any) -> str:
+    return fields.label("id", _plain(label))
+
+
+def _plain(value: Any) -> Any:
+    """Python's own value for one of NumPy's, pandas' or PyTorch's."""
+    return value.tolist() if hasattr(value, "tolist") else value

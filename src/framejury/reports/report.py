@@ -1,0 +1,122 @@
+"""`report`: runs as a page of evidence, a table or a plot."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from framejury.engine.config import read_toml
+from framejury.files import OutputFiles
+from framejury.runs.stored import StoredRun
+from framejury.schemas.errors import InputError
+from framejury.schemas.settings import TableSettings
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Within this, a warning that has been given is not given again."""
+    log, seen = logging.getLogger("framejury"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in seen
+        seen.add(record.getMessage())
+        return new
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
+# Runs as something to look at or to publish: a page of evidence, a table for a paper, or a plot.
+
+RunRef = str | PathLike[str]
+Runs = RunRef | Iterable[RunRef]
+
+_ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
+
+
+@each_warning_once()
+def report(
+    runs: Runs | Mapping[str, Runs],
+    out: RunRef,
+    *,
+    human: Any = None,
+    baseline: str | None = None,
+    cache: RunRef | None = None,
+    columns: Mapping[str, str] | None = None,
+    table: RunRef | Mapping[str, Any] | None = None,
+    frame_limit: int | Literal["all"] | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a report on one or more runs to `out`, whose ending gives its form, and return that path.
+
+    .html is one page with the figures and all their evidence; `human` adds people's ratings to it. .tex and .md are a
+    table, methods and prompts for a paper. .pdf and .svg are plots. Given a `baseline`, systems are tested only against
+    it. The page's thumbnails are remembered in `cache`. `columns` gives the column or JMESPath of a field in `human`.
+    The page holds up to `frame_limit` frames, which is 500 by default, or "all".
+
+    `runs` may be a dict from each data set's name to its runs. `table` is a dict of `columns`, `baseline`, `names` and
+    `quoted`, or a TOML file that has these under [table]. It takes `overwrite` to replace a file that `report` did not
+    write, or that was edited since.
+    """
+    path = Path(out).expanduser()
+    ending = path.suffix.lower()
+    if ending not in _ENDINGS:
+        raise InputError(f"{path}: a report's name must end in {', '.join(_ENDINGS[:-1])} or {_ENDINGS[-1]}.")
+    if human is not None and ending != ".html":
+        raise InputError(f"--human is for an .html report, and {path} is not one. Leave it out.")
+    if frame_limit is not None and ending != ".html":
+        raise InputError(f"--frame-limit is for an .html report, and {path} is not one. Leave it out.")
+    if frame_limit not in (None, "all") and not (isinstance(frame_limit, int) and frame_limit >= 0):
+        raise InputError(f"--frame-limit is {frame_limit!r}. Give a number of frames, or 'all'.")
+    if columns:
+        if human is None:
+            raise InputError("--column is for the ratings in --human. Add that file, or leave it out.")
+        human = import_module("framejury.data.ratings").Mapped(human, columns)
+    if baseline is not None and ending in (".pdf", ".svg"):
+        raise InputError(f"--baseline chooses the tests, and {path} is a plot, which shows none. Leave it out.")
+    if table is not None and ending not in (".tex", ".md"):
+        raise InputError(f"--table, --show and --name are for a .tex or .md table, not {path}. Leave them out.")
+    given = dict(read_table(table) if isinstance(table, str | PathLike) else table or {})
+    settings = TableSettings.parse(given | ({} if baseline is None else {"baseline": baseline}), "The table")
+    datasets = _datasets(runs)
+    if ending == ".html":
+        from framejury.reports import html
+
+        output = OutputFiles("report", [path], overwrite, html.page.is_untouched)
+        output.check()  # the frames can take minutes
+        with output.drafts() as [draft]:
+            html.write(datasets, draft, human, baseline, Path(cache) if cache else None, frame_limit)
+        return path
+    with OutputFiles("report", [path], overwrite).drafts() as [draft]:
+        if ending in (".tex", ".md"):
+            text = import_module("framejury.reports.paper").document(datasets, settings, (), path.name)
+            draft.write_text(text, "utf-8")
+        else:
+            import_module("framejury.reports.plots").write(datasets, draft)
+    return path
+
+
+def read_table(file: RunRef) -> dict[str, Any]:
+    """The [table] of a TOML file, which may be a whole paper's."""
+    found = read_toml(Path(file).expanduser()).get("table")
+    if not isinstance(found, dict):
+        raise InputError(f"{file} has no [table]. Put that line above the table's settings.")
+    return TableSettings.parse(found, f"{file}, [table]").model_dump()
+
+
+def _datasets(runs: Runs | Mapping[str, Runs]) -> dict[str, list[StoredRun]]:
+    if isinstance(runs, Mapping) and (bad := [n for n in runs if not isinstance(n, str) or not n or "/" in n]):
+        raise InputError(f"{bad[0]!r} cannot name a data set. Give a text with no '/' in it.")
+    found = {
+        name: [StoredRun(Path(run)).complete() for run in ([own] if isinstance(own, str | PathLike) else own)]
+        for name, own in (runs if isinstance(runs, Mapping) else {"": runs}).items()
+    }
+    if not (found and all(found.values())):
+        raise InputError("Give at least one run to report on.")
+    return found

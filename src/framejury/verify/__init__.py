@@ -1,0 +1,1 @@
+"""`replay`: checking a stored run, or a paper's archive of runs."""
