@@ -117,6 +117,7 @@ def test_a_dry_run_says_what_packs_would_save(cli):
         framejury.run("support", rows, models=[GPT], dry_run=True, pack=pack).to_dict()["estimate"]
         for pack in (None, 25)
     )
+    assert packed.pop("servers") == plain["servers"]
     assert packed.pop("packed") is None and (plain["calls"], packed["calls"]) == (30, 2)
     saved = {part: plain[part] - packed[part] for part in ("calls", "input_tokens", "output_tokens", "cost_usd")}
     assert plain["packed"] == {"pack": 25, **packed, "saved": saved} and saved["cost_usd"] > 0

@@ -103,7 +103,7 @@ def test_likert_by_keyboard_survives_a_kill_and_reaches_reliability(browser, sta
     assert len(read_ratings("r.csv")) == 7
 
     process, again = start(*words)
-    page = (second := enter(browser, again, "ann")).page
+    page = (second := enter(browser, again, "Ann")).page
     status(page, "11 to answer")
     page.keyboard.type(typed[7:] + "\n")
     page.wait_for_selector("text=Page 2 of 2, 1 finished")

@@ -243,7 +243,7 @@ def test_shortcuts_work_on_other_keyboard_layouts(site):
 
 def test_two_raters_two_tabs_and_a_reload_lose_nothing(site):
     site.start(rows(1, "x"))
-    ann, other_tab, bo = site.enter(), site.enter("ann"), site.enter("Bo")
+    ann, other_tab, bo = site.enter(), site.enter("Ann"), site.enter("Bo")
     for key in "12":
         ann.keyboard.type(key)
         bo.keyboard.type("5")
