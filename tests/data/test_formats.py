@@ -10,7 +10,6 @@ from framejury import InputError
 from framejury.data.items import load_items
 from framejury.schemas.item import Needs
 from framejury.schemas.settings import DataSettings
-from framejury.schemas.versions import using
 from support.commands import write_rows
 
 TEXTS = Needs("test", {"candidate": "text", "references": "texts"})
@@ -321,12 +320,10 @@ def test_an_unclear_file_with_tabs_gets_a_message(text, message):
         read(write("a.txt", text), Needs("test", {"candidate": "text"}))
 
 
-def test_lines_that_hold_a_tab_stay_lines_and_so_does_any_in_an_earlier_run():
+def test_lines_that_hold_a_tab_stay_lines():
     bare = Needs("test", {"candidate": "text"})
     assert read(write("a.txt", "a cat\tsits\nDogs\trun\n"), bare) == {"1": ["a cat\tsits"], "2": ["Dogs\trun"]}
     assert read(write("a.txt", "v1\ta cat\n"), bare, format="lines") == {"1": ["v1\ta cat"]}
-    with using({}):
-        assert read("a.txt", bare) == {"1": ["v1\ta cat"]}
 
 
 def test_answer_tags_go_with_the_reasoning():

@@ -11,7 +11,6 @@ from framejury.data.items import load_items
 from framejury.data.sentences import sentences
 from framejury.schemas.item import Needs
 from framejury.schemas.settings import DataSettings
-from framejury.schemas.versions import using
 from support.data_files import Memo
 
 
@@ -71,11 +70,6 @@ def test_ends(split):
 def test_a_text_longer_than_the_window_is_split_throughout():
     expected = [f"Dr. Lee lifts box {n} onto the shelf." for n in range(1000)]
     assert sentences(" ".join(expected)) == expected
-
-
-def test_version_1_is_kept():
-    with using({}):
-        assert sentences("## Place\nAdd 1 tsp. salt.") == ["## Place", "Add 1 tsp.", "salt."]
 
 
 PIECES = [
@@ -141,9 +135,7 @@ def test_thinking_in_lists_and_segments_is_counted_by_row():
     assert warning.startswith("2 rows have a <think> block") and "In 2 of them it is never closed" in warning
 
 
-def test_a_metric_never_sees_thinking_unless_the_rows_are_of_version_1():
+def test_a_metric_never_sees_thinking():
     row = {"id": 1, "candidate": "<think>A fox?</think>a dog runs", "reference": "a dog runs"}
     run = framejury.score([row], metrics="rouge-l", out="run")
     assert list(run.scores.value) == [1] and any("<think>" in one for one in run.warnings)
-    with using({}):
-        assert load({"candidate": "text"}, row).items[0].candidate == row["candidate"]

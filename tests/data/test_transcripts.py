@@ -10,7 +10,6 @@ from framejury.data.transcripts import read_lines
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.settings import DataSettings
-from framejury.schemas.versions import using
 
 SAID = [(0, 2, '"Stop," she said'), (2, 4, "why"), (4, 6, "it is red")]
 WHISPER = [{"start": start, "end": end, "text": f" {text}"} for start, end, text in SAID]
@@ -125,9 +124,7 @@ def test_an_untimed_transcript_is_sent_whole_with_a_warning():
     assert loaded.items[0].transcript == "a\nb" and "transcript with no times" in loaded.warnings[0]
 
 
-def test_an_older_folder_reads_as_it_did():
+def test_rolling_captions_in_a_span_are_read_once():
     rolling = save("auto.srt", subtitles("srt", [(0, 1, "a"), (1, 1.01, "a"), (1.01, 2, "a\nb")]))
     rows = [{"transcript": rolling, "start": 1, "end": 2}]
     assert load(rows).items[0].transcript == "b"
-    with using({}):
-        assert load(rows).items[0].transcript == "a\na\na b"

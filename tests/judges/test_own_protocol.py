@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import shutil
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from framejury.judges.panel import Pending
 from framejury.judges.protocol import harmonic
 from framejury.judges.rows import judge_rows
 from framejury.judges.steps import Steps
-from framejury.schemas import versions
 from framejury.schemas.call import Identity
 from framejury.schemas.manifest import Rules
 from support.commands import candidates, figures, read_rows, write_prompt, write_rows
@@ -345,26 +343,6 @@ def test_a_copy_of_a_shipped_protocol_gives_the_same_paper(judge, server):
     assert "|code:" in judge("copy.py:prisma", rows).signature
 
 
-def test_a_folder_keeps_the_versions_that_made_it(judge, monkeypatch):
-    rows = [{"id": 1, "candidate": "A dog runs.", "references": ["A dog runs."]}]
-    old, was = judge("support", rows, out="old"), versions.NEWEST["sentences"]
-
-    async def second(panel, item):
-        return {"support": 0.25 * (versions.version("sentences") - was)}
-
-    newer = replace(catalog.PROTOCOLS["support"], judge=second, version="v99", metrics=(Metric("support"),))
-    monkeypatch.setitem(catalog.PROTOCOLS, "support", newer)
-    monkeypatch.setitem(catalog.VERSIONS, "support.v99", newer)
-    monkeypatch.setitem(versions.NEWEST, "sentences", was + 1)
-    new = judge("support", rows, out="new")
-    assert figures(new) == {"support": 0.25}
-    assert f"sentences:v{was + 1}" in new.signature
-    assert judge("support", rows, out="old").signature == old.signature
-    assert figures(judge("support.v1", rows))["support"] == 1
-    assert framejury.replay("old").ok
-    assert framejury.replay("new").ok
-
-
 def test_a_versioned_name_is_still_a_prompt_for_rows_of_its_inputs(judge):
     run = judge("support.v1", [{"id": 1, "evidence": "A dog runs.", "claim": "It runs."}])
     assert run.signature.startswith("protocol:support.prompt-v1")
@@ -444,15 +422,6 @@ def test_each_file_gets_the_modules_of_its_own_folder():
         assert figures(framejury.run(f"{folder}/mine.py:fixed", candidates(1), models="hosted_vllm/a")) == {
             "fixed": value
         }
-
-
-def test_a_new_run_can_take_an_earlier_method():
-    rows = [{"id": 1, "candidate": "a dog runs", "references": ["a dog runs"]}]
-    assert figures(framejury.score(rows, "cider-d")) == {"cider-d": None}
-    assert figures(framejury.score(rows, "cider-d", method_versions={"overlap": "1"}, out="run")) == {"cider-d": 0}
-    assert framejury.replay("run").ok
-    with pytest.raises(InputError, match="Did you mean 'overlap'"):
-        framejury.score(rows, "cider-d", method_versions={"overlaps": 1})
 
 
 def test_a_function_that_remembers_replies_is_stopped_before_it_scores_by_made_up_ones(judge, server):

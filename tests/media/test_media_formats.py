@@ -16,7 +16,6 @@ from pytest import approx
 import framejury
 from framejury import InputError
 from framejury.media import frames as pixels
-from framejury.schemas.versions import using
 from support.data_files import load
 from support.videos import VISUAL, shown
 
@@ -132,8 +131,6 @@ def test_spans_past_the_end_are_cut_and_counted():
     for start, end in [(5, 6), (4, 6), (0, 100), (0, 3000)]:
         with pytest.raises(InputError, match=r"'(start|end)' holds"):
             shown({"video": video, "start": start, "end": end})
-    with using({}), pytest.raises(InputError, match="'end' holds"):
-        shown(rows[2])
 
 
 @pytest.mark.parametrize(
@@ -187,10 +184,6 @@ def test_frames_keep_their_keys_unless_the_file_was_read_wrongly(ending, codec, 
     except InputError:
         was_right = False
     assert ("decoder" not in new[0].spec()) == was_right
-    if was_right:
-        with using({}):
-            old = frames_of({"video": video})
-        assert frames_of({"video": video}) == old
 
 
 def test_a_marked_run_replays_and_a_warm_one_opens_no_video(server, judge, monkeypatch):

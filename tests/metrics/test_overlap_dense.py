@@ -7,8 +7,6 @@ import pytest
 from pycocoevalcap.cider.cider import Cider
 
 import framejury
-from framejury.metrics.overlap.family import paired
-from framejury.schemas.versions import using
 from support.commands import figures
 
 
@@ -39,9 +37,6 @@ def test_an_iou_equal_to_the_threshold_does_not_pass():
     assert figures(dense(*sides)) == pytest.approx({"bleu-1": 0})
     assert figures(dense(*sides, tiou=0.499)) == pytest.approx({"bleu-1": 1})
     assert "|overlap:v2|" in dense(*sides).signature
-    with using({"overlap": 1}):
-        ours, theirs = ([{"start": 0, "end": end, "text": "a"}] for end in (5, 10))
-        assert paired(ours, theirs, 0.5, True) == ([("a", "a")], ())
 
 
 def test_the_two_ends_of_the_thresholds_range():

@@ -13,6 +13,7 @@ from pytest import approx
 
 import framejury
 from framejury import InputError, RunStopped
+from framejury.schemas.versions import NEWEST
 from support.batch_servers import EXPIRE, BatchServer
 from support.commands import candidates, figures, read_rows, write_prompt, write_rows
 from support.forked import Forked
@@ -193,8 +194,9 @@ def test_jobs_of_a_run_with_no_folder_are_collected_by_the_same_call(server, jud
 @pytest.mark.parametrize("out", [None, "run"])
 def test_jobs_that_an_earlier_release_left_under_another_identity_are_not_bought_again(server, judge, out):
     server.holding, prompt = True, write_prompt("type: bool")
-    with pytest.raises(RunStopped, match="with the provider"):
-        judge(prompt, candidates(2), batch=True, no_wait=True, method_versions={"intervals": 1})
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(RunStopped, match="with the provider"):
+        patch.setitem(NEWEST, "sentences", 1)  # a label in the signature, and so in the identity
+        judge(prompt, candidates(2), batch=True, no_wait=True)
     shutil.rmtree(*Path("test-cache/batches").glob("open-*"))  # that release kept no list of open jobs
     [state] = Path("test-cache/batches").glob("*/*.job.json")
     state.write_text(json.dumps({name: one for name, one in json.loads(state.read_text()).items() if name != "alone"}))

@@ -8,19 +8,13 @@ import runpy
 import shutil
 import zlib
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import pytest
 
 import framejury
 from fixtures.make_format_1 import CACHED, COMMANDS, FORMAT_1, RATINGS, answer, rate, words
-from framejury.models.parsing.reading import read
-from framejury.rating.study import as_begun, prepare
-from framejury.schemas.verdict import Reading
-from framejury.schemas.versions import FIRST, using
 from support.commands import figures, read_rows, write_prompt, write_rows
-from support.loopback import Raw
 
 FINISHED = [*COMMANDS, "function"]
 
@@ -297,58 +291,6 @@ def test_the_shipped_protocols_import_as_on_the_architecture_page():
     assert [getattr(names[name], name).name for name in listed] == [name.replace("_", "-") for name in listed]
 
 
-def as_parser_1_read_it(monkeypatch):
-    """Parser 1 read neither marks nor Python's dictionaries."""
-
-    def strict(reply, *rest):
-        return Reading("unreadable", reason="no") if reply.text.startswith(("[[", "{'")) else read(reply, *rest)
-
-    monkeypatch.setattr("framejury.models.attempts.read", strict)
-    monkeypatch.setattr("framejury.engine.plan.PARSER_VERSION", "1")
-
-
-def test_a_folder_keeps_the_readings_of_the_parser_that_made_it(judge, server, monkeypatch):
-    prompt = write_prompt("type: scale, min: 1, max: 5")
-    rows = [{"id": "again", "candidate": "asked again"}, {"id": "never", "candidate": "never read"}]
-    server.judge = lambda seen: Raw("{'answer': 5}") if "never" in seen.text else Raw("[[4]]") if seen.turns == 1 else 2
-
-    def values(**settings):
-        run = judge(prompt, rows, min_coverage=0, **settings)
-        return [row["value"] for row in read_rows(run.path / "scores.jsonl")]
-
-    with monkeypatch.context() as patch:
-        as_parser_1_read_it(patch)
-        assert values(out="old") == [2, None]
-    sent = len(server.requests)
-    for _ in range(2):
-        assert values(out="old") == [2, None]
-        assert framejury.replay("old").ok
-    assert "reads 4 of the run's replies differently" in Path("old/summary.json").read_text()
-    again = framejury.rejudge("old", {"mine": rows}, api_base=server.url, min_coverage=0, out="again")
-    assert [row["value"] for row in read_rows("again/scores.jsonl")] == [2, 2, None, None]
-    assert framejury.replay(again.path).ok
-    assert values(out="old", retry_failed=True) == [2, 5]
-    assert values(out="new") == [4, 5]
-    assert len(server.requests) == sent
-
-
-def test_ratings_of_rows_that_are_now_read_differently_resume():
-    rows = [{"id": "a", "candidate": "A kite."}, {"id": "b", "candidate": "<think>Hm.</think>A kite."}]
-    make = partial(prepare, [str(write_rows("rows.jsonl", rows))], "likert", None, 0)
-    with using(FIRST):
-        rated = {page.shown for page in make().pages}
-    assert {page.shown for page in as_begun(make, rated).pages} == rated
-    assert {page.shown for page in as_begun(make, set()).pages} != rated
-
-    write_rows("rows.jsonl", [rows[0] | {"fixed": "A red kite."}, rows[1]])
-    make = partial(make, columns={"candidate": "fixed"})
-    with using(FIRST):
-        rated = {page.shown for page in make().pages}
-    assert {page.shown for page in as_begun(make, rated).pages} == rated
-    with pytest.raises(framejury.InputError, match="line 2"):
-        as_begun(make, set())
-
-
 def test_check_takes_the_rows_that_run_gives_to_a_prompt(cli):
     write_rows("claims.jsonl", [{"id": "a", "claim": "A dog runs.", "evidence": "A dog runs on a beach."}])
     assert cli("check", "claims.jsonl", "--for", "support.v1").exit_code == 0
@@ -369,7 +311,7 @@ def test_the_changelog_names_only_options_that_exist():
 def test_a_prompt_named_like_a_shipped_metric_replays(judge, server):
     server.judge = lambda seen: True
     prompt = write_prompt("type: bool").rename("faithfulness.v1.jinja")
-    judge(prompt, [{"id": "1", "candidate": "A kite."}], out="old", method_versions=FIRST)
+    judge(prompt, [{"id": "1", "candidate": "A kite."}], out="old")
     manifest = json.loads(Path("old/manifest.json").read_text())
     scales = [
         {name: one[name] for name in stored("likert", "manifest.json")["metrics"][0]} for one in manifest["metrics"]

@@ -12,7 +12,6 @@ from framejury.engine.advice import about_figures
 from framejury.runs.signature import interval_part
 from framejury.runs.summary import summarise
 from framejury.schemas.score import Metric, RowScore, Score, undeclared
-from framejury.schemas.versions import using
 
 SHARE, LIKERT = Metric("m"), Metric("m", low=1, high=5)
 
@@ -42,15 +41,11 @@ def wilson(hits, n):
     return tuple(stats.binomtest(hits, n).proportion_ci(method="wilson"))
 
 
-@pytest.mark.parametrize(
-    ("n", "p", "before"), [(20, 0.95, 0.64), (30, 0.95, 0.78), (50, 0.98, 0.64), (100, 0.99, 0.63)]
-)
-def test_exact_coverage_near_the_ceiling(n, p, before):
+@pytest.mark.parametrize(("n", "p"), [(20, 0.95), (30, 0.95), (50, 0.98), (100, 0.99)])
+def test_exact_coverage_near_the_ceiling(n, p):
     def share(k):
         return ends([0] * k + [1] * (n - k))
 
-    with using({"intervals": 1}):
-        assert held(n, 1 - p, share, p) == approx(before, abs=0.01)
     assert held(n, 1 - p, share, p) >= 0.9
     assert held(n, 1 - p, lambda k: ends([1] * k + [5] * (n - k), LIKERT), 1 + 4 * p) >= 0.9
     assert held(n, 1 - p, lambda k: gap([1] * n, [0] * k + [1] * (n - k)), p - 1) >= 0.9
@@ -69,7 +64,7 @@ def test_a_sample_at_an_end_gets_wilsons_interval():
 
 
 @pytest.mark.parametrize("n", [20, 200])
-def test_ordinary_intervals_keep_their_width(n):
+def test_ordinary_intervals_keep_their_width(n, monkeypatch):
     dice = np.random.RandomState(0)
     cases = [
         (np.arange(n) % 5 < 3, SHARE),
@@ -79,7 +74,9 @@ def test_ordinary_intervals_keep_their_width(n):
     ]
     for values, metric in cases:
         other = dice.permutation(values)
-        with using({"intervals": 1}):
+        with monkeypatch.context() as patch:  # the bootstrap alone
+            for name in ("widened", "widened_difference"):
+                patch.setattr(f"framejury.stats.intervals.{name}", lambda estimate, *rest: estimate)
             before = np.diff([ends(values, metric), gap(values, other, metric)])
         after = np.diff([ends(values, metric), gap(values, other, metric)])
         assert (before <= after).all() and (after <= 1.1 * before).all()
@@ -119,5 +116,3 @@ def test_a_corrected_mean_allows_for_errors_that_few_ratings_missed():
 
 def test_the_signature_names_the_method():
     assert interval_part(3) == "wilson+group-bootstrap-1000,seed=3"
-    with using({}):
-        assert interval_part(3) == "group-bootstrap-1000,seed=3"

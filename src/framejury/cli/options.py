@@ -122,13 +122,6 @@ folder = group(
     ),
     click.option("--workers", type=int, metavar="N", help="Share the work among N local Dask workers."),
     click.option("--scheduler", metavar="ADDRESS", help="Share the work among the workers of this Dask scheduler."),
-    pairs(
-        "--method-version",
-        "method_versions",
-        "METHOD=N",
-        "Use an earlier version of a method, to get its old figures. METHOD is sentences, frames, intervals, "
-        "overlap or rows. Repeatable.",
-    ),
     seed,
     as_json,
 )

@@ -2,7 +2,6 @@
 
 import shlex
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +71,14 @@ def rate(
     from framejury.rating.forms import StepForm
     from framejury.rating.ratings_file import RatingsFile, ratings_so_far
     from framejury.rating.server import serve
-    from framejury.rating.study import as_begun, is_run, prepare
+    from framejury.rating.study import is_run, prepare
 
     own = read_text(guidelines).strip() if guidelines else ""
     run = sources[:1] if is_run(Path(sources[0]).expanduser()) else ()
     begun = ratings_so_far(out)  # a study goes on in the way that it began
     if run and begun and step is None and not form:
         step = begun[0].get("step")
-    make = partial(prepare, sources, form, sample, seed, step, whole_rows=bool(begun), **options.given(settings))
-    study = make() if run else as_begun(make, {rating.get("shown", "") for rating in begun})
+    study = prepare(sources, form, sample, seed, step, whole_rows=bool(begun), **options.given(settings))
     asks = f"{'Step' if isinstance(study.form, StepForm) else 'Form'}: {output.printable(study.form.name)}"
     words = [*run, "--human", str(out)] if run else [str(out)]
     then = output.printable(f"To measure agreement, run: {shlex.join(['framejury', 'reliability', *words])}")

@@ -8,7 +8,6 @@ from framejury.data.readers import paths
 from framejury.data.readers.delimited import column_key
 from framejury.data.tables import Row
 from framejury.schemas.errors import InputError
-from framejury.schemas.versions import version
 
 
 class Columns:
@@ -32,7 +31,7 @@ class Columns:
         real = {name for plan in mapped.values() for name in plan}
         reached = self._reached(rows, real)
         # With separate ground truth, a mapped column may be in only one of the two files.
-        taken = {*reached, *real} if version("rows") > 1 else set(reached)
+        taken = {*reached, *real}
         plans = {}
         for header, row in reversed(samples.items()):
             own = {name: name for name in self._fields if name not in taken and name not in mapped[header]}

@@ -13,7 +13,6 @@ from framejury.data import transcripts
 from framejury.data.readers.delimited import MAX_FIELD, unguarded
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Kind
-from framejury.schemas.versions import version
 
 # The kinds of the fields that framejury knows by name, for protocols that declare none.
 KNOWN: dict[str, Kind] = {
@@ -75,7 +74,7 @@ def text(name: str, value: Any) -> str:
 
 def texts(name: str, value: Any) -> list[str]:
     # A blank caption keeps its place beside its frame. Elsewhere a blank is only padding, as are pandas' NaN and NA.
-    if name in ("references", "claims", "facts") or (name in ("events", "elements") and version("rows") > 1):
+    if name in ("references", "claims", "facts", "events", "elements"):
         missing = getattr(sys.modules.get("pandas"), "NA", None)  # importing pandas would slow every start
         given = (one for one in listed(name, value) if one is not None and one is not missing and one == one)
         return [found for one in given if (found := text(name, one)).strip()]

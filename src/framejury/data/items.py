@@ -19,7 +19,6 @@ from framejury.media.sampling import Media, Memo
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.settings import DataSettings
-from framejury.schemas.versions import version
 
 _SHOWN = 8
 _LABELS = ("id", "system", "group")
@@ -56,7 +55,7 @@ class _Loader:
         self.media = Media(memo, settings.max_side, needs.judged)
         self.visuals = Visuals(self.media, settings, needs.timed)
         self.kinds: Mapping[str, Kind] = {**fields.KNOWN, **needs.fields} if needs.open else needs.fields
-        if needs.levels and version("rows") > 1:
+        if needs.levels:
             self.kinds = {**self.kinds, "level": "text"}
         self.images = [name for name, kind in self.kinds.items() if kind == "images"]
         self.required = [[name] for name in needs.fields if name not in needs.optional + needs.one_of]
@@ -82,7 +81,7 @@ class _Loader:
         self.truth_columns = Columns(self.known, [*lists, "times"], of_truth, needs.candidate)
         self.places: dict[tuple[str, str], str] = {}
         self.causes: dict[str, list[str]] = {}  # the places of each problem
-        self.thinking = Thinking(needs.candidate if version("rows") > 1 else ())
+        self.thinking = Thinking(needs.candidate)
         self.ungrouped: list[str] = []  # the places of rows that name no group
         self.categories = Categories(settings.breakdown) if settings.breakdown else None
 

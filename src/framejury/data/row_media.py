@@ -13,7 +13,6 @@ from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Kind, Needs
 from framejury.schemas.settings import DEFAULT_FRAMES, DataSettings
-from framejury.schemas.versions import version
 
 # Deciding what a row shows: listed images, a folder of frames, moments of a video, or the video itself.
 
@@ -107,8 +106,7 @@ class Spans:
     """Cuts transcripts to their rows' spans, and remembers the rows to warn of."""
 
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
-        spoken = [name for name in _SPOKEN if kinds.get(name) in ("text", "segments")]
-        self._kinds = {name: kinds[name] for name in spoken if version("rows") > 1}
+        self._kinds = {name: kinds[name] for name in _SPOKEN if kinds.get(name) in ("text", "segments")}
         self.columns = tuple(_EDGES) if self._kinds else ()
         self._lines = lru_cache(maxsize=8)(fields.lines)  # a video's segments share one file
         self._untimed: dict[str, None] = {}  # places

@@ -6,9 +6,6 @@ from itertools import pairwise
 
 import sentencex
 
-from framejury.data import sentences_v1
-from framejury.schemas.versions import version
-
 # The layout of a caption: its Markdown, lists, tables and line breaks. No sentence crosses two passages.
 
 _STOP = re.compile(r"""[.!?…。！？।॥۔؟]["'”’」』)\]]{0,3}\Z""")
@@ -129,9 +126,7 @@ _THAI_END = re.compile(r"(?<=[ก-๎]{8})(?<!ๆ) (?!และ|หรือ|ท
 
 
 def sentences(text: str) -> list[str]:
-    """Split a text into sentences, as the shipped protocols do. A run folder keeps the version that made it."""
-    if version("sentences") == 1:
-        return sentences_v1.sentences(text)
+    """Split a text into sentences, as the shipped protocols do."""
     parts = (part for passage in passages(text) for part in _THAI_END.split(passage))
     # A stray "2." or "..." states nothing.
     return [one.strip() for part in parts for one in _split(part) if any(map(str.isalpha, one))]

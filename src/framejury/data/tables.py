@@ -12,7 +12,6 @@ from framejury.data.readers import documents, formats, headerless, paths
 from framejury.data.readers.delimited import Grid, column_key, read_delimited
 from framejury.files import read_text
 from framejury.schemas.errors import InputError
-from framejury.schemas.versions import version
 
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv", ".xlsx": "xlsx"}
 _SUFFIXES |= {".parquet": "parquet", ".pq": "parquet", ".xml": "vista", ".txt": "lines", ".token": "lines"}
@@ -154,13 +153,12 @@ def _read(
     if rows_at:
         raise InputError(f"{_rows_option(truth)} is for JSON files, and {path} is read as '{form}'. Leave it out.")
     field = "references" if truth else "candidate"
-    detect = not forced and version("rows") > 1
-    if form in ("lines", headerless.FORMAT) or (detect and path.suffix.lower() == ".tsv"):
+    if form in ("lines", headerless.FORMAT) or (not forced and path.suffix.lower() == ".tsv"):
         text = read_text(path)
-        if form == headerless.FORMAT or (detect and headerless.has_ids(path, text, expected, form == "csv")):
+        if form == headerless.FORMAT or (not forced and headerless.has_ids(path, text, expected, form == "csv")):
             return headerless.FORMAT, headerless.records(path, text, field)
     if form == "lines":
-        if "\n" not in text and version("rows") > 1:  # as Excel for Mac ends lines
+        if "\n" not in text:  # as Excel for Mac ends lines
             text = text.replace("\r", "\n")
         lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
         header = {column_key(cell.strip('"')) for cell in lines[0].split("\t")}
@@ -170,10 +168,10 @@ def _read(
     if form in ("csv", "xlsx"):
         header_, rows, numbers = (read_delimited if form == "csv" else documents.read_xlsx)(path, expected)
         named = ((f"line {n}", dict(zip(header_, row, strict=True))) for n, row in zip(numbers, rows, strict=True))
-        return _shaped(form, named, None, truth) if detect else (form, named)
+        return (form, named) if forced else _shaped(form, named, None, truth)
     if form == "parquet":
         numbered = _numbered("row", documents.read_parquet(path, expected))
-        return _shaped(form, numbered, None, truth) if detect else (form, numbered)
+        return (form, numbered) if forced else _shaped(form, numbered, None, truth)
     if form == "text-folder":
         if not (files := sorted(path.glob("[!.]*.txt"))):
             raise InputError(f"{path} holds no .txt files. Give a data file, or a folder with an ID.txt for each row.")
@@ -245,7 +243,7 @@ def _from_object(document: dict[str, Any], expected: Collection[str], truth: boo
         return _numbered("row", ({name: column.get(index) for name, column in columns.items()} for index in indices))
     wrapped = [value for value in document.values() if isinstance(value, list) and value and is_row(value[0])]
     # pycocoevalcap's own references have an `id` for each caption, under the image's.
-    if len(wrapped) == 1 and not (version("rows") > 1 and str(wrapped[0][0].get("image_id")) in document):
+    if len(wrapped) == 1 and str(wrapped[0][0].get("image_id")) not in document:
         return _numbered("entry", wrapped[0])
     return [
         (f"key {key}", value if is_row(value) else _keyed(value, truth) | {"id": key})
@@ -269,7 +267,7 @@ def _numbered(unit: str, records: Iterable[Any]) -> Records:
 def _in_memory(source: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(source, "iterrows"):
         twice = [name for name, count in Counter(map(str, source.columns)).items() if count > 1]
-        if twice and version("rows") > 1:
+        if twice:
             raise InputError(f"The DataFrame has two columns named '{twice[0]}'. Rename one.")
         named = [name for name in source.index.names if name and name not in source.columns]
         source = (source.reset_index(named) if named else source).astype(object)

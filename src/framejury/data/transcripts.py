@@ -13,7 +13,6 @@ from framejury.data.readers.documents import json_document
 from framejury.data.readers.paths import outline, search
 from framejury.files import read_text
 from framejury.schemas.errors import InputError
-from framejury.schemas.versions import version
 
 # Transcripts as speech recognisers and YouTube's tools save them, in JSON or TSV.
 
@@ -139,7 +138,7 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     if path.suffix.lower() not in _SUBTITLES:
         return untimed(text.strip().split("\n"))
-    if cues := _cues(text, path.suffix.lower()[1:], version("rows")):
+    if cues := _cues(text, path.suffix.lower()[1:]):
         return cues
     raise InputError(f"{path} holds no timed lines. If it is plain text, rename it to end in .txt.")
 
@@ -149,13 +148,12 @@ def untimed(lines: list[str]) -> list[dict[str, Any]]:
 
 
 @lru_cache(maxsize=8)  # an id's systems share one
-def _cues(text: str, form: str, rows_version: int) -> list[dict[str, Any]]:
+def _cues(text: str, form: str) -> list[dict[str, Any]]:
     import pysubs2
 
-    if rows_version > 1:
-        # pysubs2 takes any line with two times for the start of a cue, and a last line of digits for a cue's number.
-        text = _WORD_TIME.sub("", text)
-        text = _NUMBER_LINE.sub(r"<c>\g<0></c>", text) if form == "vtt" else text
+    # pysubs2 takes any line with two times for the start of a cue, and a last line of digits for a cue's number.
+    text = _WORD_TIME.sub("", text)
+    text = _NUMBER_LINE.sub(r"<c>\g<0></c>", text) if form == "vtt" else text
     cues = []
     for event in pysubs2.SSAFile.from_string(text, format_=form, keep_html_tags=True):
         # pysubs2 leaves what follows a WebVTT cue, such as a NOTE or the next cue's name, in its text.
@@ -163,7 +161,7 @@ def _cues(text: str, form: str, rows_version: int) -> list[dict[str, Any]]:
         said = _MARKUP.sub("", re.sub(r"<v(?:\.\S*)? ([^<>]*)>", r"\1: ", said))
         if lines := [line for part in said.split(r"\N") if (line := " ".join(html.unescape(part).split()))]:
             cues.append(_Cue(event.start, event.end, lines))
-    cues = _unrolled(cues) if rows_version > 1 else cues
+    cues = _unrolled(cues)
     return [{"start": cue.start / 1000, "end": cue.end / 1000, "text": " ".join(cue.lines)} for cue in cues]
 
 

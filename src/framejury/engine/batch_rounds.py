@@ -36,7 +36,7 @@ class BatchClient(Client):
     """Spools what a live client would send. Once `fill` has ended, every vote is cached or has failed for good."""
 
     def __init__(self, plan: Plan, cache: Cache, record: Callable[[str, Call, bool], object], folder: Path) -> None:
-        super().__init__(plan.judge_models, plan.settings, cache, record, readings=plan.readings)
+        super().__init__(plan.judge_models, plan.settings, cache, record)
         self._plan, hosted = plan, [judge_model for judge_model in plan.judge_models.values() if not judge_model.local]
         self._budget = budget_for(plan.settings.max_cost)
         if plan.settings.max_cost is not None:

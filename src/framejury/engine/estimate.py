@@ -46,7 +46,7 @@ async def estimate(plan: Plan, cache: Cache) -> Run:
 
 
 async def _needed(plan: Plan, cache: Cache, totals: CallTotals) -> dict[str, Any]:
-    client = DryClient(plan.judge_models, plan.settings, cache, totals.add, readings=plan.readings)
+    client = DryClient(plan.judge_models, plan.settings, cache, totals.add)
     await judge_plan(plan, Steps(plan.resolved.protocol, plan.resolved.prompts), client, lambda row: None)
     models = client.estimates()
     exact = not (any(model["calls"] for model in models) and (plan.resolved.protocol.staged or plan.rules.early_stop))

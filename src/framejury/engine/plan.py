@@ -4,7 +4,7 @@ import logging
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +13,6 @@ from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
 from framejury.engine import advice
 from framejury.judges.catalog import (
-    PROTOCOLS,
-    VERSIONS,
     ProtocolRef,
     Resolved,
     as_prompt,
@@ -29,13 +27,11 @@ from framejury.judges.opponents import check_opponents, damaged_pairs
 from framejury.judges.protocol import Protocol
 from framejury.judges.rows import judge_rows
 from framejury.judges.steps import Steps
-from framejury.models.attempts import KeptReadings
 from framejury.models.dry_run import stand_in
 from framejury.models.judge_models import JudgeModel, check_endpoints, judge_model_for
 from framejury.models.parsing.reading import PARSER_VERSION
 from framejury.prompts.registry import is_path
 from framejury.runs import signature
-from framejury.runs.privacy import recall
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Identity, Question, now
@@ -43,10 +39,9 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import CATEGORY, Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
-from framejury.schemas.privacy import public_model
 from framejury.schemas.settings import CLAUSES, SENTENCES, FolderSettings, Model, Settings
 from framejury.schemas.verdict import Place, Vote
-from framejury.schemas.versions import FIRST, NEWEST, VERSION, version
+from framejury.schemas.versions import NEWEST, VERSION
 
 log = logging.getLogger("framejury")
 
@@ -88,31 +83,24 @@ class Rehearsal:
         return replace(vote, value=[vote] * len(place.entries)) if place.entries else vote
 
 
-# What a command leaves unsaid: the judge and its prompts, and the versions that the run in its folder has.
+# What a command leaves unsaid: the judge and its prompts.
 
 
 def to_resume(out: str | Path | None, settings: FolderSettings) -> Manifest | None:
-    """The run in `out`. The command that made it must still resume it, whatever has a newer version since."""
+    """The run that is already in `out`, unless it is to be replaced."""
     with suppress(InputError):  # no run is there yet
         return None if out is None or settings.overwrite else StoredRun(out, check=False).manifest
     return None
 
 
-def methods_for(earlier: Manifest | None, settings: FolderSettings) -> dict[str, int]:
-    return (FIRST | earlier.methods if earlier else NEWEST) | settings.method_versions
-
-
-def readings(ref: ProtocolRef, settings: Settings, earlier: Manifest | None) -> list[Resolved]:
+def protocol_choices(ref: ProtocolRef, settings: Settings, earlier: Manifest | None) -> list[Resolved]:
     """What `ref` may mean. NAME.vN is a protocol; or the prompt of that name, for rows that hold only its inputs."""
     if earlier and earlier.origin == "prompt" and is_also_a_prompt(ref):
         return [as_prompt(str(ref), settings.prompts)]
-    stored = earlier.signature_parts.get("protocol", "") if earlier and ref in PROTOCOLS else ""
-    resolved = resolve(stored if stored in VERSIONS and VERSIONS[stored].name == ref else ref, {})
-    if not settings.models:
-        resolved = resolved._replace(protocol=_with_earlier_judge(resolved.protocol, earlier))
+    resolved = resolve(ref, {})
     protocol, origin, prompts = packed(resolved) if _packs(resolved.protocol, settings) else resolved
     resolved = with_prompts(protocol, origin, settings.prompts, prompts)
-    found = [resolved if settings.models else _for_default_judge(resolved, settings, earlier)]
+    found = [resolved if settings.models else _for_default_judge(resolved, settings)]
     if is_also_a_prompt(ref) and not settings.prompts:
         found.append(as_prompt(str(ref), {}))
     return found
@@ -127,23 +115,8 @@ def default_judge(resolved: Resolved, images: bool, warnings: list[str]) -> Mode
     name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
     name = protocol.keyless_judge or name
     prompts = "".join(f", asked with {resolved.prompts[step].ref}" for step in protocol.keyless_prompts)
-    if protocol.judge_is_kept:
-        warnings.append(f"The judge is {name}{prompts}, as it made this folder. A new folder gets the default judge.")
-    else:
-        advice = "It is small. For a paper, name larger judges with -m."
-        warnings.append(f"The judge is the default, {name}{prompts}. {advice}")
+    warnings.append(f"The judge is the default, {name}{prompts}. It is small. For a paper, name larger judges with -m.")
     return Model(name=name)
-
-
-def _with_earlier_judge(protocol: Protocol, earlier: Manifest | None) -> Protocol:
-    """A folder keeps the local judge that made it, though the protocol's keyless judge may be another by now."""
-    judges = earlier.rules.judges if earlier and earlier.rules and earlier.protocol == protocol.name else ()
-    if not earlier or len(judges) != 1 or not judges[0].local:
-        return protocol
-    name = recall(earlier).get(judges[0].model, judges[0].model)  # the run has only the last part of a path
-    usual = protocol.keyless_judge
-    kept = usual and name != usual and judges[0].model != public_model(usual)
-    return replace(protocol, keyless_judge=name, judge_is_kept=True) if kept else protocol
 
 
 def _packs(protocol: Protocol, settings: Settings) -> bool:
@@ -152,12 +125,9 @@ def _packs(protocol: Protocol, settings: Settings) -> bool:
     return (settings.pack or protocol.pack or 1) > 1 and not all(model.is_local for model in models)
 
 
-def _for_default_judge(resolved: Resolved, settings: Settings, earlier: Manifest | None) -> Resolved:
-    """With the prompts that suit the default judge, but for those that the user chose or the earlier run has."""
+def _for_default_judge(resolved: Resolved, settings: Settings) -> Resolved:
+    """With the prompts that suit the default judge, but for those that the user chose."""
     protocol = resolved.protocol
-    used = earlier.signature_parts.get("prompts", "").rpartition("#")[0].split("+") if earlier else ()
-    if set(used) == {prompt.ref for prompt in resolved.prompts.values()}:
-        return resolved
     pins = {
         step: protocol.home / ref if is_path(ref) else ref
         for step, ref in protocol.keyless_prompts.items()
@@ -184,11 +154,10 @@ class Plan:
     rules: Rules
     manifest: Manifest
     warnings: list[str]
-    readings: KeptReadings = field(default_factory=dict)
 
 
 def plan(
-    meant: Sequence[Resolved],
+    choices: Sequence[Resolved],
     data: Any,
     settings: Settings,
     cache: Cache,
@@ -196,7 +165,7 @@ def plan(
     earlier: Manifest | None = None,
 ) -> Plan:
     """`earlier` is the run that this one resumes."""
-    resolved, loaded = first_fit(meant, lambda needs: load_items(data, needs, settings, cache.memo))
+    resolved, loaded = first_fit(choices, lambda needs: load_items(data, needs, settings, cache.memo))
     return plan_rows(resolved, loaded, settings, expand, earlier)
 
 
@@ -253,10 +222,10 @@ def plan_rows(
     return Plan(resolved, settings, items, judges, rules, manifest, warnings)
 
 
-def first_fit(meant: Sequence[Resolved], load: Callable[[Needs], Loaded]) -> tuple[Resolved, Loaded]:
+def first_fit(choices: Sequence[Resolved], load: Callable[[Needs], Loaded]) -> tuple[Resolved, Loaded]:
     """The first protocol that can read the data. If none can, the first one's problems are the error."""
     problems = []
-    for resolved in meant:
+    for resolved in choices:
         try:
             return resolved, load(resolved.protocol.needs).checked()
         except InputError as error:
@@ -305,7 +274,7 @@ def new_manifest(
         # Paths are left out: they say nothing to a reader, and may say too much about the author's machine.
         settings=settings.model_dump(mode="json", exclude=_PATHS | _PRIVATE),
         versions={"framejury": VERSION, "python": platform.python_version()},
-        methods={method: version(method) for method in NEWEST},
+        methods=NEWEST,
         started=now(),
         **rest,
     )

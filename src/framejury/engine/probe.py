@@ -20,7 +20,6 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Manifest
 from framejury.schemas.score import Metric, RowScore, Score
-from framejury.schemas.versions import using
 from framejury.stats.intervals import SHARE, estimate, group_sums, widened
 from framejury.stats.pooling import mean_of_ratios
 
@@ -131,8 +130,7 @@ def probe(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = N
 def with_findings(run: Run, folder: Path) -> Run:
     """Write probe.json for a run of damaged copies, and give its findings as the results."""
     stored = StoredRun(folder)
-    with using(stored.manifest.methods):
-        results = findings(stored.manifest, stored.scores())
+    results = findings(stored.manifest, stored.scores())
     document = run.to_dict() | {"results": results, "notes": list(notes(results))}
     with OutputFiles("probe", [folder / PROBE], overwrite=True).drafts() as [draft]:  # `Folder` has checked it
         public = document | {"warnings": stored.document("summary.json")["warnings"]}

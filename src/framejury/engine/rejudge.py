@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
 from framejury.data.truth import KnownIds, Spelling
-from framejury.engine.kept_readings import keep_readings
 from framejury.engine.loop import blocking
 from framejury.engine.plan import Plan, plan_rows
 from framejury.engine.run import carry_out
@@ -35,7 +34,6 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, Model, Settings
-from framejury.schemas.versions import using
 
 # Finding the media of a stored run again. A file counts only if its hash is the run's.
 
@@ -272,7 +270,7 @@ def _gaps(added: list[Item], ids: list[str]) -> Iterator[str]:
 # These are the stored run's, and cannot be given.
 _FIXED = (
     "seed", "pack", "shuffle", "rotations", "baseline", "frames", "fps", "max_side", "native", "breakdown",
-    "limit", "method_versions", "references", "references_format", "references_columns", "references_rows",
+    "limit", "references", "references_format", "references_columns", "references_rows",
 )  # fmt: skip
 # These are the stored run's, unless they are given.
 _KEPT = ("samples", "temperature", "scoring", "early_stop", "by_judge", "reply_schema", "min_coverage")
@@ -299,7 +297,7 @@ def rejudge(
         raise InputError(f"{stored.path} is a probe, so no system can be added. Run 'framejury probe' on your file.")
     resolved = _resolved(stored, protocol, asked)
     chosen = _settings(manifest, rules, resolved, asked)
-    with Cache(chosen.cache) as cache, using(manifest.methods):
+    with Cache(chosen.cache) as cache:
         needs, loaded = resolved.protocol.needs, Loaded(with_media(stored.items(), chosen.media_root, cache.memo))
         if data is not None:
             loaded = with_systems(loaded.items, data, needs, chosen, cache.memo)
@@ -307,7 +305,6 @@ def rejudge(
         loaded.warnings += [f"{count:,} rows {words}." for words, count in doubts.items()]
         # A probe's rows already hold their damaged copies.
         planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
-        keep_readings(planned, stored)
     planned.manifest.kind = "probe" if is_probe else "run"
     for warning in _unasked_changes(manifest, rules, planned, asked):
         logging.getLogger("framejury").warning(warning)

@@ -9,9 +9,8 @@ from typing import Any
 from framejury.cache.store import Cache
 from framejury.engine.config import read_config
 from framejury.engine.estimate import estimate
-from framejury.engine.kept_readings import keep_own_readings
 from framejury.engine.loop import blocking, finishing_paid_calls
-from framejury.engine.plan import Expand, Plan, by_id, methods_for, plan, readings, rehearse, to_resume
+from framejury.engine.plan import Expand, Plan, by_id, plan, protocol_choices, rehearse, to_resume
 from framejury.engine.runner import execute
 from framejury.judges.catalog import ProtocolRef, with_prompts
 from framejury.judges.protocol import Protocol
@@ -23,7 +22,6 @@ from framejury.schemas.call import judge_name
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.settings import GenerateSettings, Model, Settings
-from framejury.schemas.versions import using
 
 log = logging.getLogger("framejury")
 
@@ -58,17 +56,16 @@ def prepare(
         given = config | given | {name: config.get(name, {}) | given.get(name, {}) for name in merged}
     settings = Settings.parse(given)
     earlier = to_resume(out, settings)
-    meant = readings(protocol, settings, earlier)
+    choices = protocol_choices(protocol, settings, earlier)
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
-    with Cache(settings.cache) as cache, using(methods_for(earlier, settings)):
-        return plan(meant, data, settings, cache, expand, earlier), cache, out
+    with Cache(settings.cache) as cache:
+        return plan(choices, data, settings, cache, expand, earlier), cache, out
 
 
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
-    with cache, using(planned.manifest.methods):
+    with cache:
         await rehearse(planned)
-        keep_own_readings(planned, out)
         if planned.settings.dry_run:
             return await estimate(planned, cache)
         async with finishing_paid_calls():
@@ -99,9 +96,7 @@ def curate(data: Any, *, out: str | Path | None = None, **given: Any) -> Run:
     if not settings.models:
         from framejury.models import local
 
-        earlier = to_resume(out, settings)
-        kept = earlier.rules.decomposer if earlier and earlier.rules else None
-        reader = settings.decomposer or Model(name=kept.model if kept and kept.local else CLASSIFIER)
+        reader = settings.decomposer or Model(name=CLASSIFIER)
         settings = settings.model_copy(update={"models": [Model(name=local.MATCHING_DEFAULT)], "decomposer": reader})
         notices.append(
             f"The judges are the defaults: {local.MATCHING_DEFAULT} matches frames, and {reader.name} compares "
@@ -161,7 +156,7 @@ def _produce(
         raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
     resolved = with_prompts(protocol, "pipeline", settings.prompts)
     earlier = to_resume(out, settings)
-    with Cache(settings.cache) as cache, using(methods_for(earlier, settings)):
+    with Cache(settings.cache) as cache:
         planned = plan([resolved], data, settings, cache, expand, earlier)
     for notice in notices:
         log.warning(notice)

@@ -111,7 +111,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
             remember_servers(manifest, folder.path, tags)
         for name in ("calls.jsonl", *QUESTION_FILES, *written):
             folder.write(name, "")
-        client = Client(plan.judge_models, settings, cache, record, refill, plan.readings)
+        client = Client(plan.judge_models, settings, cache, record, refill)
         try:
             if settings.batch and not settings.offline:
                 from framejury.engine.batch_rounds import BatchClient  # it imports litellm

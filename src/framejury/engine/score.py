@@ -17,7 +17,7 @@ from pydantic_core import to_json
 
 from framejury.cache.store import Cache
 from framejury.data.items import load_items
-from framejury.engine.plan import by_id, methods_for, new_manifest, to_resume
+from framejury.engine.plan import by_id, new_manifest
 from framejury.engine.runner import conclude
 from framejury.metrics.catalog import Entry, select
 from framejury.models.workers import cluster
@@ -29,7 +29,6 @@ from framejury.schemas.errors import FramejuryError, InputError, RunStopped
 from framejury.schemas.item import CATEGORY, Item, Kind, Needs
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.schemas.settings import ScoreSettings
-from framejury.schemas.versions import using
 
 # `score` on Dask workers. Each builds the metric from all the rows, so idf stays corpus-wide, and scores its share.
 
@@ -140,7 +139,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
     `data` is as for `run`, and the other settings are the options of the command line.
     """
     settings, chosen, needs = prepare(metrics, given)
-    with Cache(settings.cache) as cache, using(methods_for(to_resume(out, settings), settings)):
+    with Cache(settings.cache) as cache:
         loaded = load_items(data, needs, settings, cache.memo).checked()
         items = by_id(loaded.items)
         families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]

@@ -115,7 +115,6 @@ class Protocol:
     files: tuple[str, ...] = ()
     options: str = ""  # a pipeline's own settings, for the signature
     keyless_judge: str | Literal[False] | None = None
-    judge_is_kept: bool = False  # `keyless_judge` is that of the run in the folder, and not the protocol's own
     keyless_prompts: Mapping[str, str] = field(default_factory=dict)
     packed_prompts: Mapping[str, str] = field(default_factory=dict)
     entailment: Mapping[str, Entailment] = field(default_factory=dict)  # by step

@@ -16,7 +16,6 @@ from framejury.schemas.item import CATEGORY, DeclaredItem, Item
 from framejury.schemas.manifest import Rules
 from framejury.schemas.score import UNDEFINED, RowScore, Score, undeclared
 from framejury.schemas.verdict import Asked
-from framejury.schemas.versions import version
 
 
 class Judged(NamedTuple):
@@ -84,7 +83,7 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
         if not isinstance(given, list | tuple) or len(given) != len(items):
             raise InputError(f"'{protocol.name}' has together=True, so it must return a list with a dict for each row.")
         for log, item, returned in zip(logs, items, given, strict=True):
-            if rater and version("rows") > 1 and _only_written(log, rater, protocol, steps):
+            if rater and _only_written(log, rater, protocol, steps):
                 continue
             about = item["id"], item["system"], item["group"], rater
             category = categories.get(item["id"])

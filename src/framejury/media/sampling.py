@@ -17,7 +17,6 @@ from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.settings import DEFAULT_FRAMES, MAX_FRAMES
-from framejury.schemas.versions import version
 
 _WORTH_A_MEMO = 1 << 20  # bytes; a smaller file hashes faster than it is looked up
 _WHERE = "Media paths are relative to the data file, or to --media-root."
@@ -40,7 +39,6 @@ class Media:
         self._stills: dict[Path, Frame] = {}
         self._hashes: dict[Path, str] = {}
         self._unchecked: dict[tuple[Frame, ...], str] = {}
-        self._version = version("frames")
         self._surveys: dict[Path, inspection.Survey] = {}
         self._sounds: dict[Path, bool] = {}
         self._overruns: dict[str, str] = {}  # by place
@@ -132,11 +130,11 @@ class Media:
     def _span(self, path: Path, row: Mapping[str, Any], length: float, place: str) -> tuple[float, float]:
         start = _within("start", row.get("start", 0), length)
         # Annotations often run past the last frame, but only frames or milliseconds run far past it.
-        limit = max(2 * length, length + 10) if self._version > 1 else length * 1.02 + 1
+        limit = max(2 * length, length + 10)
         end = _within("end", row.get("end", length), limit)
         if start > min(end, length):
             raise InputError(f"'start' ({start:g} s) is after 'end' ({min(end, length):g} s). Swap them.")
-        if self._version > 1 and end > length + _ROUNDING:
+        if end > length + _ROUNDING:
             if start >= length:
                 raise InputError(f"'start' holds {start:g}, where {path} ends. Correct the span, or remove the row.")
             self._overruns[place] = f"here it is {end:g} s, and {path.name} ends at {length:g} s"
@@ -144,15 +142,11 @@ class Media:
 
     def _survey(self, path: Path) -> inspection.Survey:
         if path not in self._surveys:
-            if self._version == 1:
-                found = [0, self._remembered("duration", path, pixels.duration), 1]
-            else:
-                found = self._remembered("survey", path, inspection.of_video)
-            self._surveys[path] = inspection.Survey(*found)
+            self._surveys[path] = inspection.Survey(*self._remembered("survey", path, inspection.of_video))
         return self._surveys[path]
 
     def _image_decoder(self, path: Path) -> int:
-        if self._version == 1 or path.suffix.lower() in (".jpg", ".jpeg"):  # never deep, and there can be millions
+        if path.suffix.lower() in (".jpg", ".jpeg"):  # never deep, and there can be millions
             return 1
         return int(self._remembered("image-decoder", path, inspection.image_decoder))
 

@@ -8,7 +8,6 @@ from framejury.models.parsing.reading import entries, read
 from framejury.schemas.call import Call, Identity, Question, Reply, request
 from framejury.schemas.hashing import digest
 from framejury.schemas.verdict import Reading, Vote
-from framejury.schemas.versions import version
 
 # A server's context: asking for one that holds the prompt, and noticing when a prompt was cut to fit.
 
@@ -84,17 +83,12 @@ def _is_a_context(count: int, asked: int | None) -> bool:
 
 REASKS = 2
 
-KeptReadings = dict[tuple[str, str], Reading]  # by a call's key and its reply's text; they overrule the parser
-
 
 class Attempts:
     """The replies so far to one question. Each entry of an `each` question keeps its first clear answer."""
 
-    def __init__(
-        self, judge: Identity, question: Question, sample: int, weighted: bool, kept: KeptReadings | None = None
-    ) -> None:
+    def __init__(self, judge: Identity, question: Question, sample: int, weighted: bool) -> None:
         self.judge, self.question, self.sample, self._weighted = judge, question, sample, weighted
-        self._kept = kept
         self.calls: list[Call] = []
         self.readings: list[Reading] = []
         self.key = digest(self.next_request())  # of the next attempt
@@ -116,8 +110,7 @@ class Attempts:
     def add(self, call: Call, bought: bool = False) -> None:
         self.calls.append(call)
         self._bought, cut = bought, self.cut(call.reply)
-        kept = self._kept.get((call.key, call.reply.text)) if self._kept else None
-        reading = kept or cut or read(call.reply, self.question.text, self.question.answer, self._weighted)
+        reading = cut or read(call.reply, self.question.text, self.question.answer, self._weighted)
         self.readings.append(reading)
         self._votes = self._with(reading, None if cut else call.key, len(self.calls) - 1)
         if not self.answered:
@@ -148,8 +141,8 @@ class Attempts:
         return replace(whole, value=votes, call=call, attempt=max(len(self.calls) - 1, 0), entry=None)
 
     def cut(self, reply: Reply) -> Reading | None:
-        """The reading of a reply to a prompt that the server cut. A folder of version 1 stays as it was."""
-        if self.judge.local or version("rows") == 1:
+        """The reading of a reply to a prompt that the server cut."""
+        if self.judge.local:
             return None
         cut = cut_prompt(self.question.text, reply, self.judge.model, self.judge.settings.get("num_ctx"))
         return Reading("too-long", reason=cut) if cut else None

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from framejury.cache.exchange import explain_miss
 from framejury.cache.store import Cache, Claims
-from framejury.models.attempts import Attempts, KeptReadings
+from framejury.models.attempts import Attempts
 from framejury.models.batch.state import OpenJobs
 from framejury.models.faults import Unanswered
 from framejury.models.judge_models import CachedReplies, JudgeModel
@@ -69,9 +69,8 @@ class Client:
         cache: Cache,
         record: Callable[[str, Call, bool], object],
         refill: Callable[[], object] | None = None,
-        readings: KeptReadings | None = None,
     ) -> None:
-        self.judge_models, self.settings, self._readings = judge_models, settings, readings
+        self.judge_models, self.settings = judge_models, settings
         self._cache, self._record, self._refill = cache, record, refill
         self._open_jobs = OpenJobs(cache.folder)
         self._cached = CachedReplies(cache, only_looks=settings.dry_run)
@@ -90,7 +89,7 @@ class Client:
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         """One sample of one judge. For an `each` question, its value is always a list with a Vote for each entry."""
-        attempts = Attempts(judge, question, sample, self.settings.scoring == "weighted", self._readings)
+        attempts = Attempts(judge, question, sample, self.settings.scoring == "weighted")
         first = attempts.key
         if first in self.failed:
             return self.failed[first]

@@ -1,8 +1,7 @@
 """A study: the rows of a run or of data files, drawn by seed and laid out as pages."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +23,6 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.settings import DataSettings
-from framejury.schemas.versions import FIRST, using
 
 log = logging.getLogger("framejury")
 
@@ -99,27 +97,6 @@ def prepare(
         log.warning(f"{len(bare):,} ids have no media, transcript or reference to rate against, such as '{bare[0]}'.")
     hashed = chosen.prompt if isinstance(chosen, Asked) else chosen.identity
     return Study(chosen, [Page(own, page_hash(hashed, own)) for own in by_id], seed)
-
-
-def as_begun(make: Callable[[], Study], rated: set[str]) -> Study:
-    """The study that has the `rated` pages. If 0.1.0 began it, its rows are read with the methods of that release."""
-
-    def older() -> Study | None:
-        with suppress(InputError), using(FIRST):
-            if rated and has_all(study := make()):
-                return study
-        return None
-
-    def has_all(study: Study) -> bool:
-        return rated <= {page.shown for page in study.pages}
-
-    try:
-        study = make()
-    except InputError:
-        if found := older():
-            return found
-        raise
-    return study if has_all(study) else older() or study
 
 
 def captioned(item: Item) -> bool:

@@ -25,8 +25,7 @@ from pydantic import (
     model_validator,
 )
 
-from framejury.schemas.errors import InputError, explain, suggest
-from framejury.schemas.versions import NEWEST
+from framejury.schemas.errors import InputError, explain
 
 # The embedding metrics' signatures, keys and manifests hold the short spelling.
 SHORT = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int8": "int8"}
@@ -161,17 +160,6 @@ class FolderSettings(DataSettings):
     progress: bool = True
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     scheduler: str | None = None
-    method_versions: dict[str, PositiveInt] = {}
-
-    @field_validator("method_versions")
-    @classmethod
-    def _are_known(cls, versions: dict[str, int]) -> dict[str, int]:
-        for method, number in versions.items():
-            if method not in NEWEST:
-                raise ValueError(f"there is no method '{method}'. {suggest(method, NEWEST)}")
-            if number > NEWEST[method]:
-                raise ValueError(f"the newest version of '{method}' is {NEWEST[method]}")
-        return versions
 
     @model_validator(mode="after")
     def _has_one_cluster(self) -> Self:

@@ -7,7 +7,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from framejury.schemas.versions import version
 from framejury.stats.pooling import Floats, Pool, harmonic_of_ratios, mean_of_ratios
 
 # 95% intervals from resampling whole groups. Replay recomputes them, so the draws must never change.
@@ -97,13 +96,13 @@ _STEPS = 4  # from one end of a 1-to-5 scale to the other
 
 def method() -> str:
     """The method's name in a signature."""
-    return f"{'wilson+' if version('intervals') > 1 else ''}group-bootstrap-{RESAMPLES}"
+    return f"wilson+group-bootstrap-{RESAMPLES}"
 
 
 def widened(estimate: Estimate, sums: Floats, pool: Pool, bounds: Range) -> Estimate:
     """`estimate` is the bootstrap's, from these groups' `sums`."""
     (value, start, end), (low, high) = estimate, bounds
-    if version("intervals") == 1 or value is None or start is None or end is None:
+    if value is None or start is None or end is None:
         return estimate
     if low is None or high is None or low >= high:
         return with_spread(estimate)
@@ -129,7 +128,7 @@ def widened(estimate: Estimate, sums: Floats, pool: Pool, bounds: Range) -> Esti
 def widened_difference(estimate: Estimate, a: Floats, b: Floats, pool: Pool, bounds: Range) -> Estimate:
     """`estimate` is the bootstrap's for B minus A. `bounds` are the metric's own."""
     (value, start, end), (low, high) = estimate, bounds
-    if version("intervals") == 1 or value is None or start is None or end is None:
+    if value is None or start is None or end is None:
         return estimate
     if low is None or high is None or low >= high:
         return with_spread(estimate)

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from framejury.schemas.versions import version
 from framejury.stats import intervals
 from framejury.stats.intervals import interval, weights
 from framejury.stats.pooling import Floats
@@ -73,9 +72,7 @@ def resample(
             found[key] = Estimate(None)
             continue
         estimate = Estimate(float(figures[0]), *interval(figures[1:], informative or len(names_)))
-        if version("intervals") == 1:
-            found[key] = estimate
-        elif key in means:
+        if key in means:
             found[key] = _widened(estimate, figures[1:], alone[key], len(names_), means[key])
         else:
             found[key] = Estimate(*intervals.with_spread(estimate))

@@ -33,7 +33,6 @@ from framejury.schemas.item import Item
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import ScoreSettings
-from framejury.schemas.versions import using
 from framejury.verify.record import Findings, RecordedVotes, check_files, check_recomputed, check_rows, check_values
 
 if TYPE_CHECKING:
@@ -223,15 +222,14 @@ def replay(run: str | Path | Run, *, protocol: ProtocolRef | None = None) -> Run
         raise InputError(f"--protocol takes FILE.py:NAME, and not '{protocol}'. A shipped protocol needs no option.")
     own, manifest = own_protocol(protocol) if protocol else None, stored.manifest
     try:
-        with using(manifest.methods):
-            items = stored.items()
-            if manifest.rules:
-                scores = check.judged(manifest.rules, items, own)
-            else:
-                scores = check.computed(items, *_score_again(manifest, items))
-            check.figures(scores)
-            if manifest.kind == "probe" or (manifest.format == 1 and _was_probe(stored, items)):
-                _check_probe(check, scores)
+        items = stored.items()
+        if manifest.rules:
+            scores = check.judged(manifest.rules, items, own)
+        else:
+            scores = check.computed(items, *_score_again(manifest, items))
+        check.figures(scores)
+        if manifest.kind == "probe" or (manifest.format == 1 and _was_probe(stored, items)):
+            _check_probe(check, scores)
     except InputError as error:  # a file that is missing or unreadable, or a prompt that no longer renders
         check.found.problems.append(str(error))
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:

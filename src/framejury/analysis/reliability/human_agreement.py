@@ -16,7 +16,6 @@ from framejury.data.ratings import cell_text, read_cells
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
-from framejury.schemas.versions import version
 from framejury.stats import agreement, correlation, intervals
 from framejury.stats.agreement import Level
 from framejury.stats.correlation import (
@@ -237,7 +236,7 @@ def _balanced(estimate: Estimate, judge: Floats, majority: Floats, items: pd.Dat
     """Balanced accuracy, widened by each class's own recall."""
     classes = [majority == label for label in np.unique(majority[~np.isnan(majority)])]
     counts = np.column_stack([part for rows in classes for part in (rows & (judge == majority), rows)])
-    if estimate.ci_low is None and version("intervals") > 1 and items["group"].nunique() > 1:
+    if estimate.ci_low is None and items["group"].nunique() > 1:
         estimate = Estimate(estimate.value, estimate.value, estimate.value)  # every resample gave this figure
     sums = group_sums(counts.astype(float), items["group"].tolist())
     return Estimate(*intervals.widened(estimate, sums, mean_of_ratios, intervals.SHARE))
@@ -272,7 +271,7 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
             estimates = resample(pairs[own], groups.tolist(), statistics, found.seed, groups[labelled].nunique())
             rated = pd.DataFrame(pairs[own][labelled]).groupby(groups[labelled].to_numpy()).mean().to_numpy()
             for metric, estimate in estimates.items():
-                if version("intervals") > 1 and len(rated) > 1:
+                if len(rated) > 1:
                     leans = same_scale and metric == "corrected-mean"
                     estimate = widened_correction(estimate, rated[:, 0], rated[:, 1], bounds, leans)
                 found.add("corrected", metric, estimate, "", **about, system=system or None, n=int(labelled.sum()))

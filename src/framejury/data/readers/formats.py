@@ -10,7 +10,6 @@ from framejury.data.readers.documents import json_document, read_xml
 from framejury.data.readers.paths import fault, outline, search
 from framejury.files import read_text
 from framejury.schemas.hashing import digest
-from framejury.schemas.versions import version
 
 # What benchmarks' files need beyond the paths in `formats`: ids, pooled rows, and the formats that are not JSON.
 
@@ -214,7 +213,6 @@ _SAMPLE = {
     "candidate": "only(only(filtered_resps))",
     "references": f"{_SCORED}.answer || target",
 }
-_IN_FIRST_VERSION = ("coco", "activitynet", "progresscaptioner", "ego4d-hcap")
 
 SHAPES = (
     Shape(
@@ -322,8 +320,6 @@ SHAPES = (
 def shape_of(document: Any, forced: str | None, tabular: bool = False) -> Shape | None:
     """The shape of a JSON document or a table. For a `forced` format, it need only have rows with the keys."""
     shapes = [shape for shape in SHAPES if forced in (None, shape.format) and (shape.tabular or not tabular)]
-    if version("rows") == 1:
-        shapes = [shape for shape in shapes if shape.format in _IN_FIRST_VERSION]
     if forced:
         shapes += [shape._replace(when="@") for shape in shapes]
     found = next((shape for shape in shapes if shape.fits(document)), None)

@@ -18,7 +18,7 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import UNDEFINED, Metric, Score
 from framejury.schemas.settings import ScoreSettings
-from framejury.schemas.versions import version
+from framejury.schemas.versions import NEWEST
 from framejury.stats.pooling import POOLS
 
 # The dense-captioning protocol of ActivityNet Captions (Krishna et al., 2017): captions are paired by time.
@@ -36,11 +36,10 @@ def paired(
     predictions: Sequence[Segment], references: Sequence[Segment], tiou: float, ascii_only: bool
 ) -> tuple[list[tuple[str, str]], tuple[str, ...]]:
     """One video's (candidate, reference) pairs at the threshold `tiou`, and its flags."""
-    epsilon = EPSILON if version("overlap") > 1 else 0
     pairs: list[tuple[str, str]] = []
     flags = {"no-prediction": not predictions, "too-many-predictions": len(predictions) > PREDICTIONS}
     for prediction in predictions[:PREDICTIONS]:
-        texts = [reference["text"] for reference in references if _iou(prediction, reference, epsilon) >= tiou]
+        texts = [reference["text"] for reference in references if _iou(prediction, reference) >= tiou]
         pairs += [(prediction["text"], text) for text in texts or [NONSENSE]]
         if not texts:
             flags["unmatched-prediction"] = True
@@ -49,10 +48,10 @@ def paired(
     return pairs, tuple(flag for flag, holds in flags.items() if holds)
 
 
-def _iou(a: Segment, b: Segment, epsilon: float) -> float:
+def _iou(a: Segment, b: Segment) -> float:
     shared = min(a["end"], b["end"]) - max(a["start"], b["start"])
     whole = max(a["end"], b["end"]) - min(a["start"], b["start"])
-    return float(shared / (whole + epsilon)) if shared > 0 else 0.0
+    return float(shared / (whole + EPSILON)) if shared > 0 else 0.0
 
 
 # The overlap metrics of `score`: which texts are paired, and how rows are pooled.
@@ -79,7 +78,6 @@ class Overlap:
                 f"or map a column with --column {self._truth}=COLUMN."
             )
         self._measures = Measures(names, settings, cache.folder)
-        self._first_version = version("overlap") == 1
         self._has_cider = bool(set(names) & set(CIDERS))
         self._thresholds = settings.tiou or [TIOU]
         self._owners: list[int] = []  # the item that each row is from: with --dense, a video has many rows
@@ -87,9 +85,8 @@ class Overlap:
         self._flags: list[tuple[str, ...]] = []  # of each item
         self._levels = [str(item.get("level", "")).strip() for item in items]
         self._rows = self._pair()
-        self._no_idf = without_idf(self._rows) if self._has_cider and not self._first_version else set()
-        if not self._first_version:
-            self._refuse_long_texts()
+        self._no_idf = without_idf(self._rows) if self._has_cider else set()
+        self._refuse_long_texts()
 
     def signature(self) -> dict[str, str]:
         parts = {"tok": "+".join(sorted({self._measures.tokenizer_name(name) for name in self._names}))}
@@ -100,8 +97,8 @@ class Overlap:
             parts["sacrebleu"] = theirs.replace("|", ",").replace(":", "=")
         if self._settings.dense:
             parts["dense"] = f"tiou={'+'.join(map(str, self._thresholds))},first={PREDICTIONS}"
-        if not self._first_version and (self._settings.dense or self._has_cider):
-            parts["overlap"] = f"v{version('overlap')}"
+        if self._settings.dense or self._has_cider:
+            parts["overlap"] = f"v{NEWEST['overlap']}"
             if not self._settings.dense:
                 parts["idf"] = self._idf_part()
         return parts
@@ -181,7 +178,7 @@ class Overlap:
         """What the rows that share one idf have in common."""
         if self._settings.dense:
             return item.system, item.id, tiou
-        return (item.system, level) if self._first_version else level
+        return level
 
     def _refuse_long_texts(self) -> None:
         if found := self._measures.too_long(self._rows):
@@ -248,8 +245,7 @@ class Overlap:
         sizes = Counter(within for within, _ in set(zip(rows.sets, rows.documents, strict=True)))
         fewest = min((size for within, size in sizes.items() if within not in self._no_idf), default=FEW_FOR_IDF)
         if fewest < FEW_FOR_IDF:
-            ending = "One row alone scores 0, and a" if self._first_version else "A"
             yield (
                 f"CIDEr weighs words by their rarity in the references of the rows scored, here as few as {fewest}. "
-                f"{ending} small set's figure is not comparable with a full set's."
+                "A small set's figure is not comparable with a full set's."
             )

@@ -11,7 +11,6 @@ from framejury.models.parsing.prose import Unreadable
 from framejury.models.parsing.refusals import declines
 from framejury.schemas.answers import Answer, Value
 from framejury.schemas.verdict import Reading
-from framejury.schemas.versions import version
 
 _THINK = re.compile(rf"{prose.STRING}|{markers.THINKING_TAG}")
 _FENCE = re.compile(r"```(?:json5?|python)?", re.IGNORECASE)
@@ -159,8 +158,8 @@ def _plain(text: str, answer: Answer) -> Reading:
 
 
 def _checks_writing(answer: Answer) -> bool:
-    """Whether a written answer is searched for a refusal. A folder of version 1 must replay as it was read."""
-    return answer.type in ("text", "list") and not answer.each and version("rows") > 1
+    """Whether a written answer is searched for a refusal."""
+    return answer.type in ("text", "list") and not answer.each
 
 
 def _refusal(written: Any, answer: Answer) -> Reading | None:
@@ -192,8 +191,7 @@ def _reading(data: Any, answer: Answer, listings: Sequence[Sequence[str]] = ()) 
         raw = data if answer.fields and not isinstance(data["answer"], dict) else data["answer"]
     elif keys.by_field(data, answer):
         raw = data
-    # A folder of version 1 asked again for a text under another key, and its later calls quote that second text.
-    elif answer.parts or (answer.type == "text" and version("rows") == 1) or (raw := keys.sole(data, answer)) is None:
+    elif answer.parts or (raw := keys.sole(data, answer)) is None:
         return _refusal(data.get("refusal") or data.get("error"), answer)
     reason = keys.reason(data)
     if refusal := _refusal(raw or reason, answer):
