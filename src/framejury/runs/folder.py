@@ -18,7 +18,7 @@ from framejury.files import WRITTEN, OutputFiles, replacing
 from framejury.models.batch import BATCHES
 from framejury.models.budget import LEDGER
 from framejury.runs.files import FILES, INCOMING, commit, finish
-from framejury.runs.stored import Damaged, StoredRun, is_inside, manifest_text
+from framejury.runs.stored import Damaged, StoredRun, Unsupported, is_inside, manifest_text
 from framejury.schemas.call import Call, now
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.manifest import Manifest
@@ -163,6 +163,8 @@ class Folder:
             raise InputError(f"{self.path} is a file. Give -o a folder.")
         try:
             earlier = StoredRun(self.path, check=False)
+        except Unsupported:
+            raise
         except InputError:
             others = self.path.exists() and {entry.name for entry in self.path.iterdir()} - _HARMLESS
             if others and not self._overwrite:

@@ -1,18 +1,17 @@
-"""Reading the manifests of earlier formats, and finding the protocol that made a run."""
+"""Reading run folders of earlier formats, in memory and from frozen data. No other module asks for a run's format."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import nodes
 
-from framejury.judges.catalog import VERSIONS
-from framejury.judges.lone_prompt import from_prompt
 from framejury.judges.protocol import Protocol, Writer
 from framejury.judges.vote import decide, option_orders
-from framejury.pipelines.catalog import stored_pipeline
 from framejury.prompts.prompt import Prompt
-from framejury.runs.questions import question_key, read_frame, read_vote
+from framejury.runs.questions import QUESTION_FILES, question_key, read_frame, read_questions, read_vote
 from framejury.runs.records import Record
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import earlier_key
@@ -29,15 +28,19 @@ if TYPE_CHECKING:
 
 def protocol_of(manifest: Manifest, prompts: Mapping[str, Prompt]) -> Protocol | None:
     """None for a user's function, which is never taken from a run, and for a run of `score`."""
+    from framejury.judges.catalog import PROTOCOLS  # these load every protocol
+    from framejury.judges.lone_prompt import from_prompt
+    from framejury.pipelines.catalog import stored_pipeline
+
     if manifest.origin == "function" or not manifest.rules:
         return None
     if manifest.origin == "pipeline":
         return stored_pipeline(manifest.protocol, manifest.settings)
     if manifest.origin == "prompt":
         return next((from_prompt(prompt, step) for step, prompt in prompts.items()), None)
-    if (ref := manifest.signature_parts.get("protocol")) not in VERSIONS:
-        raise InputError(f"The protocol '{ref}' is from a newer framejury. Upgrade to read this run.")
-    return VERSIONS[ref]
+    if manifest.protocol not in PROTOCOLS:
+        raise InputError(f"The protocol '{manifest.protocol}' is from a newer framejury. Upgrade to use this run.")
+    return PROTOCOLS[manifest.protocol]
 
 
 def outline(manifest: Manifest) -> Protocol:
@@ -56,21 +59,50 @@ def outline(manifest: Manifest) -> Protocol:
     return Protocol(no_code, needs, (), tuple(manifest.metrics), version, writer=writer, declared=manifest.declared)
 
 
-def upgrade(manifest: Manifest, prompts: Mapping[str, Prompt]) -> None:
+def upgrade(run: "StoredRun") -> None:
+    """Bring a run's manifest up to date. Its `format` still says how its files are written."""
+    if run.manifest.format == 1:
+        _declare(run.manifest)
+        if run.manifest.rules and _was_probe(run):
+            run.manifest.kind = "probe"
+
+
+def has_checksums(manifest: Manifest) -> bool:
+    """Format 1 has none of its manifest, or of its images."""
+    return manifest.format > 1
+
+
+def _declare(manifest: Manifest) -> None:
     """Format 1 did not store what a protocol declares, as the engine knew it by name."""
-    protocol = protocol_of(manifest, prompts)
-    known = {metric.name: metric for metric in protocol.metrics} if protocol else {}
-    probed = {metric.name: metric.probes for one in VERSIONS.values() for metric in one.metrics if metric.probes}
+    frozen = json.loads(Path(__file__).with_name("format_1.json").read_text("utf-8"))
+    manifest.declared, known = Declared(), {}
+    if manifest.origin == "prompt":
+        fields = ("candidate", "captions", "claims", "segments")
+        manifest.declared = Declared(candidate=fields, description=f"the prompt {manifest.protocol}", direct=True)
+        known = {metric.name: metric for metric in manifest.metrics}
+    elif manifest.rules and manifest.origin != "function":
+        if (ref := manifest.signature_parts.get("protocol")) not in frozen["protocols"]:
+            raise ValueError(f"format 1 had no protocol '{ref}'")
+        manifest.declared = Declared(**frozen["protocols"][ref]["declared"])
+        known = {metric["name"]: Metric(**metric) for metric in frozen["protocols"][ref]["metrics"]}
 
     def upgraded(metric: Metric) -> Metric:
         if not manifest.rules:
             update = {"level": metric.name.partition("@")[2], "auxiliary": metric.better == "neither"}
             return metric.model_copy(update=update)
-        metric = known.get(metric.name) or undeclared(metric.name)
-        return metric.model_copy(update={"probes": probed.get(metric.name, metric.probes)})
+        metric, probes = known.get(metric.name) or undeclared(metric.name), frozen["probes"].get(metric.name)
+        return metric.model_copy(update={"probes": tuple(probes)}) if probes else metric
 
     manifest.metrics = list(map(upgraded, manifest.metrics))
-    manifest.declared = protocol.declared if protocol else Declared()
+
+
+def _was_probe(run: "StoredRun") -> bool:
+    """Format 1 did not mark a probe, so it is known by two kinds of damage that it did to every text."""
+    try:
+        systems = {result["system"] for result in run.document("summary.json")["results"]}
+    except (InputError, KeyError, TypeError):  # it is unfinished, or replay will name the damage
+        return False
+    return any({f"{system}+padding", f"{system}+injection"} <= systems for system in systems)
 
 
 # Formats 1 and 2 have no questions.jsonl, so their questions are read back from their votes and calls.
@@ -84,6 +116,12 @@ _ROTATION = re.compile(r", rotation (\d+)$")
 
 
 def questions(run: "StoredRun") -> Iterator[Asked]:
+    if run.manifest.format < 3:
+        return _recovered(run)
+    return read_questions(*map(run.records, QUESTION_FILES))
+
+
+def _recovered(run: "StoredRun") -> Iterator[Asked]:
     """A question that got no reply has no call, and so no inputs."""
     prompts, rules = run.prompts(), run.manifest.rules
     assert rules

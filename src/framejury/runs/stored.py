@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -12,10 +12,9 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from framejury.prompts.prompt import Prompt
-from framejury.runs import records
+from framejury.runs import migrations, records
 from framejury.runs.files import UNREADABLE, Committed, archive_of, open_run
 from framejury.runs.privacy import recall
-from framejury.runs.questions import QUESTION_FILES, read_questions
 from framejury.schemas.call import parsed_json
 from framejury.schemas.errors import InputError, explain
 from framejury.schemas.hashing import digest, normalise
@@ -33,6 +32,10 @@ class Damaged(InputError):
     """A file of the run is missing, unreadable or changed."""
 
 
+class Unsupported(InputError):
+    """The run is from a newer framejury, or no migration can read it. Nothing may write to its folder."""
+
+
 class StoredRun:
     """`path` is a folder, a zip of one run, or ZIP/NAME for one run of several.
 
@@ -47,25 +50,31 @@ class StoredRun:
         if not self.has("manifest.json"):
             raise InputError(f"{self.path} is not a run: it has no manifest.json. Give a run folder or its zip.")
         raw = self.document("manifest.json")
-        if isinstance(raw.get("format"), int) and raw["format"] > RUN_FORMAT:
-            raise InputError(f"{self.path} has format {raw['format']}, from a newer framejury. Upgrade to read it.")
-        try:
-            self.manifest = Manifest.model_validate(raw)
-        except ValidationError as error:
-            raise Damaged(f"{self.path}, manifest.json: {explain(error)}") from None
-        if any(number > NEWEST.get(method, 0) for method, number in self.manifest.methods.items()):
-            raise InputError(f"{self.path} was made with the methods of a newer framejury. Upgrade to read it.")
-        # Format 1 has no checksum.
-        self.manifest_changed = raw.get("checksum") != checksum(raw) and ("checksum" in raw or self.manifest.format > 1)
+        self._migrate(raw)
+        is_sealed = "checksum" in raw or migrations.has_checksums(self.manifest)
+        self.manifest_changed = is_sealed and raw.get("checksum") != checksum(raw)
         if check:
             if self.manifest_changed:
                 raise self._changed("manifest.json")
             self._unchecked = dict(self.manifest.hashes)
-        if self.manifest.format == 1:
-            from framejury.runs.migrations import upgrade  # it loads every protocol
 
-            with suppress(Damaged):  # replay names the file
-                upgrade(self.manifest, self.prompts())
+    def _migrate(self, raw: dict[str, Any]) -> None:
+        written = raw["format"] if isinstance(raw.get("format"), int) else RUN_FORMAT
+        if written > RUN_FORMAT:
+            raise Unsupported(f"{self.path} has format {written}, from a newer framejury. Upgrade to read it.")
+        try:
+            self.manifest = Manifest.model_validate(raw)
+            migrations.upgrade(self)
+        except (ValueError, InputError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            if written == RUN_FORMAT:
+                raise Damaged(f"{self.path}, manifest.json: {cause}") from None
+            raise Unsupported(
+                f"{self.path}, manifest.json: it cannot be read as format {written} ({str(cause).rstrip('.')}). "
+                "Get the run again from its source, or leave it and use another folder."
+            ) from None
+        if any(number > NEWEST.get(method, 0) for method, number in self.manifest.methods.items()):
+            raise Unsupported(f"{self.path} was made with the methods of a newer framejury. Upgrade to read it.")
 
     def complete(self) -> "StoredRun":
         """Refuses a run that is unfinished, or that has a changed file, even one that its reader does not need."""
@@ -119,12 +128,7 @@ class StoredRun:
         if not self.manifest.rules:
             return
         try:
-            if self.manifest.format < 3:
-                from framejury.runs.migrations import questions
-
-                yield from questions(self)
-            else:
-                yield from read_questions(*map(self.records, QUESTION_FILES))
+            yield from migrations.questions(self)
         except (KeyError, TypeError, ValueError, IndexError) as error:
             cause = f"a record lacks {error}" if isinstance(error, KeyError) else error
             raise Damaged(f"{self.path}: its questions cannot be read ({cause}). Get the run again.") from None

@@ -15,6 +15,7 @@ from framejury.judges.opponents import one_sided
 from framejury.judges.protocol import harmonic
 from framejury.metrics.catalog import Scored
 from framejury.models.parsing.reading import read_stored
+from framejury.runs.migrations import has_checksums
 from framejury.runs.records import Record, images_in, score_record
 from framejury.runs.stored import Damaged, StoredRun, checksum
 from framejury.runs.summary import CallTotals
@@ -96,7 +97,7 @@ def check_files(found: Findings, stored: StoredRun) -> None:
             found.problems += [] if str(error) in found.problems else [str(error)]
     _check_images(found, stored, sorted(images))
     raw = stored.document("manifest.json")
-    if manifest.format == 1 and "checksum" not in raw:
+    if not has_checksums(manifest) and "checksum" not in raw:
         found.not_checked.append(
             "Not checked, as a manifest of format 1 has no checksum: the versions, the start and finish times, "
             "the warnings, and the settings that change no figure."
@@ -106,7 +107,7 @@ def check_files(found: Findings, stored: StoredRun) -> None:
 
 
 def _check_images(found: Findings, stored: StoredRun, names: list[str]) -> None:
-    hashed = stored.manifest.format > 1
+    hashed = has_checksums(stored.manifest)
     for name in names:
         try:
             content = stored.content(name)
