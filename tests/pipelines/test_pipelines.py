@@ -331,3 +331,12 @@ def test_a_refusal_is_not_written_as_the_summary(server, generate, reply):
     run, made = generate("direct-summary", [{"id": 1, "transcript": "Bang."}, {"id": 2, "transcript": "Hi."}])
     assert list(run.scores.status) == ["refused", "ok"]
     assert [row["candidate"] for row in made] == [honest]
+
+
+def test_a_labelled_model_generates(server):
+    server.judge = lambda seen: "A greeting."
+    rows, model = [{"id": 1, "transcript": "Hi."}], {"models": "hosted_vllm/a", "api_base": server.url}
+    framejury.generate("direct-summary", rows, **model, label="tuned", out="written")
+    assert [(vote["model"], vote["value"]) for vote in read_rows("written/votes.jsonl")] == [
+        ("hosted_vllm/a@tuned", "A greeting.")
+    ]

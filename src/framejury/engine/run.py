@@ -15,10 +15,10 @@ from framejury.engine.runner import execute
 from framejury.judges.catalog import ProtocolRef, with_prompts
 from framejury.judges.protocol import Protocol
 from framejury.judges.protocols.facts import CLASSIFIER
+from framejury.models.judge_models import judge_model_for
 from framejury.pipelines import catalog
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.runs.result import Run
-from framejury.schemas.call import judge_name
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.settings import GenerateSettings, Model, Settings
@@ -124,7 +124,7 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
         notices.append(
             f"The model is the default, {settings.models[0].name}. It is small: for a paper, name a larger one with -m."
         )
-    names = [judge_name(model.name, model.label) for model in settings.models]
+    names = [judge_model_for(model, settings).identity.name for model in settings.models]
 
     def for_each_model(items: list[Item], *_: object) -> list[Item]:
         videos = {item.id: item for item in items}.values()  # the systems of a file of predictions share one
