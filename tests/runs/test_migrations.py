@@ -30,7 +30,7 @@ RUN = "run support plain.jsonl -m hosted_vllm/a --api-base URL -o old"
     [
         RUN,
         f"{RUN} --overwrite",
-        "score plain.jsonl --metrics bleu-1 -o old --overwrite",
+        "score plain.jsonl --metric bleu-1 -o old --overwrite",
         "replay old",
         "compare old",
         "report old -o page.html",
