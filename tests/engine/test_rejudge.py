@@ -10,6 +10,7 @@ import framejury
 from fixtures.make_format_1 import FORMAT_1, answer
 from framejury.runs.anonymous import write_archive
 from framejury.runs.stored import StoredRun
+from framejury.schemas.signature import Signature
 from support.commands import figures, read_rows, write_prompt, write_rows
 
 TRUTH = {"1": "A dog runs.", "2": "A cat sleeps.", "3": "A bird sings."}
@@ -53,8 +54,8 @@ def manifest(folder):
 
 
 def differing(a, b):
-    ours, theirs = (manifest(one)["signature_parts"] for one in (a, b))
-    return {part for part in ours | theirs if ours.get(part) != theirs.get(part)}
+    ours, theirs = (Signature(**manifest(one)["facts"]) for one in (a, b))
+    return set(ours.differences(theirs))
 
 
 def support(run):

@@ -11,6 +11,7 @@ from framejury.reports import paper
 from framejury.reports.paper.columns import own_signatures
 from framejury.runs.stored import StoredRun
 from framejury.schemas.settings import TableSettings
+from framejury.schemas.signature import Computing, Shown
 from support.tables import graded, pdflatex, written  # noqa: F401
 
 WORDS = ["a", "b", "c", "d"]
@@ -150,7 +151,10 @@ def test_a_column_joins_by_its_own_part_of_the_signature(cli):
 
 def test_a_metric_of_texts_ignores_the_frames_that_another_metric_read():
     plain, mixed = (StoredRun(scored("run", {"x": [1, 2]}, "bleu-1")) for _ in range(2))
-    mixed.manifest.signature_parts |= {"metrics": "bleu-1+emscore", "emscore": "clip", "frames": "2x8px", "truth": "0"}
+    facts = mixed.manifest.facts
+    families = (*facts.families, Computing(details={"emscore": ("clip",)}))
+    more = {"metrics": ("bleu-1", "emscore"), "families": families, "frames": Shown(counts=(2,), max_side=8)}
+    mixed.manifest.facts = facts.model_copy(update=more | {"truth": "0"})
     assert own_signatures(mixed) == own_signatures(plain)
 
 

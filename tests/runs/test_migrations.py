@@ -10,6 +10,8 @@ from fixtures.make_format_1 import FORMAT_1
 from framejury.judges import catalog
 from framejury.runs.stored import StoredRun
 
+OTHER_PARTS = {"protocol": "other.v1", "frames": "none", "truth": "0", "ci": "group-bootstrap-1000,seed=0"}
+
 
 def test_format_1_opens_without_todays_protocols(monkeypatch):
     monkeypatch.setattr(catalog, "PROTOCOLS", {})
@@ -43,7 +45,8 @@ RUN = "run support plain.jsonl -m hosted_vllm/a --api-base URL -o old"
         ({"format": 99}, "has format 99, from a newer framejury"),
         ({"format": 2, "methods": {"rows": 99}}, "methods of a newer framejury"),
         ({"metrics": "none"}, "cannot be read as format 1"),
-        ({"protocol": "other", "signature_parts": {"protocol": "other.v1"}}, "format 1 had no protocol 'other.v1'"),
+        ({"signature_parts": {"protocol": "support.v1"}}, "its signature cannot be read"),
+        ({"protocol": "other", "signature_parts": OTHER_PARTS}, "format 1 had no protocol 'other.v1'"),
     ],
 )
 def test_a_folder_that_cannot_be_read_gets_one_message_and_is_not_changed(cli, server, command, change, words):

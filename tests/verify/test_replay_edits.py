@@ -11,6 +11,7 @@ import pytest
 import framejury
 from fixtures.make_format_1 import COMMANDS, FORMAT_1, answer
 from framejury.runs.stored import checksum
+from framejury.schemas.signature import Signature
 from support.commands import read_rows, write_rows
 from support.loopback import Server
 
@@ -73,14 +74,14 @@ def summary(*path, to):
     return put("summary.json", *path, to=to)
 
 
-def part(name, to):
+def fact(*path, to):
     """The signature, edited alike in all three places."""
 
     def edit(run):
-        manifest("signature_parts", name, to=to)(run)
-        parts = json.loads((run / "manifest.json").read_text("utf-8"))["signature_parts"]
+        manifest("facts", *path, to=to)(run)
+        facts = Signature(**json.loads((run / "manifest.json").read_text("utf-8"))["facts"])
         for one in (manifest, summary):
-            one("signature", to="|".join(f"{name}:{value}" for name, value in parts.items()))(run)
+            one("signature", to=facts.line())(run)
 
     return edit
 
@@ -125,13 +126,13 @@ RECOMPUTED = [
     ("support", summary("ok", to=False), "ok is False"),
     ("support", summary("results", 0, "scored", to=99), "scored is 99"),
     ("support", summary("results", 0, "failed", to=1), "failed is 1"),
-    ("support", part("dropped", "hosted_vllm/a(temperature)"), "dropped is"),
+    ("support", fact("dropped", to={"hosted_vllm/a": ["temperature"]}), "dropped is"),
     ("support", put("items.jsonl", 0, to=GONE), "scores.jsonl, line 1: holds"),
     ("caption-matching", put("votes.jsonl", 0, "choice", to="Another."), "choice is 'Another.'"),
-    ("function", part("truth", "00000000"), "truth is '00000000'"),
-    ("function", part("panel", "gpt-5"), "panel is 'gpt-5'"),
-    ("function", part("prompts", "support.v9#0"), "prompts is 'support.v9#0'"),
-    ("function", part("ci", lambda text: text + "1"), "ci is"),
+    ("function", fact("truth", to="00000000"), "truth is '00000000'"),
+    ("function", fact("judging", "panel", 0, "model", to="gpt-5"), "panel is 'gpt-5'"),
+    ("function", fact("judging", "prompts", to={"names": ["support.v9"], "hash": "0"}), "prompts is 'support.v9#0'"),
+    ("function", fact("intervals", "seed", to=1), "ci is"),
     ("function", manifest("rules", "judges", 0, "settings", to={"temperature": 1}), "temp is"),
     (
         "function",
@@ -144,8 +145,8 @@ RECOMPUTED = [
     ("function", added("scores.jsonl", id="new"), "items.jsonl has no such row"),
     ("function", added("scores.jsonl"), "this score is there twice"),
     ("function", put("scores.jsonl", 0, "status", to="undefined"), "has the status 'undefined'"),
-    ("score", part("truth", "00000000"), "truth is '00000000'"),
-    ("score", part("tok", "unicode"), "tok is 'unicode'"),
+    ("score", fact("truth", to="00000000"), "truth is '00000000'"),
+    ("score", fact("families", 0, "tokenizers", to={"bleu-1": "unicode"}), "tok is 'unicode'"),
     ("score", manifest("settings", "seed", to=1), "ci is"),
     ("score", manifest("metrics", 0, "high", to=100), "high is 100"),
     ("score", summary("cost_usd", to=1.0), "cost_usd is 1.0"),

@@ -40,6 +40,7 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.item import CATEGORY, Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.settings import CLAUSES, SENTENCES, FolderSettings, Model, Settings
+from framejury.schemas.signature import Signature
 from framejury.schemas.verdict import Place, Vote
 from framejury.schemas.versions import NEWEST, VERSION
 
@@ -208,9 +209,9 @@ def plan_rows(
     warnings += advice.before(rules, items)
     for warning in warnings:
         log.warning(warning)
-    parts = signature.judge_parts(protocol, rules, resolved.prompts, items, settled=False)
+    facts = signature.of_protocol(protocol, rules, resolved.prompts, items, dropped=None)
     manifest = new_manifest(
-        protocol.name, parts, items, settings, origin=resolved.origin, rules=rules, declared=protocol.declared
+        protocol.name, facts, items, settings, origin=resolved.origin, rules=rules, declared=protocol.declared
     )
     manifest.settings["models"] = [
         one.model.model_dump(exclude_defaults=True, exclude=_PRIVATE) | {"name": one.identity.model}
@@ -261,16 +262,14 @@ async def rehearse(plan: Plan) -> None:
         plan.warnings.append(warning)
 
 
-def new_manifest(
-    name: str, parts: dict[str, str], items: list[Item], settings: FolderSettings, **rest: Any
-) -> Manifest:
+def new_manifest(name: str, facts: Signature, items: list[Item], settings: FolderSettings, **rest: Any) -> Manifest:
     """Two commands write the same run if their signatures and rows are. Mended code may finish a stopped one."""
     rows = [digest({name: by_content(value) for name, value in item.items() if name != CATEGORY}) for item in items]
     return Manifest(
-        identity=digest([{part: value for part, value in parts.items() if part != "code"}, sorted(rows)]),
+        identity=digest([facts.model_copy(update={"code": ""}).parts(), sorted(rows)]),
         protocol=name,
-        signature=signature.line(parts),
-        signature_parts=parts,
+        signature=facts.line(),
+        facts=facts,
         # Paths are left out: they say nothing to a reader, and may say too much about the author's machine.
         settings=settings.model_dump(mode="json", exclude=_PATHS | _PRIVATE),
         versions={"framejury": VERSION, "python": platform.python_version()},

@@ -369,7 +369,7 @@ def _settings(manifest: Manifest, rules: Rules, resolved: Resolved, asked: Setti
 
 
 def _unasked_changes(manifest: Manifest, rules: Rules, planned: Plan, asked: Settings) -> Iterator[str]:
-    then, now = manifest.signature_parts, planned.manifest.signature_parts
+    then, now = manifest.facts.parts(), planned.manifest.facts.parts()
     if any(then.get(part) != now.get(part) for part in ("protocol", "code")):
         yield f"The code of '{manifest.protocol}' is not the run's, so the judge may not cause the difference."
     if not asked.models and asked.model_fields_set.isdisjoint(_KEPT) and planned.rules.judges != rules.judges:

@@ -135,8 +135,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
         for prompt in {prompt.file_name: prompt for prompt in steps.prompts.values()}.values():
             folder.write(f"prompts/{prompt.file_name}", prompt.source)
         manifest.steps = {step: prompt.file_name for step, prompt in steps.prompts.items()}
-        manifest.signature_parts = signature.judge_parts(protocol, plan.rules, steps.prompts, plan.items)
-        manifest.signature_parts |= signature.dropped_part(totals.dropped)
+        manifest.facts = signature.of_protocol(protocol, plan.rules, steps.prompts, plan.items, totals.dropped)
         manifest.served = {judge: sorted(served) for judge, served in sorted(totals.served.items())}
         manifest.replies_dated = totals.dates
         account = {
@@ -166,7 +165,7 @@ def conclude(
     """Sum up and publish any kind of run. `shown` are the warnings already logged, and `late` those not yet."""
     manifest = folder.manifest
     manifest.metrics = reported(metrics, scores)
-    manifest.signature = signature.line(manifest.signature_parts)
+    manifest.signature = manifest.facts.line()
     manifest.versions |= _versions()
     results = summarise(scores, manifest.metrics, settings.seed)
     meanings = {**advice.about_ties(manifest.rules), **meanings}

@@ -103,7 +103,7 @@ def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Res
     """On a worker. Its cache is scratch space: only the driver writes the real one."""
     from distributed import get_worker
 
-    token, entry, names, settings, signature, items, ranks = job
+    token, entry, names, settings, facts, items, ranks = job
     try:
         with _one_at_a_time:
             if token not in _built:
@@ -113,9 +113,9 @@ def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Res
                 quiet = settings.model_copy(update={"progress": False})
                 _built[token] = entry.load()(names, quiet, items, Cache(Path(scratch.name))), scratch
             family = _built[token][0]
-            if family.signature() != signature:
+            if family.signature() != facts:
                 raise RunStopped(
-                    f"A worker would compute {family.signature()}, and not {signature}. "
+                    f"A worker would compute {family.signature().parts()}, and not {facts.parts()}. "
                     "Run the command on a machine of the same kind as the workers."
                 )
             cluster.check_visible(frame for n in share for frame in items[n].get("frames", ()))
@@ -143,14 +143,11 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
         loaded = load_items(data, needs, settings, cache.memo).checked()
         items = by_id(loaded.items)
         families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]
-        parts = {"metrics": "+".join(sorted(name for names in chosen.values() for name in names))}
-        for family in families:
-            parts |= family.signature()
-        parts |= signature.method_part("sentences", "sentences") if settings.by_sentence else {}
-        parts |= signature.data_parts(items, needs) | {"fail": "unscored", "ci": signature.interval_part(settings.seed)}
+        asked = [name for names in chosen.values() for name in names]
+        facts = signature.of_metrics(asked, [family.signature() for family in families], settings, items, needs)
         for warning in loaded.warnings:
             logging.getLogger("framejury").warning(warning)
-        manifest = new_manifest("score", parts, items, settings, kind="score")
+        manifest = new_manifest("score", facts, items, settings, kind="score")
         with (
             Folder(out, manifest, settings.overwrite) as folder,
             on_workers(settings, items) as spread,

@@ -113,7 +113,7 @@ class Protocol:
     staged: bool = False
     together: bool = False
     files: tuple[str, ...] = ()
-    options: str = ""  # a pipeline's own settings, for the signature
+    options: tuple[str, ...] = ()  # a pipeline's own settings, for the signature
     keyless_judge: str | Literal[False] | None = None
     keyless_prompts: Mapping[str, str] = field(default_factory=dict)
     packed_prompts: Mapping[str, str] = field(default_factory=dict)

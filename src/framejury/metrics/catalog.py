@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
+from framejury.schemas.signature import Computing
 
 # What a family of metrics offers to `score` and to `Scorer`.
 
@@ -35,8 +36,8 @@ class Family(Protocol):
 
     def __init__(self, names: Sequence[str], settings: Any, items: Sequence[Item], cache: CacheFolder) -> None: ...
 
-    def signature(self) -> dict[str, str]:
-        """Its parts of the signature: all that changes its scores' meaning."""
+    def signature(self) -> Computing:
+        """Its facts for the signature: all that changes its scores' meaning."""
 
     def score(self) -> Scored:
         """Score the items of every system together, so that what they share is computed once."""

@@ -109,7 +109,7 @@ def build(name: str, options: GenerateSettings) -> Protocol:
         warnings=_WARNINGS,
         declared=Declared(description=pipeline.description),
         files=(GENERATED, *pipeline.files),
-        options=",".join(f"{o}={'+'.join(v) if isinstance(v, list) else v}" for o, v in chosen.items() if v),
+        options=tuple(f"{o}={'+'.join(v) if isinstance(v, list) else v}" for o, v in chosen.items() if v),
     )
 
 

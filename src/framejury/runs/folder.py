@@ -170,7 +170,7 @@ class Folder:
             if others and not self._overwrite:
                 raise self._taken(f"other files, such as {min(others)}") from None
             return None
-        then, ours = earlier.manifest.signature_parts, self.manifest.signature_parts
+        then, ours = earlier.manifest.facts.parts(), self.manifest.facts.parts()
         recoded = earlier.manifest.status == "complete" and then.get("code") != ours.get("code")
         different = recoded or earlier.manifest.identity != self.manifest.identity
         if not self._overwrite:

@@ -49,18 +49,114 @@ def outline(manifest: Manifest) -> Protocol:
     async def no_code(panel: object, item: object) -> None:
         raise InputError(f"The run does not hold the code of '{manifest.protocol}'.")
 
-    parts, declared = manifest.signature_parts, bool(manifest.fields)
+    facts, declared = manifest.facts, bool(manifest.fields)
     needs = Needs(
         manifest.protocol, dict.fromkeys(manifest.fields, "text"), open=not declared, strict=declared,
         candidate=frozenset(manifest.declared.candidate), levels=any(metric.level for metric in manifest.metrics),
     )  # fmt: skip
-    version = parts.get("protocol", "").removeprefix(f"{manifest.protocol}.")
-    writer: Writer = "optional" if parts.get("decomposer") in (SENTENCES, CLAUSES) else "needed"
-    return Protocol(no_code, needs, (), tuple(manifest.metrics), version, writer=writer, declared=manifest.declared)
+    writer: Writer = "optional" if facts.judging and isinstance(facts.judging.decomposer, str) else "needed"
+    return Protocol(
+        no_code, needs, (), tuple(manifest.metrics), facts.version, writer=writer, declared=manifest.declared
+    )
+
+
+def read_manifest(raw: Record) -> Manifest:
+    """Formats 1 and 2 stored the signature as parts of its line, and not as facts."""
+    if raw.get("format") in (1, 2):
+        try:
+            raw = raw | {"facts": _facts(raw["signature_parts"], raw["protocol"], raw.get("rules") or {})}
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"its signature cannot be read: {error!r}") from None
+    return Manifest.model_validate(raw)
+
+
+def _facts(parts: Mapping[str, str], protocol: str, rules: Record) -> Record:
+    method, _, seed = parts["ci"].partition(",seed=")
+    dropped = re.findall(r"(.+?)\(([^()]*)\)(?:\+|$)", parts.get("dropped", ""))
+    metrics = _split(parts, "metrics")
+    return {
+        "protocol": protocol if "protocol" in parts else "",
+        "version": parts.get("protocol", "").removeprefix(f"{protocol}."),
+        **{name: parts[name] for name in ("code", "baseline", "truth") if name in parts},
+        "judging": _judging(parts, rules) if "panel" in parts else None,
+        "settings": _split(parts, "settings", ","),
+        "metrics": metrics,
+        "families": list(_families(parts, metrics)),
+        "sentences": _version(parts, "sentences"),
+        "opponents": _hashed(parts["opponents"]) if "opponents" in parts else None,
+        "frames": _shown(parts) if parts["frames"] != "none" else None,
+        "averages": _split(parts, "avg"),
+        "intervals": {"wilson": method.startswith("wilson+"), "resamples": method.rpartition("-")[2], "seed": seed},
+        "dropped": {judge: names.split(",") for judge, names in dropped},
+    }
+
+
+def _judging(parts: Mapping[str, str], rules: Record) -> Record:
+    decomposer, (modes, _, weighted) = parts.get("decomposer"), parts["scoring"].partition(",")
+    return {
+        "prompts": _hashed(parts["prompts"]),
+        **{name: parts[name] for name in ("entailment", "samples", "pack") if name in parts},
+        "panel": rules["judges"],
+        "decomposer": decomposer if decomposer in (None, SENTENCES, CLAUSES) else rules["decomposer"],
+        "scoring": modes.split("+"),
+        "weighted": bool(weighted),
+        "vote": _split(parts, "vote"),
+        "options": _split(parts, "options"),
+    }
+
+
+def _families(parts: Mapping[str, str], metrics: list[str]) -> Iterator[Record]:
+    """In the order of the line."""
+    embedding = [name for name in metrics if name in ("bertscore", "factvc", "emscore", "videoscore")]
+    for name in parts:
+        if name in embedding:
+            yield {"details": {name: _split(parts, name, ",")}}
+        elif name == "tok":
+            yield _overlap(parts, [metric for metric in metrics if metric not in embedding])
+
+
+def _overlap(parts: Mapping[str, str], metrics: list[str]) -> Record:
+    # --tokenizer set one for all, so where there are several, each metric had its default.
+    defaults = dict.fromkeys(("rouge-1", "rouge-2", "rouge-l", "rouge-lsum"), "rouge") | {"sacrebleu": "13a"}
+    sacrebleu, _, library = parts.get("sacrebleu", "").partition(",version=")
+    tiou, _, first = parts.get("dense", "").removeprefix("tiou=").partition(",first=")
+    ids, _, references = parts.get("idf", "").partition("-ids#")
+    return {
+        "tokenizers": {name: defaults.get(name, "ptb") if "+" in parts["tok"] else parts["tok"] for name in metrics},
+        "stem": parts["stem"] == "porter" if "stem" in parts else None,
+        "details": {"sacrebleu": sacrebleu.split(",")} if sacrebleu else {},
+        "library": library,
+        "dense": {"tiou": tiou.split("+"), "first": first} if tiou else None,
+        "version": _version(parts, "overlap"),
+        "idf": {"ids": ids, "hash": references} if ids else None,
+    }
+
+
+def _shown(parts: Mapping[str, str]) -> Record:
+    stills = re.match(r"([\d-]+)x(\d+)px", parts["frames"])
+    return {
+        **({"counts": stills[1].split("-"), "max_side": stills[2]} if stills else {}),
+        "native": re.findall(r"native-(\w+)", parts["frames"]),
+        "sampler": _version(parts, "sampler"),
+    }
+
+
+def _split(parts: Mapping[str, str], name: str, separator: str = "+") -> list[str]:
+    return parts[name].split(separator) if name in parts else []
+
+
+def _version(parts: Mapping[str, str], name: str) -> str:
+    return parts.get(name, "v1").removeprefix("v")
+
+
+def _hashed(part: str) -> Record:
+    names, _, digest = part.rpartition("#")
+    return {"names": names.split("+") if names else [], "hash": digest}
 
 
 def upgrade(run: "StoredRun") -> None:
     """Bring a run's manifest up to date. Its `format` still says how its files are written."""
+    run.manifest = read_manifest(run.document("manifest.json"))
     if run.manifest.format == 1:
         _declare(run.manifest)
         if run.manifest.rules and _was_probe(run):
@@ -81,7 +177,7 @@ def _declare(manifest: Manifest) -> None:
         manifest.declared = Declared(candidate=fields, description=f"the prompt {manifest.protocol}", direct=True)
         known = {metric.name: metric for metric in manifest.metrics}
     elif manifest.rules and manifest.origin != "function":
-        if (ref := manifest.signature_parts.get("protocol")) not in frozen["protocols"]:
+        if (ref := manifest.facts.ref) not in frozen["protocols"]:
             raise ValueError(f"format 1 had no protocol '{ref}'")
         manifest.declared = Declared(**frozen["protocols"][ref]["declared"])
         known = {metric["name"]: Metric(**metric) for metric in frozen["protocols"][ref]["metrics"]}

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
 from framejury.schemas.call import Identity
 from framejury.schemas.score import Metric
+from framejury.schemas.signature import Intervals, Signature
 
 RUN_FORMAT = 3
 
@@ -55,8 +56,8 @@ class Manifest(BaseModel):
     origin: Origin = "shipped"  # where replay finds the protocol
     declared: Declared = Declared()
     fields: list[str] = []  # those that the protocol reads; none for a plain function, which may read any
-    signature: str = ""
-    signature_parts: dict[str, str] = {}
+    signature: str = ""  # the line, as it was printed when the run was made
+    facts: Signature = Signature(truth="", intervals=Intervals(resamples=0, seed=0))  # what the line says
     metrics: list[Metric] = []
     rules: Rules | None = None
     steps: dict[str, str] = {}  # step -> file in prompts/
@@ -69,3 +70,8 @@ class Manifest(BaseModel):
     methods: dict[str, int] = {}  # see schemas/versions.py
     started: str
     finished: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def signature_parts(self) -> dict[str, str]:
+        return self.facts.parts()

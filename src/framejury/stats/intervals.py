@@ -94,11 +94,6 @@ _RATIOS = (mean_of_ratios, harmonic_of_ratios)
 _STEPS = 4  # from one end of a 1-to-5 scale to the other
 
 
-def method() -> str:
-    """The method's name in a signature."""
-    return f"wilson+group-bootstrap-{RESAMPLES}"
-
-
 def widened(estimate: Estimate, sums: Floats, pool: Pool, bounds: Range) -> Estimate:
     """`estimate` is the bootstrap's, from these groups' `sums`."""
     (value, start, end), (low, high) = estimate, bounds

@@ -1,6 +1,5 @@
 """`replay`: recomputing a published run, with no network, key, cache or media, and checking what it stored."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -33,6 +32,7 @@ from framejury.schemas.item import Item
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import ScoreSettings
+from framejury.schemas.signature import Signature
 from framejury.verify.record import Findings, RecordedVotes, check_files, check_recomputed, check_rows, check_values
 
 if TYPE_CHECKING:
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 # Recomputing a run from its raw replies, with no network, key, cache or media, and checking what it stored.
 
 _SCALE = {"name", "better", "low", "high", "pooling"}
-_LIBRARY_VERSION = re.compile(r",version=[^,]*")  # sacreBLEU names its own, and the reader's may be another
 
 
 class Replay:
@@ -72,10 +71,10 @@ class Replay:
         found.compare("manifest.json, settings", {n: manifest.settings.get(n) for n in shared}, shared)
         protocol = protocol or protocol_of(manifest, prompts)
         known = protocol or outline(manifest)
-        parts = signature.judge_parts(known, rules, prompts, items) | signature.dropped_part(self._votes.totals.dropped)
+        facts = signature.of_protocol(known, rules, prompts, items, self._votes.totals.dropped)
         if protocol:
             scores = self._judge_again(protocol, rules, prompts, items)
-            if parts.get("code") != manifest.signature_parts.get("code") and not found.problems:
+            if facts.code != manifest.facts.code and not found.problems:
                 found.not_checked.append("The function's code is not the same as the run's, but gives the same scores.")
         else:
             scores = self._as_stored(items, complete=known.needs.strict)
@@ -86,15 +85,14 @@ class Replay:
                 "code from a run. To check them, give its file with --protocol FILE.py:NAME, or in Python "
                 "protocol=function."
             )
-        of_code = {"code"} if protocol else {"code", "avg", "settings", "entailment"}
-        self._signature({n: parts.get(n) for n in manifest.signature_parts | parts if n not in of_code})
+        self._signature(facts, {"code"} if protocol else {"code", "avg", "settings", "entailment"})
         if manifest.origin != "function":
             found.expect("manifest.json", {"protocol": manifest.protocol}, {"protocol": known.name})
             found.compare("manifest.json, declared", manifest.declared.model_dump(), known.declared.model_dump())
         return scores
 
-    def computed(self, items: list[Item], parts: dict[str, str], scored: Scored) -> list[RowScore]:
-        """Check a run of `score`, given the signature's parts and the scores that could be made again."""
+    def computed(self, items: list[Item], facts: Signature, scored: Scored) -> list[RowScore]:
+        """Check a run of `score`, given the signature and the scores that could be made again."""
         scores = self._as_stored(items, complete=True)
         again = check_recomputed(self.found, scores, items, scored) if scored.scores else []
         self._same_metrics(again, _SCALE)
@@ -103,7 +101,7 @@ class Replay:
                 f"Row scores of {', '.join(rest)} are taken as stored, as they need a model or an extra. "
                 "To recompute them, run the same command again."
             )
-        self._signature(dict(parts))
+        self._signature(facts, set())
         return scores
 
     def figures(self, scores: list[RowScore]) -> None:
@@ -180,11 +178,12 @@ class Replay:
             place = f"manifest.json, metric {metric.name!r}"
             self.found.expect(place, stored.get(metric.name, {}), metric.model_dump(include=fields))
 
-    def _signature(self, ours: dict[str, str | None]) -> None:
-        stored = self.manifest.signature_parts
-        then, now = ({n: v and _LIBRARY_VERSION.sub("", v) for n, v in one.items()} for one in (stored, ours))
-        self.found.expect("manifest.json, signature_parts", then, now)
-        self.found.expect("manifest.json", dict(self.manifest), {"signature": signature.line(stored)})
+    def _signature(self, ours: Signature, unchecked: set[str]) -> None:
+        stored = self.manifest.facts
+        for part, (then, now) in stored.differences(ours).items():
+            if part not in unchecked:
+                self.found.expect("manifest.json, facts", {part: then}, {part: now})
+        self.found.expect("manifest.json", dict(self.manifest), {"signature": stored.line()})
 
 
 class _StoredSteps(Steps):
@@ -268,25 +267,29 @@ def _replay_paper(archive: Path, index: "Index", protocol: ProtocolRef | None) -
     return Run(document | {"checked": {**checked, "tables": 1}}, None)
 
 
-def _score_again(manifest: Manifest, items: list[Item]) -> tuple[dict[str, str], Scored]:
-    """The parts of the signature, and the scores, that need no model."""
+def _score_again(manifest: Manifest, items: list[Item]) -> tuple[Signature, Scored]:
+    """The signature, and the scores that need no model."""
     options = {"seed", "frames", "fps", *(option for entry in FAMILIES for option in entry.options)}
     given = {n: v for n, v in manifest.settings.items() if n in options and v != ScoreSettings.model_fields[n].default}
     settings, chosen, needs = prepare(manifest.settings["metrics"], given)
-    parts = {"metrics": "+".join(sorted(name for names in chosen.values() for name in names))}
-    parts |= signature.data_parts(items, needs) | {"fail": "unscored", "ci": signature.interval_part(settings.seed)}
+    families, scored = list(manifest.facts.families), Scored()
     for entry, names in chosen.items():
         if entry.home.startswith("overlap."):
             # Only METEOR's index is worth keeping in the reader's cache.
             with TemporaryDirectory() as scratch, Cache(None if "meteor" in names else Path(scratch)) as cache:
                 family = entry.load()(names, settings, items, cache)
-                parts |= family.signature()
+                # The reader's sacreBLEU may have another version.
+                families = [
+                    family.signature().model_copy(update={"library": one.library}) if one.tokenizers else one
+                    for one in families
+                ]
                 try:
-                    return parts, family.score()
+                    scored = family.score()
                 except InputError:  # METEOR's extra is not installed
                     if rest := [name for name in names if not name.startswith("meteor")]:
-                        return parts, entry.load()(rest, settings, items, cache).score()
-    return parts, Scored()
+                        scored = entry.load()(rest, settings, items, cache).score()
+    asked = [name for names in chosen.values() for name in names]
+    return signature.of_metrics(asked, families, settings, items, needs), scored
 
 
 def _was_probe(stored: StoredRun, items: list[Item]) -> bool:

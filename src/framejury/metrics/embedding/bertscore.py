@@ -19,6 +19,7 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
 from framejury.schemas.settings import ScoreSettings
+from framejury.schemas.signature import Computing
 
 DEFAULT = "FacebookAI/roberta-large"
 # The layers that BERTScore's authors chose on WMT16.
@@ -55,10 +56,10 @@ class BertScore:
         self._corpus = idf_corpus(items) if settings.idf else None
         self._baseline = _baseline(settings.rescale, self._layer) if settings.rescale else None
 
-    def signature(self) -> dict[str, str]:
-        details = [self._source, f"L{self._layer}", "idf" if self._corpus else "no-idf"]
+    def signature(self) -> Computing:
+        details = [str(self._source), f"L{self._layer}", "idf" if self._corpus else "no-idf"]
         details += [f"rescaled#{digest(self._baseline)[:8]}"] if self._baseline else []
-        return {"bertscore": ",".join(map(str, [*details, self._runtime]))}
+        return Computing(details={"bertscore": (*details, *self._runtime.key)})
 
     def score(self) -> Scored:
         method = store.key("bertscore", self._source.revision, self._layer, self._runtime.key, self._corpus)

@@ -17,6 +17,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
 from framejury.schemas.settings import ScoreSettings
+from framejury.schemas.signature import Computing
 
 DEFAULTS = {"factvc": "openai/clip-vit-base-patch16", "emscore": "openai/clip-vit-base-patch32"}
 
@@ -36,16 +37,14 @@ class FactVC:
             source = backends.find_encoder(name, settings.encoder or DEFAULTS[name], settings)
             self._encoders[name] = DualEncoder(source, self._runtime, corpus, settings)
 
-    def signature(self) -> dict[str, str]:
+    def signature(self) -> Computing:
         settings = self._settings
         shared = [self._mode, "idf" if settings.idf else "no-idf"]
         shared += ["by-sentence"] if settings.by_sentence else []
         shared += ["word-alone"] if settings.word_alone else []
         alpha = {"factvc": [f"alpha={settings.alpha:g}"], "emscore": []}
-        return {
-            name: ",".join([str(encoder), *shared, *alpha[name], str(self._runtime)])
-            for name, encoder in self._encoders.items()
-        }
+        details = {name: (str(one), *shared, *alpha[name], *self._runtime.key) for name, one in self._encoders.items()}
+        return Computing(details=details)
 
     def score(self) -> Scored:
         scored, lines = Scored(), {}

@@ -17,6 +17,7 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
 from framejury.schemas.settings import ScoreSettings
+from framejury.schemas.signature import Computing
 
 if TYPE_CHECKING:
     from framejury.metrics.embedding.regressor import Regressor
@@ -50,8 +51,10 @@ class VideoScore:
         backend, usual = ("torch-cuda", "bfloat16") if has_gpu() else ("torch-cpu", "float32")  # trained in bfloat16
         self._runtime = Runtime(backend, settings.precision or usual)
 
-    def signature(self) -> dict[str, str]:
-        return {"videoscore": f"{self._source},prompt#{digest(self._prompt)[:8]},{self._runtime}"}
+    def signature(self) -> Computing:
+        return Computing(
+            details={"videoscore": (str(self._source), f"prompt#{digest(self._prompt)[:8]}", *self._runtime.key)}
+        )
 
     def score(self) -> Scored:
         method = store.key("videoscore", self._source.revision, self._runtime.key, self._prompt)

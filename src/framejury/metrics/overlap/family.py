@@ -18,6 +18,7 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import UNDEFINED, Metric, Score
 from framejury.schemas.settings import ScoreSettings
+from framejury.schemas.signature import Computing, Dense, Idf
 from framejury.schemas.versions import NEWEST
 from framejury.stats.pooling import POOLS
 
@@ -88,20 +89,20 @@ class Overlap:
         self._no_idf = without_idf(self._rows) if self._has_cider else set()
         self._refuse_long_texts()
 
-    def signature(self) -> dict[str, str]:
-        parts = {"tok": "+".join(sorted({self._measures.tokenizer_name(name) for name in self._names}))}
-        if set(self._names) & set(ROUGES):
-            parts["stem"] = "porter" if self._settings.stem else "no"
+    def signature(self) -> Computing:
+        settings, theirs = self._settings, {}
         if "sacrebleu" in self._names:
-            theirs = sacrebleu_signature(set(map(len, self._rows.references)), bool(self._settings.tokenizer))
-            parts["sacrebleu"] = theirs.replace("|", ",").replace(":", "=")
-        if self._settings.dense:
-            parts["dense"] = f"tiou={'+'.join(map(str, self._thresholds))},first={PREDICTIONS}"
-        if self._settings.dense or self._has_cider:
-            parts["overlap"] = f"v{NEWEST['overlap']}"
-            if not self._settings.dense:
-                parts["idf"] = self._idf_part()
-        return parts
+            line = sacrebleu_signature(set(map(len, self._rows.references)), bool(settings.tokenizer))
+            theirs = dict(part.split(":") for part in line.split("|"))
+        return Computing(
+            tokenizers={name: self._measures.tokenizer_name(name) for name in self._names},
+            stem=settings.stem if set(self._names) & set(ROUGES) else None,
+            library=theirs.pop("version", ""),
+            details={"sacrebleu": tuple(f"{name}={value}" for name, value in theirs.items())} if theirs else {},
+            dense=Dense(tiou=tuple(self._thresholds), first=PREDICTIONS) if settings.dense else None,
+            version=NEWEST["overlap"] if settings.dense or self._has_cider else 1,
+            idf=self._idf_source() if self._has_cider and not settings.dense else None,
+        )
 
     @uncollected()
     def score(self) -> Scored:
@@ -131,11 +132,11 @@ class Overlap:
 
         return score_batch
 
-    def _idf_part(self) -> str:
+    def _idf_source(self) -> Idf:
         """How many ids CIDEr's idf is counted over, and a hash of their references."""
         rows = zip(self._owners, self._rows.references, strict=True)
         listed = sorted({(self._levels[n], self._items[n]["id"], text) for n, texts in rows for text in texts})
-        return f"{len({one for _, one, _ in listed})}-ids#{digest(listed)[:8]}"
+        return Idf(ids=len({one for _, one, _ in listed}), hash=digest(listed)[:8])
 
     def _pair(self) -> Rows:
         candidates, references, sets, documents = [], [], [], []

@@ -16,60 +16,47 @@ from framejury.runs.summary import Result, by_category
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.score import Metric, RowScore, Score
+from framejury.schemas.signature import Computing, Signature
 
-# The part of a run's signature that bears on one of its metrics. Runs share a column only if this is equal.
-
-_ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
 _CIDERS = ("cider-d", "cider-plain")
-_OVERLAP = [name for entry in FAMILIES if "tokenizer" in entry.options for name in entry.names]
-_VISUAL = [name for entry in FAMILIES if entry.visual for name in entry.names]
-# The metrics that each part is about. A part that is not listed is about them all.
-_ABOUT = {
-    "tok": _OVERLAP,
-    "stem": _ROUGES,
-    "idf": _CIDERS,
-    "sentences": [name for entry in FAMILIES if "by_sentence" in entry.options for name in entry.names],
-    "frames": _VISUAL,
-    "sampler": _VISUAL,
-    **{name: [name] for entry in FAMILIES for name in entry.names},
-}
+_ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
 _TEXTS = Needs("score", {"candidate": "text", "references": "texts", "level": "text"}, ("references", "level"))
-
-
-def own_signatures(run: StoredRun) -> dict[str, str]:
-    """By metric. All the metrics of a judged run rest on all of its signature."""
-    manifest = run.manifest
-    if manifest.kind != "score":
-        return {metric.name: manifest.signature for metric in manifest.metrics}
-    parts = manifest.signature_parts
-    # Where some metric reads frames, the hash of the ground truth covers them too.
-    of_texts = parts["truth"] if parts["frames"] == "none" else signature.data_parts(run.items(), _TEXTS)["truth"]
-    return {metric.name: signature.line(_own_parts(parts, metric, of_texts)) for metric in manifest.metrics}
-
-
-def _own_parts(parts: dict[str, str], metric: Metric, of_texts: str) -> dict[str, str]:
-    plain = metric.name.partition("@")[0]
-    asked = max(
-        (name for name in parts["metrics"].split("+") if f"{plain}-".startswith(f"{name}-")), key=len, default=""
-    )
-    if asked not in _ABOUT:
-        return parts
-    own = {name: value for name, value in parts.items() if asked in _ABOUT.get(name, [asked])} | {"metrics": asked}
-    if "+" in own.get("tok", ""):  # --tokenizer would have set one for all, so each metric had its default
-        own["tok"] = "rouge" if asked in _ROUGES else "13a" if asked == "sacrebleu" else "ptb"
-    if asked not in _CIDERS and "dense" not in parts:
-        own.pop("overlap", None)
-    if asked not in _VISUAL:
-        own["truth"] = of_texts
-    return dict(sorted(own.items()))
-
-
-# Runs as columns of figures. Systems share a column only if they share that metric's part of the signature.
-
 _SPELT = {
     word.lower(): word
     for word in "BLEU sacreBLEU ROUGE L Lsum METEOR CIDEr D BERTScore FactVC EMScore VideoScore".split()  # noqa: SIM905
 }
+
+
+def own_signatures(run: StoredRun) -> dict[str, str]:
+    """By metric, the line of the facts that bear on it. All the metrics of a judged run rest on all its signature."""
+    manifest, facts = run.manifest, run.manifest.facts
+    if manifest.kind != "score":
+        return {metric.name: manifest.signature for metric in manifest.metrics}
+    # Where some metric reads frames, the hash of the ground truth covers them too.
+    of_texts = signature.truth(run.items(), _TEXTS) if facts.frames else facts.truth
+    return {metric.name: _own_facts(facts, metric, of_texts).line() for metric in manifest.metrics}
+
+
+def _own_facts(facts: Signature, metric: Metric, of_texts: str) -> Signature:
+    """What the signature would be if the run had only this metric. One that was asked for may report several."""
+    plain = metric.name.partition("@")[0]
+    asked = max((name for name in facts.metrics if f"{plain}-".startswith(f"{name}-")), key=len, default="")
+    family = next((one for one in facts.families if asked in one.tokenizers | one.details), None)
+    entry = next((one for one in FAMILIES if asked in one.names), None)
+    if not (family and entry):
+        return facts
+    own = Computing(
+        tokenizers={name: tokenizer for name, tokenizer in family.tokenizers.items() if name == asked},
+        stem=family.stem if asked in _ROUGES else None,
+        details={name: details for name, details in family.details.items() if name == asked},
+        library=family.library,
+        dense=family.dense,
+        version=family.version if family.dense or asked in _CIDERS else 1,
+        idf=family.idf if asked in _CIDERS else None,
+    )
+    sentences = facts.sentences if "by_sentence" in entry.options else 1
+    facts = facts.model_copy(update={"metrics": (asked,), "families": (own,), "sentences": sentences})
+    return facts if entry.visual else facts.model_copy(update={"frames": None, "truth": of_texts})
 
 
 @dataclass

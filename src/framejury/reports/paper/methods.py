@@ -10,6 +10,7 @@ from framejury.schemas.call import Identity
 from framejury.schemas.hashing import canonical
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.score import NOT_FAILURES, Metric
+from framejury.schemas.signature import Computing, Judging, Shown, Signature
 
 _VERBS = {"generate": "generated the texts of", "curate": "curated the captions of"}  # by the command
 _METRICS = {
@@ -25,9 +26,6 @@ _METRICS = {
     "emscore": "Shi et al., CVPR 2022",
     "videoscore": "He et al., EMNLP 2024",
 }
-_SETTINGS = {"tok": "tokenizer", "stem": "ROUGE stemming"}
-_ELSEWHERE = ("metrics", "frames", "truth", "fail", "ci", "dense", "idf", "overlap", "sampler", "sentences")
-_VERSIONED = {"sentences": "sentence splitter", "sampler": "frame sampler", "overlap": "overlap metrics"}
 _VOTES = {"majority": "a choice needs more than half of the votes requested", "median": "a scale takes the median"}
 
 
@@ -60,7 +58,7 @@ def methods(datasets: Sequence[Dataset], names: Mapping[str, str]) -> list[Metho
             sentences.insert(0, f"Columns marked ({', '.join(runs.runs)}):")
         # Only where the earlier data set has one such run is it plain which is meant.
         alone = sum(_first(other).protocol == first.protocol for other in dataset.sets) == 1
-        key = (_method(runs, first), first.signature_parts.get("prompts", ""), *settings)
+        key = (_method(runs, first), str(first.facts.judging and first.facts.judging.prompts), *settings)
         if first.rules and key in told:
             settings = [f"The models, prompts and settings were as on {told[key]}."]
         elif where and alone:
@@ -100,20 +98,20 @@ def _absences(runs: Alike, names: Mapping[str, str]) -> Iterator[str]:
 
 def _settings(runs: Alike) -> list[str]:
     first, manifests = _first(runs), [run.manifest for run in runs.runs.values()]
-    sentences = list(_asking(runs, manifests, first.rules) if first.rules else _computing(first))
+    sentences = list(_asking(runs, manifests, first.rules) if first.rules else _computing(first.facts.families))
     if first.declared.opponents and first.rules:
         sentences.append(_opponents(first.rules))
     if first.declared.note:
         sentences.append(first.declared.note)
-    if first.kind != "generate":  # a pipeline may take other frames than its rows have, or none
-        sentences += _frames(first.signature_parts.get("frames", "none"))
-    return [*sentences, *_versions(first.signature_parts)]
+    if first.facts.frames and first.kind != "generate":  # a pipeline may take other frames than its rows have
+        sentences += _frames(first.facts.frames)
+    return [*sentences, *_versions(first.facts)]
 
 
 def _method(runs: Alike, manifest: Manifest) -> str:
     if manifest.kind == "score":
         by_source: dict[str, list[str]] = {}
-        for name in manifest.signature_parts["metrics"].split("+"):
+        for name in manifest.facts.metrics:
             by_source.setdefault(_METRICS.get(name, ""), []).append(runs.title(name))
         return listed(", ".join(names) + (f" ({source})" if source else "") for source, names in by_source.items())
     noun = "pipeline" if manifest.kind in _VERBS else "protocol"
@@ -128,53 +126,67 @@ def _opponents(rules: Rules) -> str:
     return f"On each item, each system met the baseline, {rules.baseline}, whose own figures are against all of them."
 
 
-def _computing(manifest: Manifest) -> Iterator[str]:
-    parts = {name: value for name, value in manifest.signature_parts.items() if name not in _ELSEWHERE}
-    if parts:
-        settings = (f"{_SETTINGS.get(name, name)}: {value.replace(',', ', ')}" for name, value in parts.items())
+def _computing(families: Sequence[Computing]) -> Iterator[str]:
+    if settings := [setting for family in families for setting in _metric_settings(family)]:
         yield f"The settings were {'; '.join(settings)}."
-    if dense := manifest.signature_parts.get("dense"):
-        rule = dict(entry.split("=") for entry in dense.split(","))
-        thresholds = rule["tiou"].split("+")
-        averaged = ", and its scores were averaged over these thresholds" if len(thresholds) > 1 else ""
-        yield (
-            f"Each video's first {rule['first']} captions were matched to its references at a temporal IoU of "
-            f"{listed(thresholds)}{averaged}."
-        )
-    if idf := manifest.signature_parts.get("idf"):
-        items = _count(int(idf.partition("-")[0]), "item")
-        yield f"CIDEr's word weights (idf) come from the references of {items}, and are the same for every system."
+    for family in families:
+        if dense := family.dense:
+            averaged = ", and its scores were averaged over these thresholds" if len(dense.tiou) > 1 else ""
+            yield (
+                f"Each video's first {dense.first} captions were matched to its references at a temporal IoU of "
+                f"{listed(map(str, dense.tiou))}{averaged}."
+            )
+        if family.idf:
+            yield (
+                f"CIDEr's word weights (idf) come from the references of {_count(family.idf.ids, 'item')}, and are "
+                "the same for every system."
+            )
 
 
-def _versions(parts: Mapping[str, str]) -> Iterator[str]:
-    if used := [f"version {parts[n].removeprefix('v')} of its {what}" for n, what in _VERSIONED.items() if n in parts]:
+def _metric_settings(family: Computing) -> Iterator[str]:
+    if family.tokenizers:
+        yield f"tokenizer: {'+'.join(sorted(set(family.tokenizers.values())))}"
+    if family.stem is not None:
+        yield f"ROUGE stemming: {'porter' if family.stem else 'no'}"
+    library = [f"version={family.library}"] if family.library else []
+    yield from (f"{metric}: {', '.join([*details, *library])}" for metric, details in family.details.items())
+
+
+def _versions(facts: Signature) -> Iterator[str]:
+    versions = {
+        "sentence splitter": facts.sentences,
+        "frame sampler": facts.frames.sampler if facts.frames else 1,
+        "overlap metrics": max((family.version for family in facts.families), default=1),
+    }
+    if used := [f"version {number} of its {method}" for method, number in versions.items() if number > 1]:
         yield f"We ran framejury with {listed(used)}."
 
 
 def _asking(runs: Alike, manifests: list[Manifest], rules: Rules) -> Iterator[str]:
     """It goes by the votes, since a run may name a model or a prompt that it never asks."""
-    parts = manifests[0].signature_parts
+    settings, judging = manifests[0].facts.settings, manifests[0].facts.judging
     prompts = {step: prompt for run in runs.runs.values() for step, prompt in run.prompts().items()}
     asked: defaultdict[str, set[str]] = defaultdict(set)  # the models, by step
     for run in runs.runs.values():
         for vote in run.records("votes.jsonl") if run.has("votes.jsonl") else ():
             if vote["status"] != "skipped":
                 asked[vote["step"]].add(vote["model"])
-    if "settings" in parts:
-        yield f"The settings were {parts['settings'].replace(',', ', ')}."
-    if not asked:
+    if settings:
+        yield f"The settings were {', '.join(settings)}."
+    if not (asked and judging):
         yield "No model was asked."
         return
     closed = {step: models for step, models in asked.items() if prompts[step].answer.closed}
     yield from _models(manifests, rules, closed, {step: asked[step] for step in asked if step not in closed})
-    if not rules.decomposer and "decomposer" in parts:
+    if not rules.decomposer and judging.decomposer:
         yield "Sentences were split into facts by rule." if rules.clauses else "Each sentence was taken as one fact."
     if days := sorted({moment[:10] for manifest in manifests for moment in manifest.replies_dated or ()}):
         yield f"The replies date from {days[0]}{f' to {days[-1]}' if len(days) > 1 else ''}."
     if closed:
-        yield from _voting(manifests, rules, {one.type for step in closed for one in prompts[step].answer.leaves})
-    if "pack" in parts and any(prompts[step].answer.each for step in closed):
-        most = "all the entries" if parts["pack"] == "all" else f"at most {parts['pack']} of the entries"
+        types = {one.type for step in closed for one in prompts[step].answer.leaves}
+        yield from _voting(manifests, rules, judging, types)
+    if judging.pack and any(prompts[step].answer.each for step in closed):
+        most = "all the entries" if judging.pack == "all" else f"at most {judging.pack} of the entries"
         local = ", except that a local judge got one at a time" if any(judge.local for judge in rules.judges) else ""
         yield f"Each call asked about {most} of a list{local}."
     used = sorted({prompts[step].ref for step in asked})
@@ -203,16 +215,15 @@ def _models(
                 yield f"{what} were written by {listed(team)}."
 
 
-def _voting(manifests: list[Manifest], rules: Rules, types: set[str]) -> Iterator[str]:
-    parts = manifests[0].signature_parts
+def _voting(manifests: list[Manifest], rules: Rules, judging: Judging, types: set[str]) -> Iterator[str]:
     if len(rules.judges) * rules.samples > 1 and manifests[0].kind not in _VERBS:  # a pipeline has its own rules
         votes = dict.fromkeys(_VOTES["median" if one == "scale" else "majority"] for one in sorted(types))
         yield f"Each judge gave {_count(rules.samples, 'vote')} on each question; {listed(votes)}."
     else:
         yield f"Each question was sampled {'once' if rules.samples == 1 else f'{rules.samples} times'}."
-    if "option-probabilities" in parts.get("scoring", ""):
+    if "option-probabilities" in judging.scoring:
         yield "A local judge's answer was read from its probabilities for the options."
-    if "entailment" in parts:
+    if judging.entailment:
         yield "An entailment classifier read the texts alone, without the prompt, and long texts in windows."
     if any("+" in judge.local_in_short.get("revision", "") for judge in rules.judges):
         yield "Models that are joined by + gave one vote, from the mean of their probabilities (:2 is a double weight)."
@@ -233,26 +244,19 @@ def _judge(judge: Identity, manifests: list[Manifest]) -> str:
     served = sorted({name for manifest in manifests for name in public_served_by_judge(manifest).get(judge.name, ())})
     details = [f"served as {listed(served)}"] if served and not judge.local else []
     details += [f"{name} {value}" for name, value in judge.local_in_short.items()]
-    refused = dict(
-        entry.removesuffix(")").rpartition("(")[::2]
-        for entry in manifests[0].signature_parts.get("dropped", "").split(")+")
-    ).get(judge.name, "")
     for name, value in judge.settings.items():
-        if name in refused.split(","):
+        if name in manifests[0].facts.dropped.get(judge.name, ()):
             details.append(f"the provider's default {name}")
         elif name not in ("logprobs", "top_logprobs"):
             details.append(f"{name} {value:g}" if isinstance(value, float) else f"{name} {canonical(value)}")
     return f"{judge.name} ({'; '.join(details)})" if details else judge.name
 
 
-def _frames(policy: str) -> Iterator[str]:
-    for part in policy.split("+"):
-        if part.startswith("native-"):
-            yield f"The {part.removeprefix('native-')} itself was sent."
-        elif part != "none":
-            count, _, side = part.removesuffix("px").partition("x")
-            frames = "1 frame" if count == "1" else f"{count.replace('-', ' to ')} frames"
-            yield f"Each item had {frames}, at most {side} pixels on a side."
+def _frames(shown: Shown) -> Iterator[str]:
+    if shown.counts:
+        frames = "1 frame" if shown.counts == (1,) else f"{' to '.join(map(str, shown.counts))} frames"
+        yield f"Each item had {frames}, at most {shown.max_side} pixels on a side."
+    yield from (f"The {kind} itself was sent." for kind in shown.native)
 
 
 def _failures(runs: Alike, manifest: Manifest, columns: list[Column], names: Mapping[str, str]) -> Iterator[str]:
@@ -313,13 +317,13 @@ def _intervals(manifest: Manifest, columns: list[Column]) -> Iterator[str]:
         if metric.harmonic_of:
             both = listed(title(Metric(name).at(metric.level).name) for name in metric.harmonic_of)
             yield f"An exception is {title(metric.name)}: it is the harmonic mean of the two figures {both}."
-    method, _, seed = manifest.signature_parts["ci"].partition(",seed=")
+    method = manifest.facts.intervals
     if any(result["ci_low"] is not None for column in columns for result in column.results.values()):
         yield (
             f"Intervals are 95% expanded percentile intervals (Hesterberg, 2015) from "
-            f"{int(method.rpartition('-')[2]):,} bootstrap resamples of whole groups (by default, items; seed {seed})."
+            f"{method.resamples:,} bootstrap resamples of whole groups (by default, items; seed {method.seed})."
         )
-        if method.startswith("wilson+"):
+        if method.wilson:
             yield (
                 "For a mean or ratio with a bounded range, each is widened to hold Wilson's (1927) interval on the "
                 "effective number of groups (Korn and Graubard, 1998). Where most groups of a bounded figure tie, it "
