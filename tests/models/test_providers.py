@@ -1,7 +1,10 @@
 """Providers' errors and odd replies, each in its own shape and through its own route."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -368,3 +371,18 @@ def test_the_users_own_context_stays_and_a_slight_cut_shows(server, model, true)
     run = framejury.run(true, rows, models=[model("ollama", params={"num_ctx": 3000})])
     assert server.requests[0].body["options"]["num_ctx"] == 3000
     assert list(run.scores.status) == ["too-long"] and "num_ctx" in " ".join(run.warnings)
+
+
+def test_litellm_is_told_to_download_nothing_before_it_loads():
+    script = """
+import os, sys
+def stop_at_litellm(event, arguments):
+    if event == "import" and arguments[0] == "litellm":
+        print(os.getenv("LITELLM_LOCAL_MODEL_COST_MAP"), os.getenv("LITELLM_MODE"), flush=True)
+        os._exit(0)
+sys.addaudithook(stop_at_litellm)
+import framejury.models.hosted.calls
+"""
+    unset = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM_")}
+    done = subprocess.run([sys.executable, "-c", script], env=unset, capture_output=True, text=True, check=True)
+    assert done.stdout == "True PRODUCTION\n"

@@ -4,14 +4,9 @@ import os
 import warnings
 from typing import Any
 
-import litellm
-from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response
-
 from framejury.models import servers
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import Model
-
-# litellm, set up. Import it from here; that takes seconds.
 
 # litellm reads these as it is imported: no downloads of its own, no stray .env file, and a log queue that
 # does not keep every request alive.
@@ -21,8 +16,10 @@ os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
 os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 os.environ.setdefault("LOGGING_WORKER_CONCURRENCY", "2000")
 
+import litellm
+from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response
 
-__all__ = ["close_connections", "complete", "litellm"]
+__all__ = ["close_connections", "connection", "litellm"]
 
 litellm.suppress_debug_info = True
 warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier")  # pydantic, on litellm's own types
@@ -47,10 +44,6 @@ def _reasoning_and_content(message: dict[str, Any]) -> Any:
 
 _litellms_reading: Any = vars(convert_dict_to_response).get("extract_reasoning_content")
 vars(convert_dict_to_response)["extract_reasoning_content"] = _reasoning_and_content
-
-
-async def complete(**arguments: Any) -> Any:
-    return await litellm.acompletion(**arguments)
 
 
 async def close_connections() -> None:

@@ -16,7 +16,7 @@ from framejury.media import container
 from framejury.media import frames as pixels
 from framejury.media.frames import mp3
 from framejury.models.faults import Fault, NoReply, classify
-from framejury.models.hosted import prompt_caches, provider
+from framejury.models.hosted import prompt_caches
 from framejury.models.hosted.pricing import costs_extra, price
 from framejury.models.hosted.provider import connection, litellm
 from framejury.models.judge_models import JudgeModel
@@ -204,7 +204,7 @@ class Transport:
         arguments = self._connections[model.name, model.label] | prompt_caches.with_options(model, settings)
         try:
             async with asyncio.timeout(timeout + 1):  # litellm's own time-out restarts with each byte
-                response = await provider.complete(messages=[first, *turns], timeout=timeout, **arguments)
+                response = await litellm.acompletion(messages=[first, *turns], timeout=timeout, **arguments)
             if getattr(response, "system_fingerprint", None) == "fp_ollama":  # only its OpenAI-style API says so
                 return Fault("ollama", "the server is Ollama, which may cut a prompt unseen on this route", billed=True)
             reply = stored_reply(response, model, dropped, question.answer.closed)
