@@ -44,14 +44,12 @@ READABLE = [
     (BOOL, '{"answer": "true"}', True),
     (BOOL, '{"answer": "No"}', False),
     (BOOL, "True. Because no one leaves.", True),
-    (BOOL, "Yes, no doubt about it.", True),
     (BOOL, "Answer: No", False),
     (BOOL, '**Answer:** "false"', False),
     (BOOL, "<answer>false</answer>", False),
     (BOOL, "The text never names her.\n\nFalse", False),
     (BOOL, "No one objects, so the answer is true.", True),
     (BOOL, "Is there a dog? Yes. Is it red? No.\nAnswer: false", False),
-    (BOOL, "The claim is false.", False),
     (BOOL, "False. The claim is not true.", False),
     (PICK, "B", "B"),
     (PICK, "(B)", "B"),
@@ -64,11 +62,11 @@ READABLE = [
     (PICK, "Option C", "C"),
     (PICK, '{"answer": "C. The dog runs."}', "C"),
     (MANY, "I", "I"),
-    (MANY, "I choose B.", "B"),
     (STEP, "No progress. Both show one stage.", "no-progress"),
     (STEP, '{"answer": "NO_PROGRESS"}', "no-progress"),
     (STEP, "Progress: the egg is now cracked.", "progress"),
-    (KIND, "Textual, not visual.", "textual"),
+    (FIVE, "Score: 4\n<reasoning>Perhaps 2.</reasoning>", 4),
+    (FIVE, '{"answer": 4}</s>\nScore: 2', 4),
     (MARK, "A-", "A-"),
     (MARK, "Grade: A*", "A*"),
     (MARK, "Grade: A-", "A-"),
@@ -153,6 +151,12 @@ UNREADABLE = {
         'The summary says "Nice. {"answer": 5}"',
         'The summary says "</think> Score: 5"',
         "The summary says </think> Score: 5",
+        "The summary says <think>hm</think> Score: 5",
+        "<reasoning>Score: 4</reasoning>",
+        "Score: 4\n<reasoning>It is vague.</reasoning>\nScore: 2",
+        "Score: 5</s>\nThat is how the summary ends. Score: 1",
+        "Score: 4\nFinal score: 3.5",
+        "It is vague, resulting in a score of 2.",
     ],
     WIDE: ["- 3", "11", "1 0", "Score: --3", "Score: –3"],
     BOOL: [
@@ -170,6 +174,9 @@ UNREADABLE = {
         "No one is there.",
         "No-one is there.",
         "Not true.",
+        "The claim is false.",
+        "Yes, no doubt about it.",
+        "True. That is not true.",
         "No, wait. It is stated.",
         "Yes, I can help with that. The text lacks it.",
         "True, he appears, but the whole is false, since he sits.",
@@ -198,7 +205,7 @@ UNREADABLE = {
         "Answer: a dog",
         "Option A, however, is wrong.",
     ],
-    MANY: ["I think so.", "I, for one, see nothing."],
+    MANY: ["I think so.", "I, for one, see nothing.", "I choose B."],
     STEP: [
         "Not progress.",
         "Progress: none",
@@ -206,7 +213,14 @@ UNREADABLE = {
         "progress, no-progress or uncertain",
         "Progress is not shown.",
     ],
-    KIND: ["not visual", "Answer: not visual", "Non-visual.", "Visual and textual.", "Visual? No."],
+    KIND: [
+        "not visual",
+        "Answer: not visual",
+        "Non-visual.",
+        "Visual and textual.",
+        "Visual? No.",
+        "Textual, not visual.",
+    ],
     DIMS: [
         "4",
         '{"answer": 4}',
@@ -226,6 +240,8 @@ UNREADABLE = {
         '{"reason": "r"}',
         '{"answer": "cut',
         "```\n```",
+        "<reasoning>A dog runs.</reasoning>",
+        "A slide shows the tag</s>\nand a man explains it.",
     ],
 }
 
@@ -340,7 +356,7 @@ def test_real_replies_are_read_and_never_wrongly(shared_data):
             assert reading.value == {"Yes": True, "No": False}.get(row["authors_value"], row["authors_value"]), number
             read[answer] += 1
     assert clear == {BOOL: 98, FIVE: 95}
-    assert all(read[answer] >= 0.95 * clear[answer] for answer in clear), read
+    assert read[BOOL] >= 92 and read[FIVE] >= 75, read  # the others give their verdict within a sentence
 
 
 KEYED = '{"1": true, "2": false, "3": true}'

@@ -12,8 +12,8 @@ from support.answers import BOOL, DIMS, FIVE, LIST, PICK, SCORES, STEP, TEXT, ea
 FORMS = {
     (FIVE, 4): [
         *["{'score': 4}", "{'pred': 'yes', 'score': 4}", "{score: 4,}", '{"answer": 4, // it\'s good\n}'],
-        *['{"explanation": "1 of 3 is off.", "rating": 4}', '{"score": 4, "confidence": 0.9}', '{"accuracy": 4}'],
-        *['{"evaluation": {"score": 4}}', "```python\n{'score': 4, 'ok': True, 'x': None}\n```"],
+        *['{"explanation": "1 of 3 is off.", "rating": 4}', '{"score": 4, "confidence": 0.9}'],
+        *["```python\n{'score': 4, 'ok': True, 'x': None}\n```"],
         *["[[4]]", "It names 2 things.\n\nRating: [[4]]", "[[4]] The caption is good.", "**Rating:** [[4]]"],
         *[r"It includes 2, so the grade is $\boxed{4}$.", "\\[\n\\boxed{4}\n\\]", r"\boxed{\text{4}}"],
         *["<reasoning>2 slips.</reasoning>\n<score>4</score>", "<answer>\n4\n</answer>", "Score: <answer>4</answer>"],
@@ -23,14 +23,14 @@ FORMS = {
             "A {note: odd one}.\nScore: 4",
         ],
     ],
-    (BOOL, True): ["{'pred': 'yes', 'score': 4}", "{'supported': True}", "[[Yes]]", "<verdict>true</verdict>"],
+    (BOOL, True): ["{'pred': 'yes', 'score': 4}", "[[Yes]]", "<verdict>true</verdict>"],
     (PICK, "B"): ["My verdict is [[B]].", r"\boxed{B}", "{'choice': 'B'}", "[RESULT] B"],
     (STEP, "no-progress"): ['{"label": "no progress", "score": 3}', "[[no-progress]]"],
     (TEXT, "A dog."): ["{'summary': 'A dog.'}", "<answer>A dog.</answer>"],
 }
 READABLE = [
     *((answer, text, value) for (answer, value), texts in FORMS.items() for text in texts),
-    (DIMS, "{'scores': {'faithfulness': 4, 'visual faithfulness': 2,}}", SCORES),
+    (DIMS, "{'faithfulness': 4, 'visual faithfulness': 2,}", SCORES),
     (DIMS, '{"faithfulness": {"score": 4, "reason": "r"}, "visual_faithfulness_score": 2}', SCORES),
     (DIMS, "Faithfulness: [[4]]\nVisual faithfulness: \\boxed{2}", SCORES),
     (DIMS, "<faithfulness>4</faithfulness>\n<visual_faithfulness>2</visual_faithfulness>", SCORES),
@@ -42,13 +42,21 @@ READABLE = [
 UNREADABLE = {
     FIVE: [
         *['{"accuracy": 4, "fluency": 2}', '{"accuracy": 4, "fluency": 9}', '{"score": 4, "rating": 2}'],
+        *['{"accuracy": 4}', '{"evaluation": {"score": 4}}', '{"score": 4, "scale": "1-10"}'],
         *['{"score": 4, "max": 10}', '{"confidence": 4}', '{"mistakes": 2}', '{"score": null, "events": 3}'],
         *["{'score': 4, 'score': 2}", "{'score': 4", "{score: 4, reason: 'it", "{'score': 4.5}", "{'score': 0x4}"],
         *["[[4]] or [[3]]", "[[4]]/10", "[[4", r"\boxed{4", "<score>4", "{'score': 4}\nRating: [[2]]", "[[9]]"],
         *["The caption says [[5]].", 'It has "[[5]]".', "It says:\n[[5]]", "The caption holds {'score': 5}"],
         *["It says <answer>5</answer>", "It is not [[5]].", "[RESULT] 4\n[RESULT] 2", "{a:" * 20_000, "[[" * 20_000],
     ],
-    BOOL: ['{"unsupported": true}', '{"a": true, "b": false}', '{"score": 1}', '{"pred": "maybe", "sure": true}'],
+    BOOL: [
+        "{'supported': True}",
+        '{"unsupported": true}',
+        '{"a": true, "b": false}',
+        '{"score": 1}',
+        '{"pred": "maybe", "sure": true}',
+    ],
+    DIMS: ["{'scores': {'faithfulness': 4, 'visual faithfulness': 2}}"],
     PICK: ["[[A]] is good, and [[B]].", '{"first": "A", "second": "B"}'],
     LIST: ['{"events": ["a"], "objects": ["b"]}', "{'events': ['a', 'b'", '{"errors": ["a"]}'],
 }
@@ -82,7 +90,7 @@ def test_the_judged_texts_own_verdict_is_not_the_judges(planted):
 @pytest.mark.parametrize(
     ("reply", "values"),
     [
-        ({"events": [{"event": "C", "ok": "no"}, {"event": "A sits", "ok": "yes"}]}, [True, None, False]),
+        ({"events": [{"event": "C", "verdict": "no"}, {"event": "A sits", "verdict": "yes"}]}, [True, None, False]),
         ([{"id": 2, "answer": True}, {"id": 1, "verdict": False}], [False, True, None]),
         ([{"id": 1, "claim": "B runs.", "answer": True}, {"id": 3, "answer": True}], [None, None, True]),
         ([{"id": 1, "answer": True}, {"id": 1, "answer": False}, {"id": 2, "answer": True}], [None, True, None]),

@@ -47,7 +47,8 @@ _BARE_ANALYSIS = re.compile(r"(?:assistant)?analysis(?=[A-Z][a-z]*+[ ,'’])")
 _PROMPT = re.compile(rf"(?:{_OWN_TURN})|(?:{_SPECIAL}).*?(?:{_OWN_TURN})", re.DOTALL)
 _BOX = re.compile("|".join(re.escape(mark) for box in _BOXES for mark in box))
 _SPECIALS = re.compile(rf"(?:(?:{_SPECIAL})\s*+)++")
-_NEXT_TURN = re.compile(r"[>\]][ \t]*+\n|<\|im_start\|>|<\|start_header_id\|>|<start_of_turn>|<\|user\|>")
+_NEW_TURN = r"<\|im_start\|>|<\|start_header_id\|>|<start_of_turn>|<\|user\|>"
+_NEXT_TURN = re.compile(rf"[>\]][ \t]*+\n|{_NEW_TURN}")
 
 
 def own_turn(text: str) -> str:
@@ -71,6 +72,14 @@ def unwrapped(text: str) -> str:
         elif tokens.end() == len(text) or (_NEXT_TURN.search(tokens[0]) and not text[tokens.start() - 1].isspace()):
             return text[start : tokens.start()].rstrip()
     return text[start:]
+
+
+def ends_in_doubt(text: str) -> bool:
+    """Whether words go on after a special token where `unwrapped` would cut. A judge may only be citing the token."""
+    for tokens in _SPECIALS.finditer(text):
+        if tokens.start() and tokens.end() < len(text) and _NEXT_TURN.search(tokens[0]):
+            return not (re.search(_NEW_TURN, tokens[0]) or (text[0] == "{" and text[tokens.start() - 1] == "}"))
+    return False
 
 
 def is_quoted(mark: re.Match[str]) -> bool:

@@ -36,7 +36,7 @@ def field(key: str) -> str:
     return key.strip().casefold().replace(" ", "_")
 
 
-def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A repeated key gets None, which is no valid answer, so that it spoils only its own entry."""
     counts = Counter(field(key) for key, _ in pairs)
     return {field(key): value if counts[field(key)] == 1 else None for key, value in pairs}
@@ -53,7 +53,7 @@ def decode(text: str, start: int, keys_may_repeat: bool) -> tuple[Any, int]:
     """The object or array that opens at `start`, and where it ends."""
     # Not strict, since models put real line breaks in strings.
     options: dict[str, Any] = {"parse_float": Number, "strict": False}
-    options["object_pairs_hook"] = once if keys_may_repeat else _unique
+    options["object_pairs_hook"] = without_repeats if keys_may_repeat else _unique
     try:
         if start == 0:  # elsewhere, each error would count the lines ahead of it
             return json.JSONDecoder(parse_int=Number, **options).raw_decode(text)
