@@ -1,4 +1,4 @@
-"""How often each kind of 95% interval holds the truth, and its mean width, beside version 1 of the method.
+"""How often each kind of 95% interval holds the truth, and its mean width, beside a plain bootstrap.
 
     python benchmarks/interval_coverage.py [WORD]    # only the settings whose name has WORD
 
@@ -9,7 +9,9 @@ one very large sample. A sample that gets no interval is counted apart, as it cl
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, nullcontext
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,6 @@ from framejury.analysis.reliability import raters
 from framejury.analysis.reliability.findings import Findings
 from framejury.analysis.reliability.human_agreement import human_agreement
 from framejury.analysis.reliability.raters import inter_rater
-from framejury.schemas.versions import using
 from framejury.stats import intervals, paired
 from framejury.stats.pooling import POOLS, Floats
 
@@ -125,7 +126,7 @@ DIFFERENCES = {
 
 
 def summed(name: str, random: RandomState, n: int) -> tuple[Found, Found]:
-    """A run's figure, or a paired difference, under each version. The second only widens the first."""
+    """A run's figure, or a paired difference, by a plain bootstrap and then widened."""
     draw, pooling, bounds = (FIGURES | DIFFERENCES)[name]
     sums, pool = draw(random, n), POOLS[pooling]
     figure = pool if name in FIGURES else paired.difference(pool)
@@ -135,6 +136,15 @@ def summed(name: str, random: RandomState, n: int) -> tuple[Found, Found]:
     if name in FIGURES:
         return {"": first}, {"": intervals.widened(first, sums, pool, bounds)}
     return {"": first}, {"": intervals.widened_difference(first, *np.hsplit(sums, 2), pool, bounds)}
+
+
+WIDENING = (
+    "stats.intervals.widened",
+    "stats.intervals.with_spread",
+    "stats.resample._widened",
+    "analysis.reliability.human_agreement.widened_correction",
+    "analysis.reliability.human_agreement._balanced",
+)
 
 
 def ratings(values: Floats, systems: int = 1) -> pd.DataFrame:
@@ -195,11 +205,19 @@ RELIABILITY = {
 }
 
 
+def plain_bootstrap() -> ExitStack:
+    """In this block, no interval is widened."""
+    stack = ExitStack()
+    for name in WIDENING:
+        stack.enter_context(patch(f"framejury.{name}", lambda estimate, *rest: estimate))
+    return stack
+
+
 def reliability(name: str, random: RandomState, n: int) -> Iterator[Found]:
     """Of figures that come once for each rater or system, the last is kept."""
     report = RELIABILITY[name](random, n)
-    for version in (1, 2) if n in SIZES else (2,):
-        with using({"intervals": version}):
+    for method in (plain_bootstrap, nullcontext) if n in SIZES else (nullcontext,):
+        with method():
             report(found := Findings())
         kept = [r for r in found.results if (r["section"] == "corrected") == name.startswith("corrected")]
         yield {r["metric"]: (r["value"], r["ci_low"], r["ci_high"]) for r in kept}
@@ -232,7 +250,7 @@ def simulate(name: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    print("Each cell has the coverage (version 1's), then the mean width (version 1's).\n")
+    print("Each cell has the coverage (a plain bootstrap's), then the mean width (a plain bootstrap's).\n")
     print(f"| Figure | {' | '.join(f'{n} groups' for n in SIZES)} |\n|---|---|---|---|")
     for setting in (*FIGURES, *DIFFERENCES, *RELIABILITY):
         if "".join(sys.argv[1:]) in setting:

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from framejury.schemas.errors import InputError as InputError
     from framejury.schemas.errors import RunStopped as RunStopped
     from framejury.schemas.item import Item as Item
+    from framejury.schemas.item import NoTranscript as NoTranscript
     from framejury.schemas.score import Metric as Metric
     from framejury.schemas.score import Score as Score
     from framejury.schemas.verdict import Verdict as Verdict
@@ -88,6 +89,7 @@ _HOMES = {
     "Run": "runs.result",
     "Panel": "judges.panel",
     "Item": "schemas.item",
+    "NoTranscript": "schemas.item",
     "Verdict": "schemas.verdict",
     "Vote": "schemas.verdict",
     "FramejuryError": "schemas.errors",

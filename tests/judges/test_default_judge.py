@@ -40,14 +40,6 @@ def test_a_run_made_with_the_general_prompt_resumes_with_it_until_it_is_overwrit
     assert prompt_of(out="run", overwrite=True) == "support-short.v1"
 
 
-def test_a_folder_keeps_the_local_judge_that_made_it():
-    made = framejury.run("support", ROWS, models=["local/google/flan-t5-small"], out="run")
-    resumed = framejury.run("support", ROWS, out="run", offline=True)
-    assert resumed.signature == made.signature
-    assert resumed.warnings[0].startswith("The judge is local/google/flan-t5-small, asked with support.v1, as it made")
-    assert "claim-checker.v1" in framejury.run("support", ROWS, out="run", overwrite=True).signature
-
-
 def test_its_prompt_renders_on_the_protocols_data(cli):
     rendered = cli("prompts", "render", "support-short", write_rows("rows.jsonl", ROWS), "--json")
     calls = json.loads(rendered.stdout)["calls"]

@@ -173,7 +173,6 @@ def test_prisma_probability_is_the_harmonic_mean_of_both_directions_over_clauses
     assert framejury.replay("run").ok
     whole = framejury.run("prisma", [row], models=[f"local/{tiny}"], decomposer="sentences")
     assert whole.signature != run.signature
-    assert "prisma-probability" not in figures(framejury.run("prisma.v1", [row], models=[f"local/{tiny}"]))
 
 
 def test_an_empty_candidate_has_a_prisma_probability_of_zero(tiny):

@@ -14,7 +14,7 @@ import pytest
 
 import framejury
 from fixtures.make_format_1 import CACHED, COMMANDS, FORMAT_1, RATINGS, answer, rate, words
-from support.commands import figures, read_rows, write_prompt, write_rows
+from support.commands import read_rows, write_prompt, write_rows
 
 FINISHED = [*COMMANDS, "function"]
 
@@ -238,57 +238,6 @@ def test_a_function_of_ones_own_gets_what_the_protocols_page_says(judge):
     kinds = framejury.Panel, framejury.Item, framejury.Verdict, framejury.Vote
     assert all(map(isinstance, (panel, item, verdict, verdict.votes[0]), kinds))
     assert (verdict.value, verdict.status, tidy.status, seen.status) == (True, "ok", "ok", "ok")
-
-
-# As the architecture page had it. Kept as text, so that no tool brings its imports up to date.
-CONTRADICTION = """
-from asyncio import gather
-
-from framejury.data.sentences import sentences
-from framejury.judges.panel import Panel
-from framejury.judges.protocol import Protocol, Scores, share
-from framejury.schemas.item import Item, Needs
-from framejury.schemas.score import Metric
-
-
-async def contradiction(panel: Panel, item: Item) -> Scores:
-    claims = sentences(item.candidate)
-    asked = (panel.ask("contradiction.v1.jinja", claim, evidence=item.references, claim=claim) for claim in claims)
-    return {"contradiction": share(await gather(*asked))}
-
-
-PROTOCOL = Protocol(
-    contradiction,
-    Needs("contradiction", {"candidate": "text", "references": "texts"}),
-    steps=("contradiction",),
-    metrics=(Metric(name="contradiction", better="lower"),),
-)
-"""
-SHIPPED = "from framejury.judges import alignment, caption_matching, likert, mfactsum, prisma, progression, support"
-
-
-def test_the_protocol_of_the_architecture_page(judge, server):
-    body = '{{ evidence | tagged("text") }}\n{{ claim | tagged("claim") }}'
-    write_prompt("type: bool", body, "evidence: texts, claim: text", "contradiction.v1")
-    Path("own.py").write_text(CONTRADICTION)
-    made = runpy.run_path("own.py")
-    assert (made["Panel"], made["Item"]) == (framejury.Panel, framejury.Item)
-    protocol = made["PROTOCOL"]
-    assert (protocol.name, [(m.name, m.better) for m in protocol.metrics]) == (
-        "contradiction",
-        [("contradiction", "lower")],
-    )
-
-    server.judge = lambda seen: "cat" in seen.tagged("claim")
-    rows = [{"id": 1, "candidate": "A dog runs. A cat runs. It is day. It is dry.", "references": ["A dog runs."]}]
-    assert figures(judge(made["contradiction"], rows)) == {"contradiction": 0.25}
-
-
-def test_the_shipped_protocols_import_as_on_the_architecture_page():
-    names = {}
-    exec(SHIPPED, names)
-    listed = SHIPPED.partition(" import ")[2].split(", ")
-    assert [getattr(names[name], name).name for name in listed] == [name.replace("_", "-") for name in listed]
 
 
 def test_check_takes_the_rows_that_run_gives_to_a_prompt(cli):

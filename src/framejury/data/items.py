@@ -17,7 +17,7 @@ from framejury.data.tables import Row, Table, default_system, read_table, source
 from framejury.data.truth import Categories, Truth
 from framejury.media.sampling import Media, Memo
 from framejury.schemas.errors import InputError, suggest
-from framejury.schemas.item import Item, Kind, Needs
+from framejury.schemas.item import Item, Kind, Needs, NoTranscript
 from framejury.schemas.settings import DataSettings
 
 _SHOWN = 8
@@ -130,7 +130,7 @@ class _Loader:
             loaded.problems.append(f"{places[0]}: {cause}{others}")
         loaded.warnings += (unheard := list(self.unheard.warnings()))
         for words, count in Counter(filter(None, map(self.needs.warn, loaded.items))).items():
-            if not (unheard and "no transcript" in words):  # the protocol would say the same again
+            if not (unheard and isinstance(words, NoTranscript)):
                 loaded.warnings.append(f"{count:,} rows {words}.")
         loaded.warnings += self.media.warnings()
         loaded.problems += () if loaded.problems else self.visuals.problems()

@@ -17,16 +17,11 @@ from framejury.prompts.registry import find_checked
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.manifest import Origin
 
-# Finding a protocol and the prompts of its steps.
-
-_SHIPPED = [
-    one
-    for name in NAMES
-    for one in vars(import_module(f"framejury.judges.protocols.{name.replace('-', '_')}")).values()
-    if isinstance(one, Protocol) and one.name == name
-]
-PROTOCOLS = {one.name: one for one in _SHIPPED}  # the newest of each
-VERSIONS = {f"{one.name}.{one.version}": one for one in _SHIPPED}
+PROTOCOLS: dict[str, Protocol] = {
+    module.replace("_", "-"): getattr(import_module(f"framejury.judges.protocols.{module}"), module)
+    for module in (name.replace("-", "_") for name in NAMES)
+}
+VERSIONS = {f"{name}.{one.version}": one for name, one in PROTOCOLS.items()}
 
 ProtocolRef = str | Path | Callable[..., Any]
 

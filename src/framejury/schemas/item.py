@@ -54,6 +54,10 @@ class Item(Mapping[str, Any]):
         return f"Item({self._fields!r})"
 
 
+class NoTranscript(str):
+    """Words for `warn` about a missing transcript. They are left out if framejury gives its own warning about that."""
+
+
 @dataclass(frozen=True)
 class Needs:
     """The fields that `name` reads. All are required but those in `optional` or `one_of`."""

@@ -1,6 +1,6 @@
 """The shipped protocols. Each is one file, written as a user would write it."""
 
-# A name is its file's, with - for _. A file may hold several versions of its protocol, the oldest first.
+# A name is its file's, with - for _.
 NAMES = (
     "caption-matching",
     "progression",

@@ -1,6 +1,6 @@
 """The Likert judge of VISTA (Liu et al., ACL 2025): five criteria, with no reference and no rival."""
 
-from framejury import Item, Metric, Panel, protocol
+from framejury import Item, Metric, NoTranscript, Panel, protocol
 
 CRITERIA = {  # with the perturbations that must lower each
     "faithfulness": ("other-video", "negation", "swapped-detail"),
@@ -12,10 +12,10 @@ CRITERIA = {  # with the perturbations that must lower each
 LONG_VIDEO = 120  # seconds
 
 
-def _unheard(item: Item) -> str | None:
+def _lacks_transcript(item: Item) -> str | None:
     times = [frame.time or 0 for frame in item.get("frames", ())]
     if times and times[-1] - times[0] > LONG_VIDEO and not item.get("transcript"):
-        return "have a long video and no transcript: a few frames cannot show what was said"
+        return NoTranscript("have a long video and no transcript: a few frames cannot show what was said")
     return None
 
 
@@ -23,7 +23,7 @@ def _unheard(item: Item) -> str | None:
     candidate={"candidate": "text"},
     truth={"frames": "images", "transcript": "text"},
     one_of=["frames", "transcript"],
-    warn=_unheard,
+    warn=_lacks_transcript,
     prompts=["likert.v1"],
     keyless_judge=None,  # the default for its rows: a vision model if they have frames, and else a text model
     metrics=[Metric(name, low=1, high=5, probes=probes) for name, probes in CRITERIA.items()],

@@ -66,8 +66,8 @@ async def mfactsum(panel: Panel, item: Item) -> dict[str, Score | float]:
 async def classify(panel: Panel, facts: list[str], transcript: str) -> list[Verdict]:
     """A fact that the transcript gives is textual. For the others, a second question decides."""
     heard = await panel.ask_each("transcript-check", transcript=transcript, fact=facts)
-    unheard = [fact for fact, check in zip(facts, heard, strict=True) if check.value is False]
-    kinds = dict(zip(unheard, await panel.ask_each("classify", fact=unheard), strict=True))
+    unspoken = [fact for fact, check in zip(facts, heard, strict=True) if check.value is False]
+    kinds = dict(zip(unspoken, await panel.ask_each("classify", fact=unspoken), strict=True))
     return [
         Verdict("textual", "ok", check.votes) if check.value else kinds.get(fact, check)
         for fact, check in zip(facts, heard, strict=True)

@@ -1,9 +1,8 @@
 """PRISMA (Mahon and Lapata, 2024): the harmonic mean of fact precision and fact recall."""
 
 from statistics import harmonic_mean
-from typing import Any
 
-from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
+from framejury import Item, Metric, Panel, Score, protocol, share
 from framejury.judges.protocols.facts import (
     CLAIM_JUDGE,
     COVERAGE,
@@ -17,44 +16,24 @@ from framejury.judges.protocols.facts import (
 )
 
 NAMES = ("prisma", "fact-precision", "fact-recall")
-DECLARED: dict[str, Any] = {
-    "name": "prisma",
-    "candidate": {"candidate": "text"},
-    "truth": {"references": "texts"},
-    "prompts": ["decompose.v1", "support.v1"],
-    "packed_prompts": {"support": "support-each.v1"},
-    "entailment": {"support": SUPPORT_AS_ENTAILMENT},
-    "writer": "optional",
-    "description": "PRISMA (Mahon and Lapata, 2024), the harmonic mean of fact precision and fact recall",
-    "note": "The wording is not the original authors', so scores need not equal theirs.",
-    "layout": "claims",
-}
-
-
-@protocol(**DECLARED, keyless_judge="local/google/flan-t5-base", metrics=[*map(Metric, NAMES), COVERAGE])
-async def prisma_v1(panel: Panel, item: Item) -> dict[str, Score]:
-    scores, _, _ = await _judged(panel, item)
-    return scores
 
 
 @protocol(
-    **DECLARED,
     version="v2",
+    candidate={"candidate": "text"},
+    truth={"references": "texts"},
+    prompts=["decompose.v1", "support.v1"],
+    packed_prompts={"support": "support-each.v1"},
+    entailment={"support": SUPPORT_AS_ENTAILMENT},
     keyless_judge=CLAIM_JUDGE,
     keyless_prompts={"support": "support-short.v1"},
+    writer="optional",
     metrics=[*map(Metric, NAMES), *(Metric(f"{name}-probability", probability_of=name) for name in NAMES), COVERAGE],
+    description="PRISMA (Mahon and Lapata, 2024), the harmonic mean of fact precision and fact recall",
+    note="The wording is not the original authors', so scores need not equal theirs.",
+    layout="claims",
 )
 async def prisma(panel: Panel, item: Item) -> dict[str, Score]:
-    scores, precise, recalled = await _judged(panel, item)
-    if panel.gives_probabilities:
-        precision, recall = probability(precise), probability(recalled)
-        scores["prisma-probability"] = _harmonic(precision, recall)
-        scores["fact-precision-probability"], scores["fact-recall-probability"] = precision, recall
-    return scores
-
-
-async def _judged(panel: Panel, item: Item) -> tuple[dict[str, Score], list[Verdict], list[Verdict]]:
-    """The scores from yes-or-no verdicts, and the verdicts on the candidate's facts and on the references' facts."""
     references = joined(item.references)
     stated, wanted = await decompose(panel, item.candidate), await decompose(panel, references)
     precise, recalled = [stated], [wanted]  # a failed decomposition stands for its side's facts
@@ -73,7 +52,11 @@ async def _judged(panel: Panel, item: Item) -> tuple[dict[str, Score], list[Verd
         "fact-recall": recall,
         "fact-coverage": coverage(precise + recalled) if listed else Score.failed([stated, wanted]),
     }
-    return scores, precise, recalled
+    if panel.gives_probabilities:
+        precision, recall = probability(precise), probability(recalled)
+        scores["prisma-probability"] = _harmonic(precision, recall)
+        scores["fact-precision-probability"], scores["fact-recall-probability"] = precision, recall
+    return scores
 
 
 def _distinct(facts: list[str]) -> list[str]:
