@@ -297,7 +297,7 @@ def test_fields_in_a_pack_keep_their_lists_together(judge, server):
     pages = rate_all("run", lambda blocks: {0: 1, 1: 5})
     assert {tuple(tagged(page).values()) for page in pages} == {
         ("1. Who?", "1. the dog", "1. a dog"),
-        ("2. Where?", "2. a park", "2. indoors"),
+        ("1. Where?", "1. a park", "1. indoors"),
     }
     assert said("run", field="score")["Where?"] == {"Ann": 5, "hosted_vllm/a": 2, "panel": 2}
     table = rated_verdicts(StoredRun("run"), "r.jsonl")

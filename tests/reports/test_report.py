@@ -215,7 +215,7 @@ def test_released_runs_with_failures_and_no_media_fit_a_narrow_window(show):
     page = show([FIXTURES / "caption-matching", zipped], "rows/0/0", NARROW)
     assert texts(page, ".absent") == ["The file was not found"] * 2
     page.locator("button.votes").first.click()
-    assert texts(page, ".vote")[2].startswith("hosted_vllm/c error") and "No reply came." in texts(page, ".vote")[2]
+    assert texts(page, ".vote")[2].startswith("hosted_vllm/c error") and "No reply came" in texts(page, ".vote")[2]
     for run, name in enumerate(["caption-matching", "mfactsum.zip"]):
         for view in VIEWS:
             go(page, f"{view}/{run}/0", f".tabs [aria-current]:text('{view}')")
@@ -312,5 +312,5 @@ def test_bad_input_names_its_cause(cli):
     manifest = StoredRun(run).manifest
     manifest.hashes["votes.jsonl"] = file_sha256(votes)
     Path(run, "manifest.json").write_text(manifest_text(manifest))
-    with pytest.raises(InputError, match="does not have the form of a run's"):
+    with pytest.raises(InputError, match="its questions cannot be read"):
         framejury.report(run, "r.html")

@@ -2,13 +2,10 @@
 
 import json
 import re
-from types import SimpleNamespace
 
 import pytest
 
 import framejury
-from framejury.reports.html.questions import questions
-from framejury.schemas.answers import Answer
 from support.browser import NARROW, browser, server  # noqa: F401
 from support.commands import write_prompt
 from support.loopback import Raw
@@ -135,9 +132,7 @@ def test_a_pair_has_both_texts_and_both_orders(server, judge, show):
     async def arena(panels, items):
         async def won(panel, one):
             verdicts = [
-                await panel.ask(
-                    prompt, f"{one.system} first, {two.system} second", first=one.candidate, second=two.candidate
-                )
+                await panel.with_tags(opponent=two.system).ask(prompt, first=one.candidate, second=two.candidate)
                 for two in items
                 if two.system != one.system
             ]
@@ -160,18 +155,15 @@ def test_a_pair_has_both_texts_and_both_orders(server, judge, show):
     assert "<first>\nGood.\n</first>" in page.locator("pre.prompt").text_content()
 
 
-def test_a_packed_question_stays_whole_when_one_judge_is_asked_alone():
-    """A local judge's votes have no entry. The repeated subject is two questions."""
-    votes = [
-        {"step": "s", "subject": subject, "model": model, "sample": 0, "status": "ok", "value": value} | own
-        for entry, (subject, value) in enumerate([("x", True), ("x", False), ("y", True)], 1)
-        for model, own in [("local", {}), ("hosted", {"entry": entry})]
-    ]
-    rules = SimpleNamespace(judges=["local", "hosted"], samples=1)
-    asked = list(questions(votes, {"s": Answer(type="bool")}, rules))
-    assert [(one["subject"], one["status"], one["value"]) for one in asked] == [
-        ("x", "ok", True),
-        ("x", "ok", False),
-        ("y", "ok", True),
-    ]
-    assert [vote.get("entry") for vote in asked[2]["votes"]] == [None, 3]
+def test_sides_follow_the_tag_and_not_the_subject(server, judge, show):
+    prompt = write_prompt("type: bool", "{{ claim }}", "claim: text").resolve()
+
+    @framejury.protocol(candidate={"candidate": "text"}, prompts=[prompt], metrics=[framejury.Metric("told")])
+    async def told(panel, item):
+        verdicts = await panel.with_tags(side="recall").ask_each(prompt, "precision: ", claim=["One.", "Two."])
+        verdicts.append(await panel.with_tags(side="precision").ask(prompt, "the last", claim="Three."))
+        return {"told": framejury.share(verdicts)}
+
+    page = show(judge(told, [{"id": "v", "candidate": "c"}], out="run"), "rows")
+    assert lines(page, ".side:has(h3:text('Recall'))") == [("One.", "yes"), ("Two.", "yes")]
+    assert lines(page, ".side:has(h3:text('Precision'))") == [("the last", "yes")]

@@ -24,6 +24,7 @@ from framejury.analysis.differences import (
     with_holm,
 )
 from framejury.analysis.judge_change import judge_change
+from framejury.runs.records import by_content
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result, few_groups, overall
@@ -198,7 +199,7 @@ def _texts(run: StoredRun) -> dict[str, dict[str, Any]]:
 
 
 def _facts(run: StoredRun, same: list[str]) -> dict[tuple[str, ...], set[str]]:
-    """Where a model may write lists: those written, by id and request; and what was judged of the `same` systems.
+    """Where a model may write lists: those written, by id and question; and what was judged of the `same` systems.
 
     Only a row's first closed step shows what was judged, since a later one may depend on the verdicts.
     """
@@ -207,16 +208,13 @@ def _facts(run: StoredRun, same: list[str]) -> dict[tuple[str, ...], set[str]]:
         return {}
     facts: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
     first: dict[tuple[str, str], str] = {}
-    lists: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
-    for vote in run.records("votes.jsonl"):
-        row, step = (vote["id"], vote["system"]), vote["step"]
-        if answers[step].type == "list" and vote["status"] == "ok":
-            lists[vote["call"]][vote["id"]] = vote["value"]
-        elif answers[step].closed and vote["system"] in same and first.setdefault(row, step) == step:
-            facts[*row, step].add(vote["subject"])
-    for call in run.records("calls.jsonl") if lists else ():
-        for one, listed in lists.get(call["key"], {}).items():
-            facts[one, digest(call["request"]["messages"])].update(listed)
+    for asked in run.questions():
+        row, step = (asked.id, asked.system), asked.step
+        if answers[step].type == "list" and asked.status == "ok":
+            inputs = {name: by_content(value) for name, value in asked.inputs.items()}
+            facts[asked.id, asked.prompt, digest(inputs)].update(asked.verdict)
+        elif answers[step].closed and asked.system in same and first.setdefault(row, step) == step:
+            facts[*row, step].add(asked.subject)
     return facts
 
 

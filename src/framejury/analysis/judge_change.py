@@ -1,7 +1,6 @@
 """What moved when the judge or the prompt changed, on the same systems' texts."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import isclose
 from typing import Any
 
@@ -17,7 +16,8 @@ from framejury.analysis.differences import (
     valued,
     with_holm,
 )
-from framejury.analysis.questions import ROTATION
+from framejury.analysis.questions import questions_by_row
+from framejury.runs.questions import vote_record
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result
 from framejury.schemas.score import Metric, RowScore
@@ -28,7 +28,7 @@ from framejury.stats.resample import mean, resample
 
 _SAID = ["model", "value", "choice", "status", "reason"]
 
-Votes = dict[tuple[str, str], dict[tuple[str, str], list[dict[str, Any]]]]  # row -> question -> votes
+Votes = dict[tuple[str, str], list[dict[str, Any]]]  # of one row, by step and subject
 
 
 def judge_change(
@@ -44,7 +44,7 @@ def judge_change(
     """For each metric: each system's shift, the agreement of the rows, the ranking, and the rows that changed."""
     results: list[Result] = []
     rankings, flipped, notes = [], [], []
-    votes_a, votes_b = _votes(a), _votes(b)
+    votes_a, votes_b = _votes_of_rows(a), _votes_of_rows(b)
 
     def shifted(
         metric: Metric, ours: Mapping[str, Rows], theirs: Mapping[str, Rows], category: str | None
@@ -69,7 +69,7 @@ def judge_change(
         mark = {"probability": True} if metric.probability_of else {}
         results += [result | mark for result in _agreement(metric.name, pairs, seed)]
         moved = [(one, other) for one, other in pairs if not isclose(one.score.value or 0, other.score.value or 0)]
-        flipped += [_flip(one, other, votes_a, votes_b) | mark for one, other in moved]
+        flipped += [_flip(one, other, votes_a(one), votes_b(other)) | mark for one, other in moved]
         note = f"On {metric.name}, {_movement(metric, moved, len(pairs))}"
         if clear := [s["system"] for s in shifts if s["p_holm"] is not None and s["p_holm"] < SIGNIFICANT]:
             note += f"; the mean moved for {', '.join(clear)} (Holm p < {SIGNIFICANT})"
@@ -137,22 +137,23 @@ def _ranking(shifts: list[Result], side: str, metric: Metric) -> list[list[str]]
     return [[shifts[n]["system"] for n in np.flatnonzero(figures == level)] for level in levels]
 
 
-def _votes(run: StoredRun) -> Votes:
-    """The rotations of a question are one question. A vote for a letter has the option's text as its `choice`."""
-    votes: Votes = defaultdict(lambda: defaultdict(list))
-    rotated = run.manifest.rules and run.manifest.rules.rotations
-    for vote in run.records("votes.jsonl") if run.has("votes.jsonl") else ():
-        if vote["status"] != "skipped":
-            step = "" if run.manifest.declared.direct else vote["step"]  # two files may differ in name
-            said = {name: vote[name] for name in _SAID if name in vote}
-            subject = ROTATION.sub("", vote["subject"]) if rotated else vote["subject"]
-            votes[vote["id"], vote["system"]][step, subject].append(said)
-    return votes
+def _votes_of_rows(run: StoredRun) -> Callable[[RowScore], Votes]:
+    """A vote for a letter has the option's text as its `choice`."""
+    rows, prompts = questions_by_row(run), run.prompts()
+
+    def votes_of(row: RowScore) -> Votes:
+        votes: Votes = {}
+        for asked in rows[row.id, row.system]:
+            step = "" if run.manifest.declared.direct else asked.step  # two files may differ in name
+            cast = [vote_record(asked, v, prompts[asked.step].answer) for v in asked.votes if v.status != "skipped"]
+            votes.setdefault((step, asked.subject), []).extend({n: v[n] for n in _SAID if n in v} for v in cast)
+        return votes
+
+    return votes_of
 
 
-def _flip(one: RowScore, other: RowScore, votes_a: Votes, votes_b: Votes) -> dict[str, Any]:
+def _flip(one: RowScore, other: RowScore, ours: Votes, theirs: Votes) -> dict[str, Any]:
     """A row whose score changed, with both sides' votes and reasons on each question where they differ."""
-    ours, theirs = votes_a[one.id, one.system], votes_b[one.id, one.system]
 
     def shares(votes: list[dict[str, Any]]) -> dict[str, float]:
         # A letter means another option in a run with another order.

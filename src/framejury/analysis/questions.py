@@ -1,7 +1,6 @@
 """What people are shown of a run, and the hashes by which their ratings are matched to it."""
 
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,9 +17,20 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Kind, texts_in
 from framejury.schemas.verdict import Asked, Vote
 
-# The closed questions of a run, as people are asked them and as their answers are matched to the judges'.
+Row = tuple[str, str]  # id and system
 
-ROTATION = re.compile(r", rotation \d+$")  # ends the subject of a question that is asked in several orders
+
+def questions_by_row(run: StoredRun) -> defaultdict[Row, list[Asked]]:
+    rows: defaultdict[Row, list[Asked]] = defaultdict(list)
+    for asked in run.questions():
+        rows[asked.id, asked.system].append(asked)
+    return rows
+
+
+def orders_by_text(asked: Asked, answer: Answer) -> list[list[int]]:
+    """A choice's orders, in which options with the same text are one option, as no reader can tell them apart."""
+    options = asked.inputs.get(answer.options_from or "", [])
+    return [[options.index(options[n]) for n in order] for order in asked.orders or [shown_order(asked, answer)]]
 
 
 class Content(NamedTuple):
@@ -56,11 +66,9 @@ class RunQuestion:
         """
         votes = [vote for vote in self.votes if judge in (None, vote.model)]
         if answer.options_from:
-            own = self.asked.inputs[answer.options_from]
-            # People cannot tell apart two options with the same text, so here they are one option.
-            orders = [[own.index(own[n]) for n in order] for order in self.asked.orders or [list(range(len(own)))]]
+            orders = orders_by_text(self.asked, answer)
             index = decide(votes, answer, orders).value
-            value = None if index is None else option_letter(own, index)
+            value = None if index is None else option_letter(self.asked.inputs[answer.options_from], index)
             agreeing = [v for v in votes if v.value and option_index(v.value, orders[v.rotation]) == index]
         else:
             verdict = decide(votes, answer).field(part) if part else decide(votes, answer)

@@ -125,10 +125,13 @@ class StoredRun:
 
     def questions(self) -> Iterator[Asked]:
         """What the protocol asked, row by row. A run of `score` asked nothing."""
-        if not self.manifest.rules:
-            return
+        return iter(self._questions)
+
+    @cached_property
+    def _questions(self) -> list[Asked]:
+        """Kept, because an old folder's are slow to recover."""
         try:
-            yield from migrations.questions(self)
+            return list(migrations.questions(self)) if self.manifest.rules else []
         except (KeyError, TypeError, ValueError, IndexError) as error:
             cause = f"a record lacks {error}" if isinstance(error, KeyError) else error
             raise Damaged(f"{self.path}: its questions cannot be read ({cause}). Get the run again.") from None

@@ -167,13 +167,12 @@ def _run(found: Findings, run: StoredRun, moved: Mapping[str, str], only_votes: 
             raise InputError(refusal)
         found.warnings.append(refusal)
         votes = votes.iloc[:0]
-    for metric, part in findings.questions(votes).groupby("metric", sort=False):
+    for metric, part in findings.distinct(votes).groupby("metric", sort=False):
         inter_rater(found, part[part["sample"] == 0], ["question"], "judges", about=metric)
         for judge, own in part.groupby("rater", sort=False) if rules and rules.samples > 1 else ():
             samples = own.assign(rater=own["sample"].astype(str))
             inter_rater(found, samples, ["question"], f"samples of {judge}", about=metric, judge=judge)
-    for step, part in findings.rotations(votes) if rules and rules.rotations else ():
-        raters.position(found, part, [*_ITEM, "subject", "sample"], about=step)
+    raters.rotations(found, votes)
     if run.manifest.declared.opponents:
         raters.both_orders(found, votes)
     scores = within(regrouped(findings.scores(run, votes), moved), found.part)

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from framejury.data.ratings import TRUTHS
+from framejury.runs.questions import chosen, option_text
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.score import FEW_GROUPS
+from framejury.schemas.verdict import Place
 from framejury.stats.agreement import Level
 from framejury.stats.pooling import Floats
 from framejury.stats.resample import Estimate
@@ -57,46 +59,43 @@ def shared_groups(rows: Iterable[tuple[str, str]], part: Part) -> dict[str, str]
 # A run's votes and scores as long ratings.
 
 _COLUMNS = ["id", "system", "group", "metric", "rater", "value"]
+_OF_QUESTION = ["question", "subject", "options", "opponent"]
+_OF_VOTE = ["order", "sample", "status", "call", "entry", "choice"]
 PANEL = "panel"
 
 
 def votes(run: StoredRun, groups: dict[tuple[str, str], str]) -> pd.DataFrame:
-    """Votes on closed questions. `metric` is the step, the dimension or the field. A failed vote's value is None."""
+    """Votes on closed questions. `metric` is the step, the dimension or the field. A failed vote's value is None.
+
+    `question` is its number, and `options` the number of orders in which it was asked.
+    """
     answers = {step: prompt.answer for step, prompt in run.prompts().items()}
-    rows: list[dict[str, Any]] = []
-    for vote in run.records("votes.jsonl") if run.has("votes.jsonl") else ():
-        answer = answers[vote["step"]]
-        if answer.closed:
-            row = vote | {"group": groups[vote["id"], vote["system"]], "rater": vote["model"]}
+    rows: list[tuple[Any, ...]] = []
+    alone: dict[tuple[Place, str], int] = {}
+    for number, asked in enumerate(run.questions()):
+        answer, row = answers[asked.step], (asked.id, asked.system, groups[asked.id, asked.system])
+        # Under --by-judge, several judges may each come to the same question alone.
+        question = alone.setdefault((asked.place, repr(asked.inputs)), number) if asked.rater else number
+        about = question, asked.subject, len(asked.orders), asked.tags.get("opponent")
+        for vote in asked.votes if answer.closed else ():
+            choice = option_text(asked, answer, chosen(asked, vote, answer)) if asked.orders else None
+            cast = vote.rotation, vote.sample, vote.status, vote.call, vote.entry, choice
             for name in answer.parts or [None]:
-                value = vote["value"] and vote["value"][name] if name else vote["value"]
+                value = vote.value and vote.value[name] if name else vote.value
                 value = value if value is None or isinstance(value, str) else float(value)
-                rows.append(row | {"metric": name or vote["step"], "value": value})
-    table = pd.DataFrame(
-        rows, columns=[*_COLUMNS, "subject", "sample", "status", "call", "choice", "entry"], dtype=object
-    )
-    # A user's protocol may ask one step several times under one subject.
-    table["turn"] = table.groupby(["id", "system", "metric", "subject", "rater", "sample"]).cumcount()
-    return table
+                rows.append((*row, name or asked.step, vote.model, value, *about, *cast))
+    return pd.DataFrame(rows, columns=[*_COLUMNS, *_OF_QUESTION, *_OF_VOTE], dtype=object)
 
 
-def questions(votes: pd.DataFrame) -> pd.DataFrame:
-    """The votes with each `question` numbered. One that an id's systems share counts once. Each entry is its own."""
-    place = votes.groupby(["id", "system", "metric", "subject", "turn"], sort=False)
-    numbered = votes.assign(question=place.ngroup(), asked=place["call"].transform("first"))
+def distinct(votes: pd.DataFrame) -> pd.DataFrame:
+    """The votes, in which a call that an id's systems share counts once. Each entry and each order is its own."""
+    asking = votes.groupby(["question", "order"], sort=False)
+    numbered = votes.assign(question=asking.ngroup(), call=asking["call"].transform("first"))
     first = numbered.drop_duplicates("question")
-    kept = first[first["asked"].isna() | ~first.duplicated(["id", "metric", "subject", "asked", "entry"])]
-    return numbered[numbered["question"].isin(kept["question"])]
-
-
-def rotations(votes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """For each step whose options were rotated: its votes by subject and rotation, with the option chosen as value."""
-    parts = votes["subject"].str.extract(r"(.*), rotation (\d+)$")
-    rotated = votes.assign(subject=parts[0], order=parts[1], letter=votes["value"], value=votes["choice"])
-    for step, table in rotated.dropna(subset="order").groupby("metric", sort=False):
-        options = table.groupby(["id", "system", "subject"])["order"].transform("nunique")
-        is_option = table["letter"].map(lambda letter: ord(letter) - ord("A") if letter else 99) < options
-        yield str(step), table.assign(first=((table["letter"] == "A") - 1 / options).where(is_option))
+    kept = first[first["call"].isna() | ~first.duplicated(["id", "metric", "subject", "order", "call", "entry"])]
+    return numbered[numbered["question"].isin(kept["question"])].drop_duplicates(
+        ["question", "metric", "rater", "sample"]
+    )
 
 
 def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
@@ -120,15 +119,15 @@ def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
         return table
     choice = any(prompt.answer.type == "choice" for prompt in run.prompts().values())
     if choice and all(name.startswith(f"{manifest.protocol}-") for name in kept):  # a share for each option
-        chosen = table[table["value"] == 1]
-        labels = chosen["metric"].str.removeprefix(f"{manifest.protocol}-").str.casefold()
+        picked = table[table["value"] == 1]
+        labels = picked["metric"].str.removeprefix(f"{manifest.protocol}-").str.casefold()
         if labels.isin(TRUTHS).all():  # as a ratings file reads them
             labels = labels.map(TRUTHS)
         tied_or_failed = table[table["value"].isna()].drop_duplicates(["id", "system", "rater"])
-        return pd.concat([chosen.assign(value=labels.astype(object)), tied_or_failed]).assign(metric=manifest.protocol)
+        return pd.concat([picked.assign(value=labels.astype(object)), tied_or_failed]).assign(metric=manifest.protocol)
     rules = manifest.rules
     if rules and len(rules.judges) > 1 and not rules.by_judge and not choice:
-        direct = votes[(votes["subject"] == "") & votes["metric"].isin(kept)].astype({"value": float})
+        direct = votes[votes["metric"].isin(kept)].astype({"value": float})
         alone = direct.groupby(_COLUMNS[:-1], sort=False)["value"].median().reset_index()
         return pd.concat([table, alone.astype(object)], ignore_index=True)
     return table

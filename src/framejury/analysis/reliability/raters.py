@@ -180,16 +180,23 @@ def position(found: Findings, ratings: pd.DataFrame, keys: list[str], **about: A
             found.notes.append(f"{rater} makes the same choice in every order for {shown(steady)} of the items.")
 
 
+def rotations(found: Findings, votes: pd.DataFrame) -> None:
+    """Position, from the votes on choices whose options were rotated."""
+    for step, table in votes[votes["options"] > 1].groupby("metric", sort=False):
+        places = table["value"].map(lambda letter: ord(letter) - ord("A") if letter else np.nan)
+        options = table["options"].astype(int)
+        first = ((places == 0) - 1 / options).where(places < options)  # "none of these" has no position
+        position(found, table.assign(value=table["choice"], first=first), ["question", "sample"], about=step)
+
+
 def both_orders(found: Findings, votes: pd.DataFrame) -> None:
-    """Position, from votes of `first`, `second` or `tie` on a row of system A, with the subject "A first, B second"."""
+    """Position, from votes of `first`, `second` or `tie` on the first text's row, with the second's as `opponent`."""
     rows = []
-    for vote in votes.to_dict("records"):
-        start, subject, choice = f"{vote['system']} first, ", vote["subject"], vote["value"]
-        if subject.startswith(start) and subject.endswith(" second"):
-            pair = vote["system"], subject.removeprefix(start).removesuffix(" second")
-            lean, swapped = _LEANS.get(choice, np.nan), pair[0] > pair[1]
-            order = {"pair": repr(sorted(pair)), "order": swapped, "first": lean, "value": -lean if swapped else lean}
-            rows.append(vote | order)
+    for vote in votes.dropna(subset="opponent").to_dict("records"):
+        pair = vote["system"], str(vote["opponent"])
+        lean, swapped = _LEANS.get(vote["value"], np.nan), pair[0] > pair[1]
+        order = {"pair": repr(sorted(pair)), "order": swapped, "first": lean, "value": -lean if swapped else lean}
+        rows.append(vote | order)
     for step, part in pd.DataFrame(rows).groupby("metric", sort=False) if rows else ():
         position(found, part, ["id", "pair", "sample"], about=step)
 

@@ -4,39 +4,29 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from framejury.reports.html import lost_replies
+from framejury.analysis.questions import Row, questions_by_row
 from framejury.reports.html.page import Privacy, pack_stored
-from framejury.reports.html.questions import flips_within, matches, questions
+from framejury.reports.html.questions import Question, flips_within, for_page
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.runs import records
 from framejury.runs.privacy import public_item
 from framejury.runs.records import Record
 from framejury.runs.stored import StoredRun
-from framejury.schemas.call import Frame, Identity, earlier_key, judge_name
-from framejury.schemas.item import Item, texts_in
+from framejury.schemas.call import Frame, Identity
+from framejury.schemas.item import texts_in
 from framejury.schemas.score import NOT_FAILURES, RowScore
 
-# A run's calls, as much of each as the page needs.
+MAX_ROW_FRAMES = 32
 
-FrameId = tuple[str, float | None]  # the start of its file's hash, and its time
-
-
-class Sent(NamedTuple):
-    """A prompt, and the frames that went with it."""
-
-    lines: tuple[str, ...]
-    frames: tuple[FrameId, ...]
+_OWN = ("id", "system", "group")
 
 
 class Call(NamedTuple):
-    """One request and its reply."""
+    """As much of a request and its reply as the page needs."""
 
-    prompt: Sent
-    voter: tuple[str, int]  # the judge and the sample
-    answer_type: str
+    lines: list[str]  # of the prompt, or of what a classifier read in its place
+    frames: list[tuple[str, float | None]]  # the start of each file's hash, and the time
     reply: Record
-    earlier: str | None  # the key of the attempt before
-    read: tuple[str, ...] = ()  # in place of the prompt's lines, if a classifier was asked
 
 
 def read_calls(run: StoredRun) -> dict[str, Call]:
@@ -47,33 +37,20 @@ def read_calls(run: StoredRun) -> dict[str, Call]:
         asked = record["request"]
         parts = [part for message in asked["messages"] for part in message["content"]]
         text = "\n".join(part["text"] for part in parts if part["type"] == "text")
+        text = _as_read(asked, text) if "pair" in asked else text
+        frames = [(part["sha256"][:12], part["time"]) for part in parts if part["type"] != "text"]
         calls[record["key"]] = Call(
-            Sent(
-                tuple([lines.setdefault(line, line) for line in text.split("\n")]),
-                tuple([(part["sha256"][:12], part["time"]) for part in parts if part["type"] != "text"]),
-            ),
-            (judge_name(asked["model"], asked["label"]), asked["sample"]),
-            asked["answer"]["type"],
-            record["reply"],
-            earlier_key(asked),
-            tuple([lines.setdefault(line, line) for line in _as_read(asked, text)]) if "pair" in asked else (),
+            [lines.setdefault(line, line) for line in text.split("\n")], frames, record["reply"]
         )
     return calls
 
 
-def _as_read(asked: Record, prompt: str) -> list[str]:
+def _as_read(asked: Record, prompt: str) -> str:
     pair, joined = asked["pair"], Identity(model=asked["model"], local=asked["local"]).reads_prompts
     ways = ", and then the same with the two swapped" if pair["either_way"] else ""
     read = f"[The classifier reads no prompt. It reads this premise and this hypothesis{ways}.]"
     parts = [*([prompt] if joined else []), read, f"Premise:\n{pair['premise']}", f"Hypothesis:\n{pair['hypothesis']}"]
-    return "\n\n".join(parts).split("\n")
-
-
-# A run's rows: a light index of all of them, and their evidence in blocks that the page unpacks on demand.
-
-MAX_ROW_FRAMES = 32
-
-_OWN = ("id", "system", "group")
+    return "\n\n".join(parts)
 
 
 class Rows:
@@ -86,35 +63,29 @@ class Rows:
         self.calls = read_calls(run)
         # They are read many times over, which is quicker in a plain dict.
         self._items = [public_item(dict(item), manifest) for item in run.items()]
-        votes, grounding = (_by_row(run, f"{name}.jsonl") for name in ("votes", "grounding"))
-        scores: defaultdict[tuple[str, str], list[RowScore]] = defaultdict(list)
+        self._metrics, self._candidate = manifest.metrics, manifest.declared.candidate
+        answers = {step: prompt.answer.single() for step, prompt in run.prompts().items()}
+        self.asked = {
+            row: [Question(asked, answers[asked.step]) for asked in own] for row, own in questions_by_row(run).items()
+        }
+        grounding: defaultdict[Row, list[Record]] = defaultdict(list)
+        for line in run.records("grounding.jsonl") if run.has("grounding.jsonl") else ():
+            grounding[line["id"], line["system"]].append({"metric": line["metric"], "words": line["words"]})
+        scores: defaultdict[Row, list[RowScore]] = defaultdict(list)
         for row in run.scores():
             scores[row.id, row.system].append(row)
-        answers = {step: prompt.answer.single() for step, prompt in run.prompts().items()}
-        self._metrics, self._candidate = manifest.metrics, manifest.declared.candidate
         self._evidence: list[Record] = []
         self.index: list[Record] = []
-        self.asked: dict[tuple[str, str], list[Record]] = {}
         self._auxiliary = {metric.name for metric in manifest.metrics if metric.auxiliary}
         for item in self._items:
             key = item["id"], item["system"]
-            asked = list(questions(votes[key], answers, manifest.rules)) if manifest.rules else []
-            self.asked[key] = asked
-            evidence = {
-                "scores": [(s.metric, s.rater, s.score.value, s.score.status, s.score.flags) for s in scores[key]],
-                "questions": asked,
-                "grounding": [{"metric": line["metric"], "words": line["words"]} for line in grounding[key]],
-            }
-            if manifest.rules and manifest.declared.layout == "frame-matches":
-                captions = next((len(item[n]) for n in self._candidate if isinstance(item.get(n), list)), 0)
-                evidence["matches"] = matches(key[0], captions, asked, manifest.rules) if captions else []
-            self._evidence.append(evidence)
-            self.index.append(self._entry(item, scores[key], asked))
-        if any(entry["failed"] for entry in self.index):
-            rows = [(Item(item), self.asked[item["id"], item["system"]]) for item in self._items]
-            lost_replies.link(self.calls, rows, answers)
-        if manifest.rules and (manifest.rules.rotations or any("first" in one.options for one in answers.values())):
-            self.mark(flips_within(self.asked))
+            evidence = for_page(self.asked.get(key, ()))
+            evidence["scores"] = [
+                (s.metric, s.rater, s.score.value, s.score.status, s.score.flags) for s in scores[key]
+            ]
+            self._evidence.append(evidence | {"grounding": grounding[key]})
+            self.index.append(self._entry(item, scores[key], evidence["questions"]))
+        self.mark(flips_within(self.asked))
 
     def mark(self, flips: Iterable[Record]) -> None:
         """Note in the index each answer that changed with the order of its options."""
@@ -191,7 +162,7 @@ class _Block:
     def row(self, item: Record, evidence: Record) -> Record:
         for question in evidence["questions"]:
             for vote in question["votes"]:
-                for key in vote.get("before") or [vote.get("call")]:
+                for key in vote["calls"]:
                     self._add(key)
         fields, frames = [], []
         for name, value in item.items():
@@ -203,27 +174,19 @@ class _Block:
                 )
         return evidence | {"fields": fields, "frames": frames, "strip": _spread(len(frames)), "group": item["group"]}
 
-    def _add(self, key: str | None) -> None:
-        while key and key not in self.calls and (call := self._known.get(key)):
-            prompt, reply = self._numbered(call.read or call.prompt.lines), call.reply
+    def _add(self, key: str) -> None:
+        if key not in self.calls and (call := self._known.get(key)):
+            reply = call.reply
             if reply.get("finish") == "refusal":  # a local judge's names the file that it could not read
                 reply = reply | {"text": self._privacy.scrubber.message(reply["text"])}
-            self.calls[key] = {"prompt": prompt, "shown": call.prompt.frames, "reply": reply, "earlier": call.earlier}
-            key = call.earlier
+            self.calls[key] = {"prompt": self._numbered(call.lines), "shown": call.frames, "reply": reply}
 
-    def _numbered(self, lines: tuple[str, ...] | list[str]) -> list[int]:
+    def _numbered(self, lines: list[str]) -> list[int]:
         return [self.lines.setdefault(line, len(self.lines)) for line in lines]
 
     def _frame(self, frame: Frame) -> Record:
         image = self._thumbnails.of(frame)
         return {"file": frame.path.name, "sha256": frame.sha256[:12], "time": frame.time, "image": image}
-
-
-def _by_row(run: StoredRun, name: str) -> defaultdict[tuple[str, str], list[Record]]:
-    rows: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in run.records(name) if run.has(name) else ():
-        rows[record["id"], record["system"]].append(record)
-    return rows
 
 
 def _is_texts(value: object) -> bool:

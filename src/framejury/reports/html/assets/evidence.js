@@ -2,8 +2,8 @@
 
 const block = (title, ...body) => h(".block", h("h2", title), body);
 
-function take(row, step, subject) {
-  const at = row.rest.findIndex(q => q.step === step && q.status !== "alone" && (subject == null || q.subject === subject));
+function take(row, step, wanted) {
+  const at = row.rest.findIndex(question => question.step === step && question.status !== "alone" && wanted(question));
   return at < 0 ? null : row.rest.splice(at, 1)[0];
 }
 
@@ -59,11 +59,11 @@ function overLimit(row) {
 }
 
 function frameMatches(row) {
-  if (!row.matches.length || row.matches.length > row.frames.length) return generic(row);
+  if (!captionsField(row) || !row.matches.length || row.matches.some(({frame}) => !row.frames[frame])) return generic(row);
   const captions = useField(row, captionsField(row));
   useField(row, "times");
   row.framesShown = row.matches.length === row.frames.length;
-  const match = ({pick, status, questions}, n) => {
+  const match = ({frame: n, pick, status, questions}) => {
     const asked = questions.map(number => row.questions[number]);
     row.rest = row.rest.filter(question => !asked.includes(question));
     const tone = pick === n ? "good" : status === "ok" || status === "tie" ? "bad" : "warn";
@@ -80,12 +80,11 @@ function frameMatches(row) {
 
 function captionPairs(row) {
   const [name] = stepsOf(row, "choice");
-  const subject = n => `frames ${n + 1}-${n + 2}`;
-  const asked = (_, n) => row.rest.some(q => q.step === name && q.subject === subject(n) && q.status !== "alone");
+  const asked = (_, n) => row.rest.some(q => q.step === name && q.tags.frame === n && q.status !== "alone");
   if (!captionsField(row) || !row.fields.get("progress")?.every?.(asked)) return generic(row);
   const [captions, labels] = [useField(row, captionsField(row)), useField(row, "progress")];
   const step = (label, n) => {
-    const question = take(row, name, subject(n));
+    const question = take(row, name, one => one.tags.frame === n);
     const truth = label ? "progress" : "no-progress";
     const tone = question.value === truth ? "good" : ["ok", "tie"].includes(question.status) ? "bad" : "warn";
     return h(`.step.${tone}`, h(".line",
@@ -107,18 +106,18 @@ function factLine(row, text, support, kind, others = []) {
 }
 
 const SIDES = [
-  ["precision: ", "Precision: the candidate's facts", "A repeated fact is listed once. Its repeats count as not supported."],
-  ["recall: ", "Recall: the references' facts"],
+  ["precision", "Precision: the candidate's facts", "A repeated fact is listed once. Its repeats count as not supported."],
+  ["recall", "Recall: the references' facts"],
 ];
 
-/** Yes-or-no questions on claims. Subjects that all begin with a side's name are shown side by side. */
+/** Yes-or-no questions on claims. If all have a `side`, each side has its own list. */
 function claims(row) {
   const steps = stepsOf(row, "bool");
   const asked = takeAll(row, question => steps.includes(question.step));
-  const sided = asked.every(question => SIDES.some(([prefix]) => question.subject.startsWith(prefix)));
-  const side = ([prefix, title, hint]) => {
-    const own = asked.filter(question => question.subject.startsWith(prefix));
-    return own.length > 0 && block(title, hint && h("p.hint", hint), own.map(q => factLine(row, q.subject.slice(prefix.length), q)));
+  const sided = asked.every(question => SIDES.some(([name]) => question.tags.side === name));
+  const side = ([name, title, hint]) => {
+    const own = asked.filter(question => !name || question.tags.side === name);
+    return own.length > 0 && block(title, hint && h("p.hint", hint), own.map(q => factLine(row, name ? q.label : q.subject, q)));
   };
   return [
     candidateBlocks(row, name => !Array.isArray(row.fields.get(name))),
@@ -130,10 +129,11 @@ function claims(row) {
 function factKinds(row) {
   const [[heardStep, supportStep], [kindStep]] = [stepsOf(row, "bool"), stepsOf(row, "choice")];
   const fact = heard => {
-    const classed = take(row, kindStep, heard.subject);
+    const same = question => question.subject === heard.subject;
+    const classed = take(row, kindStep, same);
     const decided = heard.value === true ? {status: "ok", value: "textual"} : classed ?? heard;
     const kind = decided.status === "ok" ? badge(decided.value, decided.value === "visual" ? "visual" : "textual") : badge(`kind: ${decided.status}`, "warn");
-    return factLine(row, heard.subject, take(row, supportStep, heard.subject), kind, [heard, classed]);
+    return factLine(row, heard.subject, take(row, supportStep, same), kind, [heard, classed]);
   };
   const listed = takeAll(row, question => question.step === heardStep).map(fact);
   return [candidateBlocks(row), listed.length > 0 && block("The reference's facts, against the candidate", listed)];

@@ -1,9 +1,9 @@
-// The questions that no layout took, step by step. All that is known of them is their answers' types and their subjects.
+// The questions that no layout took, step by step. All that is known of them is their answers' types and their tags.
 
 const MARKS = ["●", "■", "▲", "◆", "▼"];  // with the colours, for those who cannot tell them apart
 const SIDE_HINTS = new Map([
-  ["recall: ", "Recall: is it in the candidate?"],
-  ["precision: ", "Precision: is it in the references?"],
+  ["recall", "Recall: is it in the candidate?"],
+  ["precision", "Precision: is it in the references?"],
 ]);
 
 const optionsOf = answer => (answer.type === "bool" ? [true, false] : answer.options ?? []);
@@ -95,7 +95,7 @@ function entriesFor(row) {
   return found;
 }
 
-/** A scale that is asked once is a table of its votes. Subjects that all begin with a side's name are shown side by side. */
+/** A scale that is asked once is a table of its votes. Questions that all have a `side` are shown side by side. */
 function stepBlocks(row) {
   const [entries, written] = [entriesFor(row), writtenFor(row)];
   const beside = question => [
@@ -107,26 +107,25 @@ function stepBlocks(row) {
     if (answer.type === "scale" && (asked.length === 1 || answer.dimensions) && asked.every(one => !beside(one).length)) {
       return asked.map(question => scale(row, question, answer, description));
     }
-    const lines = (own, prefix = "") =>
-      [tallies(answer, own), own.map(question => questionLine(row, question, question.subject.slice(prefix.length), beside(question)))];
-    const sides = groupBy(asked, question => [...SIDE_HINTS.keys()].find(prefix => question.subject.startsWith(prefix)));
-    return block(step, description && h("p.hint", description), sides.has(undefined) ? lines(asked)
-      : h(".columns", [...sides].map(([prefix, own]) => h(".side", h("h3", SIDE_HINTS.get(prefix)), lines(own, prefix)))));
+    const lines = (own, text) => [tallies(answer, own), own.map(question => questionLine(row, question, question[text], beside(question)))];
+    const sided = asked.every(question => SIDE_HINTS.has(question.tags.side));
+    const side = ([name, own]) => h(".side", h("h3", SIDE_HINTS.get(name)), lines(own, "label"));
+    return block(step, description && h("p.hint", description),
+      sided ? h(".columns", [...groupBy(asked, question => question.tags.side)].map(side)) : lines(asked, "subject"));
   });
 }
 
-const pairSubject = (first, second) => `${first.system} first, ${second.system} second`;
-const ofPair = (one, other) => question => [pairSubject(one, other), pairSubject(other, one)].includes(question.subject);
+const against = other => question => question.tags.opponent === other.system;
 
-/** For each system that this row met, both texts and the questions on them. Either row may have asked those. */
+/** For each system that this row met, both texts and the questions on them. Each was asked on the row that it showed first. */
 function pairBlocks(row) {
   const met = row.rivals.map(other => {
-    const asked = [row, other].flatMap(asker => asker.questions.filter(ofPair(row, other)).map(question => [asker, question]));
-    row.rest = row.rest.filter(question => !ofPair(row, other)(question));
-    const line = ([asker, question]) => {
-      const [first, second] = question.subject === pairSubject(row, other) ? [row, other] : [other, row];
+    const asked = [[row, other], [other, row]].flatMap(([first, second]) =>
+      first.questions.filter(against(second)).map(question => [first, second, question]));
+    row.rest = row.rest.filter(question => !against(other)(question));
+    const line = ([first, second, question]) => {
       const named = new Map([["first", first], ["second", second]]).get(question.value);
-      return questionLine(asker, question, question.subject, [], named ? `: ${named.system}` : "");
+      return questionLine(first, question, `${first.system} first, ${second.system} second`, [], named ? `: ${named.system}` : "");
     };
     const text = one => h(".side", h("h3", systemTag(row.run, one.system)), fieldValue(row.run.rows[one.number].text));
     return asked.length > 0 && block(`Against ${other.system}`, h(".columns", text(row), text(other)), asked.map(line));

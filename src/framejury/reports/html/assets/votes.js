@@ -49,15 +49,7 @@ function reasonOf(question) {
   return vote && h("p.reason", vote.reason);
 }
 
-/** A call, after the attempts that came before it. */
-function attemptsUpTo(row, last) {
-  const calls = [];
-  for (let key = last; row.calls.has(key); key = calls[0].earlier) calls.unshift({key, ...row.calls.get(key)});
-  return calls;
-}
-
-/** The vote's attempts. There are several series only where it is not known which is the vote's own. */
-const seriesOf = (row, vote) => (vote.before ?? [vote.call]).map(key => attemptsUpTo(row, key)).filter(calls => calls.length > 0);
+const attemptsOf = (row, vote) => vote.calls.filter(key => row.calls.has(key)).map(key => ({key, ...row.calls.get(key)}));
 
 function sentFrames(row, call) {
   const frames = call.shown.map(([sha256, time]) => row.frames.find(one => one.sha256 === sha256 && one.time === time));
@@ -65,20 +57,12 @@ function sentFrames(row, call) {
 }
 
 function repliesOf(row, vote) {
-  const series = seriesOf(row, vote);
-  const key = vote.call ?? vote.before?.[0];
+  const attempts = attemptsOf(row, vote);
   const hint = text => h("p.hint", text);
-  if (!series.length) {
-    if (key) return hint(`Its reply is not in this report. In calls.jsonl, its key is ${key}.`);
-    return hint(vote.status === "skipped" ? "Not asked: the verdict was settled." : "No reply came.");
-  }
-  const withPrompt = calls => [calls.map(rawReply),
-    h("details", h("summary", "The prompt of this reply"), sentFrames(row, calls[0]), h("pre", row.text(calls[0].prompt)))];
-  return [
-    !vote.call && hint("The vote failed, but these replies came before that."),
-    vote.inferred && hint(`The run does not record their row, so they were found by this row's text.${series.length > 1 ? " Some may answer its other questions." : ""}`),
-    series.length > 1 ? series.map(withPrompt) : series[0].map(rawReply),
-  ];
+  if (attempts.length > 0) return [!vote.call && hint("The vote failed, but these replies came before that."), attempts.map(rawReply)];
+  if (vote.calls.length > 0) return hint(`Its reply is not in this report. In calls.jsonl, its key is ${vote.calls.at(-1)}.`);
+  if (vote.status === "skipped") return hint("Not asked: the verdict was settled.");
+  return hint(row.run.manifest.format < 3 ? "No reply came to its last attempt. Any earlier ones are in calls.jsonl." : "No reply came.");
 }
 
 function rawReply(call, n, all) {
@@ -101,7 +85,7 @@ function rawReply(call, n, all) {
 
 function showCalls(row, question) {
   const dialog = byId("dialog");
-  const attempts = question.votes.map(vote => seriesOf(row, vote)).map(series => (series.length === 1 ? series[0] : []));
+  const attempts = question.votes.map(vote => attemptsOf(row, vote));
   const [asked] = attempts.flat();
   const encoders = row.run.manifest.rules.judges.filter(judge => judge.local?.calibration?.startsWith("image-text")).map(judgeName);
   const named = value => question.fields.map(({name}) => `${name}: ${said(value[name])}`).join(" · ");
