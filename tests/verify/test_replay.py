@@ -12,6 +12,8 @@ from PIL import Image
 import framejury
 from fixtures.make_format_2 import FORMAT_2
 from framejury.models.parsing import reading
+from framejury.schemas.verdict import Reading
+from framejury.schemas.versions import NEWEST, VERSION
 from support.commands import candidates, figures, read_rows, write_prompt, write_rows
 from support.judges import REFERENCE, episode, fact_judge
 from support.loopback import Fail, Raw, Server
@@ -77,7 +79,7 @@ def test_replay_needs_no_media(server, judge):
         ("calls.jsonl", lambda text: text.replace("Split a", "Cut a", 1), "calls.jsonl, line 1: its request"),
         ("calls.jsonl", lambda text: "".join(x for x in text.splitlines(True) if "Hmm." not in x), "attempt before"),
         ("votes.jsonl", lambda text: text.replace('"value": true', '"value": false', 1), "value is False"),
-        ("votes.jsonl", lambda text: text.split("\n", 1)[1], "no recorded vote"),
+        ("votes.jsonl", lambda text: text.split("\n", 1)[1], "is not the one in votes.jsonl"),
         ("scores.jsonl", lambda text: text.replace('"value": 0.', '"value": 0.9', 1), "scores.jsonl, line 1 (id '1'"),
         ("scores.jsonl", lambda text: text.split("\n", 1)[1], "scores.jsonl, line 1: holds"),
         ("scores.jsonl", lambda text: text[:-20], "not a JSON object"),
@@ -142,12 +144,68 @@ def test_a_newer_parser_follows_the_recorded_votes_and_lists_the_rest(server, ju
     parse = reading.parse
     monkeypatch.setattr(reading, "parse", lambda text, *rest: parse(text.replace("Aye", "Yes"), *rest))
     assert not framejury.replay("run").ok  # the same parser cannot read a reply in two ways
-    monkeypatch.setattr("framejury.verify.replay.PARSER_VERSION", "newer")
+    monkeypatch.setattr("framejury.verify.record.PARSER_VERSION", "newer")
     again = framejury.replay("run")
     [changed] = again.to_dict()["read_differently"]
     assert again.ok and figures(again) == figures(run) == {"q": 0}
     assert (changed["id"], changed["recorded_status"], changed["now"]) == ("0", "unreadable", True)
     assert "reads 1 votes differently" in cli("replay", "run").output
+
+
+def test_an_old_vote_that_todays_parser_cannot_read_is_listed(server, judge, monkeypatch):
+    server.judge = lambda seen: Raw("Yes.")
+    run = judge(write_prompt("type: bool"), candidates(1))
+    monkeypatch.setattr(reading, "parse", lambda *_: Reading("unreadable", reason="it is prose"))
+    monkeypatch.setattr("framejury.verify.record.PARSER_VERSION", "newer")
+    again = framejury.replay(run)
+    [changed] = again.to_dict()["read_differently"]
+    assert (again.ok, figures(again), changed["recorded"], changed["now_status"]) == (
+        True,
+        {"q": 1},
+        True,
+        "unreadable",
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "listed"),
+    [
+        ("frames", []),
+        ("overlap", []),
+        ("intervals", ["Intervals"]),
+        ("rows", ["Questions and row scores"]),
+        ("a-later-method", ["Questions and row scores"]),
+    ],
+)
+def test_only_what_a_corrected_method_bears_on_is_left_as_stored(run, monkeypatch, method, listed):
+    monkeypatch.setitem(NEWEST, method, 9)
+    again = framejury.replay("run").to_dict()
+    assert (again["problems"], again["results"]) == ([], run.to_dict()["results"])
+    assert again["not_checked"] == [
+        f"{what} are taken as stored, as the run used another version of {method}. "
+        f"framejury {VERSION} can recompute them."
+        for what in listed
+    ]
+    assert ("scores" in again["checked"]) == (listed != ["Questions and row scores"])
+
+
+@pytest.mark.parametrize(("name", "cause"), [("prisma-v1", "prisma"), ("old-methods", "rows, sentences")])
+def test_an_old_run_names_the_version_that_can_recompute_it(name, cause):
+    again = framejury.replay(FORMAT_2 / "runs" / name).to_dict()
+    assert again["ok"] and "scores" not in again["checked"]
+    assert again["not_checked"][0].endswith(f"{cause}. framejury 0.1.0 can recompute them.")
+
+
+def test_a_rate_with_an_empty_class_replays(server, judge):
+    @framejury.protocol(candidate={"candidate": "text"}, metrics=[framejury.Metric("rate", pooling="pooled")])
+    async def one_class(panel, item):
+        verdict = await panel.ask(prompt, candidate=item.candidate)
+        return {"rate": framejury.Score.rate([(verdict, verdict.value)], [])}
+
+    prompt = write_prompt("type: bool").resolve()
+    run = judge(one_class, candidates(2))
+    assert list(run.scores.value) == [1, 1]
+    assert [framejury.replay(run, protocol=given).to_dict()["problems"] for given in (None, one_class)] == [[], []]
 
 
 def test_a_users_function_is_rerun_only_when_passed(server, judge):
@@ -204,7 +262,7 @@ def test_the_first_reply_wins_and_conflicts_and_edits_are_reported(server, judge
 @pytest.mark.parametrize("name", ["mfactsum", "caption-matching"])
 def test_a_run_of_format_1_replays(name):
     again = framejury.replay(FORMAT_1 / name).to_dict()
-    assert again["problems"] == [] and again["checked"]["scores"] > 0
+    assert again["problems"] == [] and again["checked"]["votes"] > 0
 
 
 def test_an_export_of_format_1_serves_its_run(cli):

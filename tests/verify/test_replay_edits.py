@@ -41,6 +41,7 @@ def home(tmp_path_factory):
         model = {"name": "hosted_vllm/a", "input_price": 1, "output_price": 2}
         settings = {"models": [model], "api_base": server.url, "cache": "cache"}
         framejury.run("support", "plain.jsonl", out="support", **settings)
+        framejury.run("support", "texts.jsonl", pack=25, out="packed", **settings)
         framejury.run("caption-matching", "captions.jsonl", limit=1, out="caption-matching", **settings)
         framejury.run(told, stories, out="function", **settings)
         framejury.probe("support", "plain.jsonl", out="probe", **settings)
@@ -86,6 +87,18 @@ def fact(*path, to):
     return edit
 
 
+def part(name, to):
+    """The same for formats 1 and 2, which store the parts of the line."""
+
+    def edit(run):
+        manifest("signature_parts", name, to=to)(run)
+        parts = json.loads((run / "manifest.json").read_text("utf-8"))["signature_parts"]
+        for one in (manifest, summary):
+            one("signature", to="|".join(f"{name}:{value}" for name, value in parts.items()))(run)
+
+    return edit
+
+
 def added(file, **fields):
     return lambda run: write_rows(run / file, [*(rows := read_rows(run / file)), rows[0] | fields])
 
@@ -113,12 +126,11 @@ def problems(folder, edit, hidden):
     return "\n".join(again.to_dict()["problems"])
 
 
-# For folders of both formats.
-RECOMPUTED = [
+# Edits to the record, which show in a folder of any age.
+RECORD = [
     ("support", manifest("served", "hosted_vllm/a", to=["gpt-5"]), "served is"),
     ("function", manifest("served", to={}), "served is"),
     ("support", manifest("replies_dated", 0, to="2020-01-01T00:00:00+00:00"), "replies_dated is"),
-    ("support", manifest("protocol", to="likert"), "protocol is 'likert'"),
     ("support", manifest("settings", "samples", to=3), "settings: samples is 3"),
     ("support", summary("total_cost_usd", to=9.0), "total_cost_usd is 9.0"),
     ("support", summary("calls", "cached", to=99), "but calls.jsonl holds"),
@@ -126,14 +138,7 @@ RECOMPUTED = [
     ("support", summary("ok", to=False), "ok is False"),
     ("support", summary("results", 0, "scored", to=99), "scored is 99"),
     ("support", summary("results", 0, "failed", to=1), "failed is 1"),
-    ("support", fact("dropped", to={"hosted_vllm/a": ["temperature"]}), "dropped is"),
-    ("support", put("items.jsonl", 0, to=GONE), "scores.jsonl, line 1: holds"),
     ("caption-matching", put("votes.jsonl", 0, "choice", to="Another."), "choice is 'Another.'"),
-    ("function", fact("truth", to="00000000"), "truth is '00000000'"),
-    ("function", fact("judging", "panel", 0, "model", to="gpt-5"), "panel is 'gpt-5'"),
-    ("function", fact("judging", "prompts", to={"names": ["support.v9"], "hash": "0"}), "prompts is 'support.v9#0'"),
-    ("function", fact("intervals", "seed", to=1), "ci is"),
-    ("function", manifest("rules", "judges", 0, "settings", to={"temperature": 1}), "temp is"),
     (
         "function",
         lambda run: [manifest("rules", *at, "model", to="gpt-5")(run) for at in (("judges", 0), ("decomposer",))],
@@ -145,16 +150,11 @@ RECOMPUTED = [
     ("function", added("scores.jsonl", id="new"), "items.jsonl has no such row"),
     ("function", added("scores.jsonl"), "this score is there twice"),
     ("function", put("scores.jsonl", 0, "status", to="undefined"), "has the status 'undefined'"),
-    ("score", fact("truth", to="00000000"), "truth is '00000000'"),
-    ("score", fact("families", 0, "tokenizers", to={"bleu-1": "unicode"}), "tok is 'unicode'"),
-    ("score", manifest("settings", "seed", to=1), "ci is"),
-    ("score", manifest("metrics", 0, "high", to=100), "high is 100"),
+    ("score", manifest("settings", "seed", to=1), "seed is 1"),
     ("score", summary("cost_usd", to=1.0), "cost_usd is 1.0"),
-    ("score", put("scores.jsonl", 0, "value", to=0.123), "value is 0.123"),
     ("score", put("scores.jsonl", 0, "group", to="other"), "no such row in group 'other'"),
     ("score", put("scores.jsonl", 0, to=GONE), "scores.jsonl has no"),
     ("score", added("items.jsonl", id="new"), "for id 'new'"),
-    ("score", put("items.jsonl", 0, "candidate", to="Other words."), "scores.jsonl, line 1 (id 'kite'"),
     ("probe", put("probe.json", "results", 0, "n", to=99), "n is 99"),
     ("probe", put("probe.json", "notes", to=["Flawless."]), "notes is"),
     ("probe", put("probe.json", "signature", to="other"), "probe.json: signature is"),
@@ -162,8 +162,50 @@ RECOMPUTED = [
     ("curate", summary("files", "sft.jsonl", to=99), "sft.jsonl is 99"),
     ("curate", lambda run: image(run).unlink(), ".jpg: cannot be read (it is missing)"),
 ]
-# Format 1 stored none of these, or reports do not take them from it.
+OLD = [
+    ("support", part("dropped", "hosted_vllm/a(temperature)"), "dropped is"),
+    ("support", put("items.jsonl", 0, to=GONE), "items.jsonl has no such row"),
+    ("support", put("votes.jsonl", 0, "value", to=lambda value: not value), "votes.jsonl, line 1"),
+    ("support", put("scores.jsonl", 0, "value", to=0.123), "result 1 (metric 'support'"),
+    ("support", summary("results", 0, "value", to=0.123), "value is 0.123"),
+    ("prisma", put("items.jsonl", 0, "references", to=["Snow."]), "truth is"),
+    ("function", part("truth", "00000000"), "truth is '00000000'"),
+    ("function", part("panel", "gpt-5"), "signature is"),
+    ("function", part("prompts", "support.v9#0"), "prompts is 'support.v9#0'"),
+    ("function", part("ci", lambda text: text + "1"), "seed is 0"),
+    ("function", manifest("rules", "judges", 0, "settings", to={"temperature": 1}), "signature is"),
+    ("score", part("truth", "00000000"), "truth is '00000000'"),
+    ("score", put("scores.jsonl", 0, "value", to=0.123), "result 1 (metric 'cider-d'"),
+    ("score", put("scores.jsonl", 1, "value", to=0.123), "value is 0.123"),  # BLEU's figure comes from the counts
+]
+# Replay has no code for "function", so there the record alone must show the edit.
+QUESTIONS = [
+    ("function", put("questions.jsonl", 0, "verdict", to=lambda value: not value), "verdict is"),
+    ("function", put("questions.jsonl", 0, "status", to="tie"), "status is 'tie'"),
+    ("function", put("questions.jsonl", 0, "prompt", to="support.v9"), "prompt is 'support.v9'"),
+    ("function", put("questions.jsonl", 0, "inputs", "claim", to="Snow."), "do not give the text of its calls"),
+    ("function", put("questions.jsonl", 0, "votes", 0, "calls", to=["0"]), "attempts is missing"),
+    ("function", put("questions.jsonl", 0, to=GONE), "is not the one in votes.jsonl"),
+    ("packed", put("questions.jsonl", 0, "inputs", "claims", to=["Snow."]), "do not give the text of its calls"),
+    ("caption-matching", put("inputs.jsonl", 0, "value", 0, "max_side", to=1), "do not give the text of its calls"),
+    ("caption-matching", put("questions.jsonl", 0, "orders", 0, to=lambda order: order[::-1]), "do not give the text"),
+    ("caption-matching", put("questions.jsonl", 0, "tags", "frame", to=7), "other inputs or tags"),
+]
+# Format 1 stored none of these, or they show only where today's methods recompute the run.
 NEW = [
+    ("support", manifest("protocol", to="likert"), "protocol is 'likert'"),
+    ("support", fact("dropped", to={"hosted_vllm/a": ["temperature"]}), "dropped is"),
+    ("support", put("items.jsonl", 0, to=GONE), "scores.jsonl, line 1: holds"),
+    ("function", fact("truth", to="00000000"), "truth is '00000000'"),
+    ("function", fact("judging", "panel", 0, "model", to="gpt-5"), "panel is 'gpt-5'"),
+    ("function", fact("judging", "prompts", to={"names": ["support.v9"], "hash": "0"}), "prompts is 'support.v9#0'"),
+    ("function", fact("intervals", "seed", to=1), "ci is"),
+    ("function", manifest("rules", "judges", 0, "settings", to={"temperature": 1}), "temp is"),
+    ("score", fact("truth", to="00000000"), "truth is '00000000'"),
+    ("score", fact("families", 0, "tokenizers", to={"bleu-1": "unicode"}), "tok is 'unicode'"),
+    ("score", manifest("metrics", 0, "high", to=100), "high is 100"),
+    ("score", put("scores.jsonl", 0, "value", to=0.123), "value is 0.123"),
+    ("score", put("items.jsonl", 0, "candidate", to="Other words."), "scores.jsonl, line 1 (id 'kite'"),
     ("support", manifest("metrics", 0, "better", to="lower"), "better is 'lower'"),
     ("support", manifest("metrics", 0, "low", to=-1), "low is -1"),
     ("support", manifest("metrics", 0, "pooling", to="harmonic"), "pooling is 'harmonic'"),
@@ -186,12 +228,12 @@ ONLY_HASHED = [
 ]
 
 
-@pytest.mark.parametrize(("name", "edit", "words"), RECOMPUTED + NEW)
+@pytest.mark.parametrize(("name", "edit", "words"), RECORD + NEW + QUESTIONS)
 def test_an_edit_is_named(home, name, edit, words):
     assert words in problems(home / name, edit, hidden=True)
 
 
-@pytest.mark.parametrize(("name", "edit", "words"), RECOMPUTED)
+@pytest.mark.parametrize(("name", "edit", "words"), RECORD + OLD)
 def test_an_edit_to_format_1_is_named(name, edit, words):
     assert words in problems(FORMAT_1 / "runs" / name, edit, hidden=True)
 
@@ -201,7 +243,7 @@ def test_an_edit_to_what_cannot_be_recomputed_breaks_a_hash(home, name, edit, wo
     assert words in problems(home / name, edit, hidden=False)
 
 
-@pytest.mark.parametrize("name", ["support", "caption-matching", "function", "probe", "curate", "score"])
+@pytest.mark.parametrize("name", ["support", "packed", "caption-matching", "function", "probe", "curate", "score"])
 def test_an_untouched_run_passes_however_its_manifest_is_laid_out(home, name):
     shutil.copytree(home / name, "run")
     manifest("settings", "min_coverage", to=0.95)(Path("run"))
@@ -211,7 +253,8 @@ def test_an_untouched_run_passes_however_its_manifest_is_laid_out(home, name):
 
 
 def test_format_1_says_what_it_cannot_show():
-    versions, images = framejury.replay(FORMAT_1 / "runs" / "curate").to_dict()["not_checked"][::-1]
+    rows, intervals, images, versions = framejury.replay(FORMAT_1 / "runs" / "curate").to_dict()["not_checked"]
+    assert rows.startswith("Questions and row scores") and intervals.startswith("Intervals")
     assert "versions" in versions and "images/ is not checked" in images
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jinja2 import nodes
 
-from framejury.judges.protocol import Protocol, Writer
+from framejury.judges.protocol import Protocol
 from framejury.judges.vote import decide, option_orders
 from framejury.prompts.prompt import Prompt
 from framejury.runs.questions import QUESTION_FILES, question_key, read_frame, read_questions, read_vote
@@ -16,7 +16,7 @@ from framejury.runs.records import Record
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import earlier_key
 from framejury.schemas.errors import InputError
-from framejury.schemas.item import Item, Needs
+from framejury.schemas.item import Item
 from framejury.schemas.manifest import Declared, Manifest, Rules
 from framejury.schemas.score import Metric, undeclared
 from framejury.schemas.settings import CLAUSES, SENTENCES
@@ -41,23 +41,6 @@ def protocol_of(manifest: Manifest, prompts: Mapping[str, Prompt]) -> Protocol |
     if manifest.protocol not in PROTOCOLS:
         raise InputError(f"The protocol '{manifest.protocol}' is from a newer framejury. Upgrade to use this run.")
     return PROTOCOLS[manifest.protocol]
-
-
-def outline(manifest: Manifest) -> Protocol:
-    """All that a run tells of a user's function, which is enough to make its signature again. It cannot judge."""
-
-    async def no_code(panel: object, item: object) -> None:
-        raise InputError(f"The run does not hold the code of '{manifest.protocol}'.")
-
-    facts, declared = manifest.facts, bool(manifest.fields)
-    needs = Needs(
-        manifest.protocol, dict.fromkeys(manifest.fields, "text"), open=not declared, strict=declared,
-        candidate=frozenset(manifest.declared.candidate), levels=any(metric.level for metric in manifest.metrics),
-    )  # fmt: skip
-    writer: Writer = "optional" if facts.judging and isinstance(facts.judging.decomposer, str) else "needed"
-    return Protocol(
-        no_code, needs, (), tuple(manifest.metrics), facts.version, writer=writer, declared=manifest.declared
-    )
 
 
 def read_manifest(raw: Record) -> Manifest:
@@ -179,8 +162,9 @@ def _declare(manifest: Manifest) -> None:
     elif manifest.rules and manifest.origin != "function":
         if (ref := manifest.facts.ref) not in frozen["protocols"]:
             raise ValueError(f"format 1 had no protocol '{ref}'")
-        manifest.declared = Declared(**frozen["protocols"][ref]["declared"])
-        known = {metric["name"]: Metric(**metric) for metric in frozen["protocols"][ref]["metrics"]}
+        protocol = frozen["protocols"][ref]
+        manifest.declared, manifest.fields = Declared(**protocol["declared"]), protocol.get("fields", [])
+        known = {metric["name"]: Metric(**metric) for metric in protocol["metrics"]}
 
     def upgraded(metric: Metric) -> Metric:
         if not manifest.rules:

@@ -1,7 +1,7 @@
-"""`replay`: recomputing a published run, with no network, key, cache or media, and checking what it stored."""
+"""`replay`: checking a run's record, and recomputing what today's methods made, with no network, cache or media."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,197 +12,51 @@ from framejury.engine.loop import blocking
 from framejury.engine.runner import is_covered
 from framejury.engine.score import prepare
 from framejury.judges.catalog import ProtocolRef, own_protocol
-from framejury.judges.perturbations import perturbed
-from framejury.judges.protocol import Protocol
+from framejury.judges.protocol import Protocol, Writer
 from framejury.judges.rows import Judged, judge_rows
 from framejury.judges.steps import Steps
 from framejury.judges.user_code import names_file
-from framejury.metrics.catalog import FAMILIES, Scored
-from framejury.models.parsing.reading import PARSER_VERSION
+from framejury.metrics.catalog import FAMILIES, Entry, Scored
 from framejury.prompts.prompt import Prompt
-from framejury.runs import records, signature
+from framejury.runs import signature
 from framejury.runs.folder import PROBE
-from framejury.runs.migrations import outline, protocol_of
-from framejury.runs.records import PATHS, Record, output_record
+from framejury.runs.migrations import protocol_of
+from framejury.runs.records import PATHS, Record, by_content, output_record, score_record
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.runs.summary import at_levels, reported, summarise
+from framejury.schemas.call import Identity, Question, request
 from framejury.schemas.errors import InputError
-from framejury.schemas.item import Item
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import ScoreSettings
-from framejury.schemas.signature import Signature
-from framejury.verify.record import Findings, RecordedVotes, check_files, check_recomputed, check_rows, check_values
+from framejury.schemas.signature import Computing, Signature
+from framejury.schemas.verdict import Asked, Place, Vote
+from framejury.schemas.versions import NEWEST
+from framejury.verify.record import (
+    VOTE,
+    Evidence,
+    Findings,
+    about,
+    check_files,
+    check_rows,
+    check_values,
+    question_place,
+    score_place,
+)
 
 if TYPE_CHECKING:
     from framejury.reports.publication import Index
 
-# Recomputing a run from its raw replies, with no network, key, cache or media, and checking what it stored.
-
+# Every method bears on row scores, but for these. The frames that a sampler chose are in the stored rows.
+_NOT_OF_ROWS = {"intervals", "frames"}
+_INTERVAL = ("ci_low", "ci_high", "reason")
 _SCALE = {"name", "better", "low", "high", "pooling"}
-
-
-class Replay:
-    def __init__(self, stored: StoredRun) -> None:
-        self.stored, self.manifest, self.found = stored, stored.manifest, Findings()
-        self.results: list[Record] = []
-        self._votes = RecordedVotes(stored, self.found, self.manifest.versions.get("parser") != PARSER_VERSION)
-        self._metrics = self.manifest.metrics
-
-    def document(self) -> dict[str, Any]:
-        return {
-            "protocol": self.manifest.protocol,
-            "ok": not self.found.problems,
-            "results": self.results,
-            "signature": self.manifest.signature,
-            "cost_usd": 0.0,
-            "total_cost_usd": self._votes.totals.total,
-            "calls": {"sent": 0, "cached": self._votes.totals.cached, "failed": 0},
-            **asdict(self.found),
-        }
-
-    def judged(self, rules: Rules, items: list[Item], protocol: Protocol | None) -> list[RowScore]:
-        """Check a run of a protocol or a pipeline, up to its row scores."""
-        manifest, found, prompts = self.manifest, self.found, self.stored.prompts()
-        self._votes.check_calls(rules)
-        self._votes.check_votes(rules)
-        shared = rules.model_dump(exclude={"judges", "decomposer", "clauses", "pack", "pairs"})
-        found.compare("manifest.json, settings", {n: manifest.settings.get(n) for n in shared}, shared)
-        protocol = protocol or protocol_of(manifest, prompts)
-        known = protocol or outline(manifest)
-        facts = signature.of_protocol(known, rules, prompts, items, self._votes.totals.dropped)
-        if protocol:
-            scores = self._judge_again(protocol, rules, prompts, items)
-            if facts.code != manifest.facts.code and not found.problems:
-                found.not_checked.append("The function's code is not the same as the run's, but gives the same scores.")
-        else:
-            scores = self._as_stored(items, complete=known.needs.strict)
-            for one, system in sorted(self._votes.rows() - {(item.id, item.system) for item in items}):
-                found.problems.append(f"votes.jsonl: items.jsonl has no id {one!r} of system {system!r}.")
-            found.not_checked.append(
-                f"Row scores and questions come from the author's function '{manifest.protocol}', and replay runs no "
-                "code from a run. To check them, give its file with --protocol FILE.py:NAME, or in Python "
-                "protocol=function."
-            )
-        self._signature(facts, {"code"} if protocol else {"code", "avg", "settings", "entailment"})
-        if manifest.origin != "function":
-            found.expect("manifest.json", {"protocol": manifest.protocol}, {"protocol": known.name})
-            found.compare("manifest.json, declared", manifest.declared.model_dump(), known.declared.model_dump())
-        return scores
-
-    def computed(self, items: list[Item], facts: Signature, scored: Scored) -> list[RowScore]:
-        """Check a run of `score`, given the signature and the scores that could be made again."""
-        scores = self._as_stored(items, complete=True)
-        again = check_recomputed(self.found, scores, items, scored) if scored.scores else []
-        self._same_metrics(again, _SCALE)
-        if rest := [metric.name for metric in self._metrics if metric.name not in {one.name for one in again}]:
-            self.found.not_checked.append(
-                f"Row scores of {', '.join(rest)} are taken as stored, as they need a model or an extra. "
-                "To recompute them, run the same command again."
-            )
-        self._signature(facts, set())
-        return scores
-
-    def figures(self, scores: list[RowScore]) -> None:
-        """Check summary.json, and what the manifest says about the replies."""
-        manifest, found, totals = self.manifest, self.found, self._votes.totals
-        summary = self.stored.document("summary.json")
-        self.results = summarise(scores, self._metrics, manifest.settings["seed"])
-        stored = map(_categorised, summary["results"])
-        found.compare_all("summary.json, result", stored, self.results, ("metric", "system"))
-        found.checked["figures"] = len(self.results)
-        served = {judge: sorted(models) for judge, models in totals.served.items()}
-        found.expect("manifest.json", dict(manifest), {"served": served, "replies_dated": totals.dates})
-        ok = is_covered(self.results, manifest.settings["min_coverage"])
-        ours = {"protocol": manifest.protocol, "signature": manifest.signature, "total_cost_usd": totals.total}
-        found.expect("summary.json", summary, ours | {"ok": ok})
-        written = {name: sum(1 for _ in self.stored.lines(name)) for name in summary.get("files", ())}
-        found.compare("summary.json, files", summary.get("files", {}), written)
-        self._account(summary["calls"], summary["cost_usd"])
-
-    def _account(self, calls: dict[str, int], spent: float | None) -> None:
-        """No record says which replies came from the cache, so these are held to what the calls allow."""
-        totals, problems = self._votes.totals, self.found.problems
-        if calls["sent"] + calls["cached"] != totals.cached or min(calls.values()) < 0:
-            problems.append(f"summary.json: calls is {calls}, but calls.jsonl holds {totals.cached}.")
-        if calls["failed"] not in self._votes.failed_calls():
-            problems.append(f"summary.json: {calls['failed']} calls are said to have failed, unlike in votes.jsonl.")
-        if not (calls["sent"] and calls["cached"]):
-            due = totals.total if calls["sent"] else 0.0
-            self.found.compare("summary.json", {"cost_usd": spent}, {"cost_usd": due})
-        elif totals.total is not None and (spent is None or not 0 <= spent <= totals.total + 1e-9):
-            problems.append(f"summary.json: cost_usd is {spent}, but all the calls cost {totals.total}.")
-
-    def _judge_again(
-        self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt], items: list[Item]
-    ) -> list[RowScore]:
-        scores: list[RowScore] = []
-        found, counted, home = self.found, 0, self.stored.path.resolve()
-        files: dict[str, list[Record]] = {name: [] for name in protocol.files}
-
-        def done(row: Judged) -> None:
-            nonlocal counted
-            scores.extend(row.scores)
-            for name, output in row.outputs:
-                files[name].append(_placeless(output_record(output, home)))
-            counted += sum(len(asked.votes) for asked in row.asked)
-
-        blocking(judge_rows(protocol, items, rules, _StoredSteps(protocol, prompts), self._votes, done, workers=1))
-        if counted != found.checked["votes"] and not found.problems:
-            found.problems.append(f"votes.jsonl holds {found.checked['votes']} votes, and the rows call for {counted}.")
-        stored = (_categorised(record) for record in self.stored.records("scores.jsonl"))
-        ours = (_categorised(records.score_record(row)) for row in scores)
-        found.compare_all("scores.jsonl, line", stored, ours, ("id", "system", "metric"))
-        found.checked["scores"] = len(scores)
-        for name, rows in files.items():
-            found.compare_all(f"{name}, line", map(_placeless, self.stored.records(name)), rows, ("id",))
-        self._metrics = reported(at_levels(protocol.metrics, map(protocol.needs.level_of, items)), scores)
-        # An author may since have changed a label, which changes no figure.
-        # Format 1 stored no more than the scale.
-        only_scale = self.manifest.origin == "function" or self.manifest.format == 1
-        self._same_metrics(self._metrics, _SCALE if only_scale else None)
-        if extra := {metric.name for metric in self.manifest.metrics} - {metric.name for metric in self._metrics}:
-            found.problems.append(f"manifest.json: no row has a score on its metric {min(extra)!r}.")
-        return scores
-
-    def _as_stored(self, items: list[Item], complete: bool) -> list[RowScore]:
-        scores = self.stored.scores()
-        check_rows(self.found, scores, items, self._metrics, complete)
-        check_values(self.found, scores, self._metrics)
-        return scores
-
-    def _same_metrics(self, ours: Sequence[Metric], fields: set[str] | None) -> None:
-        stored = {metric.name: metric.model_dump() for metric in self.manifest.metrics}
-        for metric in ours:
-            place = f"manifest.json, metric {metric.name!r}"
-            self.found.expect(place, stored.get(metric.name, {}), metric.model_dump(include=fields))
-
-    def _signature(self, ours: Signature, unchecked: set[str]) -> None:
-        stored = self.manifest.facts
-        for part, (then, now) in stored.differences(ours).items():
-            if part not in unchecked:
-                self.found.expect("manifest.json, facts", {part: then}, {part: now})
-        self.found.expect("manifest.json", dict(self.manifest), {"signature": stored.line()})
-
-
-class _StoredSteps(Steps):
-    def add(self, step: str, ref: str | Path) -> None:
-        if step not in self.prompts:
-            raise Damaged(f"The protocol asks for the prompt '{ref}', which this run did not use.")
-
-
-def _categorised(record: Record) -> Record:
-    """Records are compared by their stored fields, so a category that was taken out must still be one of them."""
-    return {"category": None} | record
-
-
-def _placeless(row: Record) -> Record:
-    """Paths to media change when a folder is moved."""
-    return {name: value for name, value in row.items() if name not in PATHS}
-
-
-# `replay`: recomputing a published run, and checking what it stored.
+# The parts of a signature that follow from the rows, prompts and rules by any method.
+_RECORDED = {"protocol", "prompts", "panel", "decomposer", "samples", "temp", "scoring", "options", "pack", "metrics"}
+_RECORDED |= {"opponents", "baseline", "frames", "truth", "dropped"}
 
 
 def replay(run: str | Path | Run, *, protocol: ProtocolRef | None = None) -> Run:
@@ -216,25 +70,10 @@ def replay(run: str | Path | Run, *, protocol: ProtocolRef | None = None) -> Run
 
         if index := read_index(Path(run)):
             return _replay_paper(Path(run), index, protocol)
-    check = Replay(stored := StoredRun(Path(run), check=False).complete())
+    stored = StoredRun(Path(run), check=False).complete()
     if protocol and not (callable(protocol) or names_file(protocol)):
         raise InputError(f"--protocol takes FILE.py:NAME, and not '{protocol}'. A shipped protocol needs no option.")
-    own, manifest = own_protocol(protocol) if protocol else None, stored.manifest
-    try:
-        items = stored.items()
-        if manifest.rules:
-            scores = check.judged(manifest.rules, items, own)
-        else:
-            scores = check.computed(items, *_score_again(manifest, items))
-        check.figures(scores)
-        if manifest.kind == "probe" or (manifest.format == 1 and _was_probe(stored, items)):
-            _check_probe(check, scores)
-    except InputError as error:  # a file that is missing or unreadable, or a prompt that no longer renders
-        check.found.problems.append(str(error))
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        check.found.problems.append(f"A record does not have the form of a run's ({type(error).__name__}: {error}).")
-    check_files(check.found, stored)
-    return Run(check.document(), stored.path)
+    return Run(Replay(stored).check(own_protocol(protocol) if protocol else None), stored.path)
 
 
 def _replay_paper(archive: Path, index: "Index", protocol: ProtocolRef | None) -> Run:
@@ -267,55 +106,299 @@ def _replay_paper(archive: Path, index: "Index", protocol: ProtocolRef | None) -
     return Run(document | {"checked": {**checked, "tables": 1}}, None)
 
 
-def _score_again(manifest: Manifest, items: list[Item]) -> tuple[Signature, Scored]:
-    """The signature, and the scores that need no model."""
-    options = {"seed", "frames", "fps", *(option for entry in FAMILIES for option in entry.options)}
-    given = {n: v for n, v in manifest.settings.items() if n in options and v != ScoreSettings.model_fields[n].default}
-    settings, chosen, needs = prepare(manifest.settings["metrics"], given)
-    families, scored = list(manifest.facts.families), Scored()
-    for entry, names in chosen.items():
-        if entry.home.startswith("overlap."):
-            # Only METEOR's index is worth keeping in the reader's cache.
-            with TemporaryDirectory() as scratch, Cache(None if "meteor" in names else Path(scratch)) as cache:
-                family = entry.load()(names, settings, items, cache)
+class Replay:
+    """The replay of one run."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._stored, self._manifest, self._found = stored, stored.manifest, Findings()
+        self._evidence = Evidence(stored, self._found)
+        self._older = {name for name, number in NEWEST.items() if stored.manifest.methods.get(name, 1) != number}
+        self._results: list[Record] = []
+
+    def check(self, own: Protocol | None) -> Record:
+        """The document that `--json` prints."""
+        manifest, found, totals = self._manifest, self._found, self._evidence.totals
+        try:
+            items = self._stored.items()
+            scores = self._judged(manifest.rules, items, own) if manifest.rules else self._computed(items)
+            self._check_summary(scores)
+            if manifest.kind == "probe":
+                self._check_probe(scores)
+        except InputError as error:  # a file that is missing or unreadable, or a prompt that no longer renders
+            found.problems.append(str(error))
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            found.problems.append(f"A record does not have the form of a run's ({type(error).__name__}: {error}).")
+        check_files(found, self._stored)
+        return {
+            "protocol": manifest.protocol,
+            "ok": not found.problems,
+            "results": self._results,
+            "signature": manifest.signature,
+            "cost_usd": 0.0,
+            "total_cost_usd": totals.total,
+            "calls": {"sent": 0, "cached": totals.cached, "failed": 0},
+            **asdict(found),
+        }
+
+    def _judged(self, rules: Rules, items: list[Item], own: Protocol | None) -> list[RowScore]:
+        """Check a run of a protocol or a pipeline, up to its row scores."""
+        manifest, found, prompts = self._manifest, self._found, self._stored.prompts()
+        self._evidence.check(rules, prompts, items)
+        shared = rules.model_dump(exclude={"judges", "decomposer", "clauses", "pack", "pairs"})
+        found.expect("manifest.json, settings", manifest.settings, shared)
+        older, protocol = self._older - _NOT_OF_ROWS - {"overlap"}, protocol_of(manifest, prompts)
+        if protocol and protocol.version != manifest.facts.version:
+            older, protocol = older | {manifest.protocol}, None
+        elif own and not older:
+            protocol = own
+        known = protocol or _outline(manifest)
+        facts = signature.of_protocol(known, rules, prompts, items, self._evidence.totals.dropped)
+        self._check_signature(facts, {"code"} if protocol else {"code", "avg", "settings", "entailment"})
+        if protocol and not older:
+            scores = self._judge_again(protocol, rules, prompts, items)
+            if facts.code != manifest.facts.code and not found.problems:
+                found.not_checked.append("The function's code is not the same as the run's, but gives the same scores.")
+            return scores
+        if older:
+            self._not_recomputed("Questions and row scores", older)
+        else:
+            found.not_checked.append(
+                f"Row scores and questions come from the author's function '{manifest.protocol}', and replay runs no "
+                "code from a run. To check them, give its file with --protocol FILE.py:NAME, or in Python "
+                "protocol=function."
+            )
+        return self._stored_scores(items, complete=known.needs.strict)
+
+    def _judge_again(
+        self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt], items: list[Item]
+    ) -> list[RowScore]:
+        manifest, found, home = self._manifest, self._found, self._stored.path.resolve()
+        rows: list[Judged] = []
+        voter = _RecordedVotes(self._evidence.questions, found)
+        blocking(judge_rows(protocol, items, rules, _StoredSteps(protocol, prompts), voter, rows.append, workers=1))
+        if not found.problems:
+            self._compare_questions(asked for row in rows for asked in row.asked)
+        scores = [score for row in rows for score in row.scores]
+        stored, ours = map(_categorised, self._stored.records("scores.jsonl")), map(score_record, scores)
+        found.compare_all("scores.jsonl, line", stored, map(_categorised, ours), ("id", "system", "metric"))
+        found.checked["scores"] = len(scores)
+        for file in protocol.files:
+            lines = (output_record(line, home) for row in rows for name, line in row.outputs if name == file)
+            stored = map(_placeless, self._stored.records(file))
+            found.compare_all(f"{file}, line", stored, map(_placeless, lines), ("id",))
+        metrics = reported(at_levels(protocol.metrics, map(protocol.needs.level_of, items)), scores)
+        if manifest.origin == "function":  # its author may since have changed a label, which changes no figure
+            self._compare_metrics(metrics, _SCALE)
+        else:
+            self._compare_metrics(metrics, None)
+            found.compare("manifest.json, declared", manifest.declared.model_dump(), protocol.declared.model_dump())
+        if extra := {metric.name for metric in manifest.metrics} - {metric.name for metric in metrics}:
+            found.problems.append(f"manifest.json: no row has a score on its metric {min(extra)!r}.")
+        return scores
+
+    def _compare_questions(self, ours: Iterable[Asked]) -> None:
+        """In any order, since a live run asks each question as soon as the replies before it have come."""
+        stored, ours = self._evidence.questions, list(ours)
+        then, now = (sum(len(asked.votes) for asked in questions) for questions in (stored, ours))
+        if then != now:
+            self._found.problems.append(f"votes.jsonl holds {then} votes, and the rows call for {now}.")
+        due = set(map(_content, ours))
+        for asked in stored:
+            if not asked.recovered and any(vote.call for vote in asked.votes) and _content(asked) not in due:
+                self._found.problems.append(f"{question_place(asked)}: the protocol gives it other inputs or tags.")
+
+    def _computed(self, items: list[Item]) -> list[RowScore]:
+        """Check a run of `score`, up to its row scores."""
+        manifest, scores = self._manifest, self._stored_scores(items, complete=True)
+        options = {"seed", "frames", "fps", *(option for entry in FAMILIES for option in entry.options)}
+        fields = ScoreSettings.model_fields
+        given = {name: v for name, v in manifest.settings.items() if name in options and v != fields[name].default}
+        settings, chosen, needs = prepare(manifest.settings["metrics"], given)
+        families = list(manifest.facts.families)
+        if older := self._older - _NOT_OF_ROWS:
+            self._not_recomputed("Row scores", older)
+        else:
+            again = []
+            for entry in (entry for entry in chosen if entry.home.startswith("overlap.")):
+                ours, scored = _score_again(entry, chosen[entry], settings, items)
                 # The reader's sacreBLEU may have another version.
                 families = [
-                    family.signature().model_copy(update={"library": one.library}) if one.tokenizers else one
-                    for one in families
+                    ours.model_copy(update={"library": one.library}) if one.tokenizers else one for one in families
                 ]
-                try:
-                    scored = family.score()
-                except InputError:  # METEOR's extra is not installed
-                    if rest := [name for name in names if not name.startswith("meteor")]:
-                        scored = entry.load()(rest, settings, items, cache).score()
-    asked = [name for names in chosen.values() for name in names]
-    return signature.of_metrics(asked, families, settings, items, needs), scored
+                again += self._compare_scores(scores, items, scored)
+            if rest := [metric.name for metric in manifest.metrics if metric.name not in again]:
+                self._found.not_checked.append(
+                    f"Row scores of {', '.join(rest)} are taken as stored, as they need a model or an extra. "
+                    "To recompute them, run the same command again."
+                )
+        asked = [name for names in chosen.values() for name in names]
+        self._check_signature(signature.of_metrics(asked, families, settings, items, needs), ())
+        return scores
+
+    def _compare_scores(self, scores: Sequence[RowScore], items: Sequence[Item], scored: Scored) -> list[str]:
+        """The stored scores against those of a family of metrics. Returns the names of its metrics, at each level."""
+        found, rows = self._found, {(item.id, item.system): n for n, item in enumerate(items)}
+        levels = dict.fromkeys(item.get("level", "").strip() for item in items)
+        metrics = {metric.at(level): column for level in levels for metric, column in scored.scores.items()}
+        columns = {metric.name: column for metric, column in metrics.items()}
+        self._compare_metrics(metrics, _SCALE)
+        for number, row in enumerate(scores, 1):
+            if row.metric in columns and (row.id, row.system) in rows:
+                found.checked["scores"] = found.checked.get("scores", 0) + 1
+                if (due := columns[row.metric][rows[row.id, row.system]]) != row.score:
+                    found.compare(score_place(number, row), score_record(row), score_record(row._replace(score=due)))
+        return list(columns)
+
+    def _compare_metrics(self, ours: Iterable[Metric], fields: set[str] | None) -> None:
+        stored = {metric.name: metric.model_dump() for metric in self._manifest.metrics}
+        for metric in ours:
+            place = f"manifest.json, metric {metric.name!r}"
+            self._found.expect(place, stored.get(metric.name, {}), metric.model_dump(include=fields))
+
+    def _stored_scores(self, items: list[Item], complete: bool) -> list[RowScore]:
+        scores = self._stored.scores()
+        check_rows(self._found, scores, items, self._manifest.metrics, complete)
+        check_values(self._found, scores, self._manifest.metrics)
+        return scores
+
+    def _not_recomputed(self, what: str, methods: Iterable[str]) -> None:
+        self._found.not_checked.append(
+            f"{what} are taken as stored, as the run used another version of {', '.join(sorted(methods))}. "
+            f"framejury {self._manifest.versions.get('framejury')} can recompute them."
+        )
+
+    def _check_signature(self, ours: Signature, unchecked: Collection[str]) -> None:
+        manifest, stored = self._manifest, self._manifest.facts
+        for part, (then, now) in stored.differences(ours).items():
+            if part not in unchecked and (part in _RECORDED or not self._older):
+                self._found.expect("manifest.json, facts", {part: then}, {part: now})
+        self._found.expect("manifest.json, settings", manifest.settings, {"seed": stored.intervals.seed})
+        self._found.expect("manifest.json", dict(manifest), {"signature": stored.line()})
+        if manifest.rules:
+            self._found.expect("manifest.json", dict(manifest), {"protocol": stored.protocol})
+
+    def _check_summary(self, scores: list[RowScore]) -> None:
+        """summary.json, and what the manifest says about the replies."""
+        manifest, found, totals = self._manifest, self._found, self._evidence.totals
+        summary = self._stored.document("summary.json")
+        results = summarise(scores, manifest.metrics, manifest.settings["seed"])
+        if "intervals" in self._older:
+            self._not_recomputed("Intervals", ["intervals"])
+        self._results = self._with_own_intervals(results, summary["results"])
+        stored = map(_categorised, summary["results"])
+        found.compare_all("summary.json, result", stored, self._results, ("metric", "system"))
+        found.checked["figures"] = len(results)
+        served = {judge: sorted(models) for judge, models in totals.served.items()}
+        found.expect("manifest.json", dict(manifest), {"served": served, "replies_dated": totals.dates})
+        ok = is_covered(results, manifest.settings["min_coverage"])
+        ours = {"protocol": manifest.protocol, "signature": manifest.signature, "total_cost_usd": totals.total}
+        found.expect("summary.json", summary, ours | {"ok": ok})
+        written = {name: sum(1 for _ in self._stored.lines(name)) for name in summary.get("files", ())}
+        found.compare("summary.json, files", summary.get("files", {}), written)
+        self._evidence.check_account(summary["calls"], summary["cost_usd"])
+
+    def _with_own_intervals(self, ours: list[Record], stored: list[Record]) -> list[Record]:
+        """Our results, with the stored intervals if an older method made those."""
+        if "intervals" not in self._older or len(ours) != len(stored):
+            return ours
+        return [
+            {name: value for name, value in now.items() if name not in _INTERVAL}
+            | {name: then[name] for name in _INTERVAL if name in then}
+            for now, then in zip(ours, stored, strict=True)
+        ]
+
+    def _check_probe(self, scores: list[RowScore]) -> None:
+        from framejury.engine.probe import findings, notes  # it loads scipy
+
+        document, ours = self._stored.document(PROBE), findings(self._manifest, scores)
+        stored = document["results"]
+        if self._older:  # an older probe may have had fewer kinds of damage, or probed fewer metrics
+            damages, metrics = ({result[name] for result in stored} for name in ("metric", "about"))
+            ours = [result for result in ours if result["metric"] in damages and result["about"] in metrics]
+        else:  # the file has no hash, so a field that was taken out must show here
+            stored = [dict.fromkeys(now) | then for then, now in zip(stored, ours, strict=False)] + stored[len(ours) :]
+        results = self._with_own_intervals(ours, stored)
+        self._found.compare_all(f"{PROBE}, result", stored, results, ("metric", "about"))
+        self._found.checked["figures"] += len(ours)
+        rest = self._stored.document("summary.json") | {"notes": notes(ours), "results": document["results"]}
+        self._found.compare(PROBE, dict.fromkeys(rest) | document, rest)
 
 
-def _was_probe(stored: StoredRun, items: list[Item]) -> bool:
-    """Format 1 did not mark a probe, so it is known by its damaged copies."""
-    manifest, systems = stored.manifest, {item.system for item in items}
-    whole = [item for item in items if item.system.rpartition("+")[0] not in systems]
-    if not manifest.rules or len(whole) == len(items):
-        return False
-    needs = (protocol_of(manifest, stored.prompts()) or outline(manifest)).needs
-    return stored.has(PROBE) or systems == {item.system for item in perturbed(whole, needs, manifest.rules.seed)}
+class _RecordedVotes:
+    """A voter that sends nothing."""
+
+    def __init__(self, questions: Iterable[Asked], found: Findings) -> None:
+        self._found = found
+        self._votes: defaultdict[tuple[Any, ...], list[Vote]] = defaultdict(list)
+        for asked in questions:
+            for vote in asked.votes:
+                subject = asked.subject_in(vote.rotation)
+                self._votes[asked.id, asked.system, asked.step, subject, vote.model, vote.sample].append(vote)
+
+    async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
+        """The recorded vote, provided that its call asks just what the stored prompt and row now ask."""
+        if not place.entries:
+            return self._recorded(judge, question, sample, place, None)
+        places = enumerate((place._replace(subject=subject) for subject in place.entries), 1)
+        return Vote(judge.name, sample, "ok", [self._recorded(judge, question, sample, one, n) for n, one in places])
+
+    def _recorded(self, judge: Identity, question: Question, sample: int, place: Place, entry: int | None) -> Vote:
+        # Two questions may share a subject, and a vote that got no reply does not show which it was for.
+        for vote in sorted(self._votes.get((*place[:4], judge.name, sample), ()), key=lambda vote: not vote.call):
+            asked = digest(request(judge, question, sample, vote.attempt))
+            if vote.call in (None, asked) and vote.entry in (None, entry):
+                return vote
+        where = about(place._asdict() | {"model": judge.name, "sample": sample}, VOTE)
+        self._found.problems.append(f"votes.jsonl: no recorded vote answers the question for {where}.")
+        return Vote(judge.name, sample, "error")
 
 
-def _check_probe(check: Replay, scores: list[RowScore]) -> None:
-    from framejury.engine.probe import (
-        findings,
-        notes,  # it loads scipy
+class _StoredSteps(Steps):
+    def add(self, step: str, ref: str | Path) -> None:
+        if step not in self.prompts:
+            raise Damaged(f"The protocol asks for the prompt '{ref}', which this run did not use.")
+
+
+def _outline(manifest: Manifest) -> Protocol:
+    """All that a run tells of its protocol, which is enough to make its signature again. It cannot judge."""
+
+    async def no_code(panel: object, item: object) -> None:
+        raise InputError(f"The run does not hold the code of '{manifest.protocol}'.")
+
+    facts, declared = manifest.facts, bool(manifest.fields)
+    needs = Needs(
+        manifest.protocol, dict.fromkeys(manifest.fields, "text"), open=not declared, strict=declared,
+        candidate=frozenset(manifest.declared.candidate), levels=any(metric.level for metric in manifest.metrics),
+    )  # fmt: skip
+    writer: Writer = "optional" if facts.judging and isinstance(facts.judging.decomposer, str) else "needed"
+    return Protocol(
+        no_code, needs, (), tuple(manifest.metrics), facts.version, writer=writer, declared=manifest.declared
     )
 
-    document, ours = check.stored.document(PROBE), findings(check.manifest, scores)
-    stored = document["results"]
-    if check.manifest.format == 1:  # it had fewer kinds of damage, and probed fewer metrics
-        damages, metrics = ({result[name] for result in stored} for name in ("metric", "about"))
-        ours = [result for result in ours if result["metric"] in damages and result["about"] in metrics]
-    else:  # the file has no hash, so a field that was taken out must show here
-        stored = [dict.fromkeys(now) | then for then, now in zip(stored, ours, strict=False)] + stored[len(ours) :]
-    check.found.compare_all(f"{PROBE}, result", stored, ours, ("metric", "about"))
-    check.found.checked["figures"] += len(ours)
-    rest = check.stored.document("summary.json") | {"notes": notes(ours), "results": document["results"]}
-    check.found.compare(PROBE, dict.fromkeys(rest) | document, rest)
+
+def _score_again(
+    entry: Entry, names: list[str], settings: ScoreSettings, items: list[Item]
+) -> tuple[Computing, Scored]:
+    # Only METEOR's index is worth keeping in the reader's cache.
+    with TemporaryDirectory() as scratch, Cache(None if "meteor" in names else Path(scratch)) as cache:
+        family = entry.load()(names, settings, items, cache)
+        try:
+            return family.signature(), family.score()
+        except InputError:  # METEOR's extra is not installed
+            rest = [name for name in names if not name.startswith("meteor")]
+            return family.signature(), entry.load()(rest, settings, items, cache).score() if rest else Scored()
+
+
+def _content(asked: Asked) -> str:
+    inputs = {name: by_content(value) for name, value in asked.inputs.items()}
+    return digest([*asked.place[:4], inputs, asked.tags, asked.orders, asked.rater])
+
+
+def _categorised(record: Record) -> Record:
+    """Records are compared by their stored fields, so a category that was taken out must still be one of them."""
+    return {"category": None} | record
+
+
+def _placeless(row: Record) -> Record:
+    """Paths to media change when a folder is moved."""
+    return {name: value for name, value in row.items() if name not in PATHS}
