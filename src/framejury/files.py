@@ -1,4 +1,4 @@
-"""Reading a user's text file, hashing a file, and replacing one whole."""
+"""Reading a user's text file, hashing a file, replacing one whole, and never replacing one that is the user's."""
 
 import hashlib
 import os
@@ -14,9 +14,28 @@ from charset_normalizer import from_bytes
 
 from framejury.schemas.errors import InputError
 
-# Hashing a file, replacing one whole, and never replacing one that is the user's.
-
 WRITTEN = ".framejury-written"  # in a folder: a hash of each output that was written there
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def read_text(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    # The threshold is off: odd captions are still text, and only a failed decode should rule an encoding out.
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Bytes that are valid UTF-8 are UTF-8, however odd their symbols look to the ranking.
+    match = next((m for m in matches if "utf_8" in m.could_be_from_charset and b"\0" not in raw), matches.best())
+    if match is None or (match.encoding == "cp1252" and _is_another_script(raw)):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+def _is_another_script(raw: bytes) -> bool:
+    """Windows-1252 decodes nearly any bytes. Its accents come among plain letters, and other scripts come in runs."""
+    runs = [len(run) for run in re.findall(rb"[\xa1-\xff]+", raw)]
+    return sum(length for length in runs if length >= 4) > sum(runs) / 4
 
 
 def file_sha256(path: Path) -> str:
@@ -134,26 +153,3 @@ def _move_together(drafts: list[Path], places: list[Path]) -> None:
                 undo.callback(place.unlink, missing_ok=True)
             draft.replace(place)
         undo.pop_all()
-
-
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-
-
-def read_text(path: Path) -> str:
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    # The threshold is off: odd captions are still text, and only a failed decode should rule an encoding out.
-    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    # Bytes that are valid UTF-8 are UTF-8, however odd their symbols look to the ranking.
-    match = next((m for m in matches if "utf_8" in m.could_be_from_charset and b"\0" not in raw), matches.best())
-    if match is None or (match.encoding == "cp1252" and _is_another_script(raw)):
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(match)
-
-
-def _is_another_script(raw: bytes) -> bool:
-    """Windows-1252 decodes nearly any bytes. Its accents come among plain letters, and other scripts come in runs."""
-    runs = [len(run) for run in re.findall(rb"[\xa1-\xff]+", raw)]
-    return sum(length for length in runs if length >= 4) > sum(runs) / 4

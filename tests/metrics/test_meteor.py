@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 
 import framejury
 from framejury.metrics.overlap.corpus import Corpus, Rows
-from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, paraphrase_table
 from framejury.metrics.overlap.meteor import words as wordnet
 from framejury.metrics.overlap.meteor.words import normalise, stem
 from framejury.schemas.errors import InputError
@@ -25,6 +24,9 @@ from support.commands import read_rows
 
 pytest.importorskip("pycocoevalcap")
 pytest.importorskip("numba")
+
+from framejury.metrics.overlap.meteor.paraphrases import Table
+from framejury.metrics.overlap.meteor.scores import meteor_2005, meteor_stats
 
 lexicon = cache(wordnet.Lexicon)
 
@@ -41,7 +43,7 @@ def tokens(rows):
 
 @pytest.fixture
 def stats(folder):
-    return lambda *rows: meteor_stats(*tokens(rows), paraphrase_table(folder))
+    return lambda *rows: meteor_stats(*tokens(rows), Table(folder))
 
 
 def test_each_stage_has_its_weight(stats):
@@ -83,7 +85,7 @@ def test_empty_texts_score_zero_and_keep_the_other_side_s_length(stats):
 @given(st.lists(st.lists(st.text(min_size=1) | st.sampled_from(["|||", "\n", "😀", "\ud800"])), min_size=1))
 def test_any_text_matches_itself(folder, texts):
     rows = [[" ".join(["zebra", *text])] * 2 for text in texts]
-    assert meteor_pool(meteor_stats(*tokens(rows), paraphrase_table(folder))) == pytest.approx(1)
+    assert meteor_pool(meteor_stats(*tokens(rows), Table(folder))) == pytest.approx(1)
 
 
 def test_a_long_repetitive_text_is_aligned(stats):
@@ -133,7 +135,7 @@ def test_another_paraphrase_table_is_refused(tmp_path, monkeypatch):
     (tmp_path / "data" / "paraphrase-en.gz").write_bytes(b"cut")
     monkeypatch.setattr("framejury.metrics.overlap.meteor.paraphrases.tables_folder", lambda: tmp_path)
     with pytest.raises(InputError, match="force-reinstall pycocoevalcap"):
-        paraphrase_table(tmp_path)
+        Table(tmp_path)
 
 
 @pytest.mark.parametrize("package", ["pycocoevalcap", "numba"])

@@ -71,7 +71,7 @@ def test_rouge_equals_rouge_score(pairs, stem):
 
 @given(rows_of(sentences(["a", "b", "A", "c.", "(b)"])))
 def test_the_pool_of_sacrebleu_equals_its_corpus_score(pairs):
-    values, stats = sacrebleu_stats(as_rows(pairs), tokenized=False)
+    values, stats = sacrebleu_stats(as_rows(pairs), None)
     streams = [[theirs[n] if n < len(theirs) else None for _, theirs in pairs] for n in range(3)]
     expected = corpus_bleu([ours for ours, _ in pairs], streams).score / 100
     assert POOLS["sacrebleu"](stats.sum(axis=0).astype(float)) == pytest.approx(expected, abs=1e-12)

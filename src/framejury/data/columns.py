@@ -69,33 +69,40 @@ class Columns:
         return reached
 
     def _plan(self, wanted: Mapping[str, str], row: Row) -> dict[str, str | list[str]]:
-        keys = {column: column_key(column) for column in row.values}
-        plan = {name: found for name, column in wanted.items() if (found := self._find(name, column, keys, row))}
+        plan = {name: found for name, column in wanted.items() if (found := self._find(name, column, row))}
         self.used.update(wanted[name] for name in plan)
         return plan
 
-    def _find(self, name: str, wanted: str, keys: dict[str, str], row: Row) -> str | list[str]:
-        same = [wanted] if wanted in keys else [column for column, key in keys.items() if key == column_key(wanted)]
-        if len(same) > 1:
-            raise InputError(f"{row.place}: both '{same[0]}' and '{same[1]}' could be '{name}'. Rename one.")
+    def _find(self, name: str, wanted: str, row: Row) -> str | list[str]:
+        same = find_column(row, wanted, name)
         if name not in self._lists:
-            return same[0] if same else ""
+            return same
         stem = re.escape(column_key(wanted).removesuffix("s"))
         pattern = re.compile(rf"{stem}s?[_.-]?(\d+)" + (rf"|{stem}" if name == "references" else ""))
-        numbered = {column: found for column, key in keys.items() if (found := pattern.fullmatch(key))}
-        if same and same[0] not in numbered:
+        numbered = {column: found for column in row.values if (found := pattern.fullmatch(column_key(column)))}
+        if same and same not in numbered:
             if numbered and name not in self._mapping:
                 raise InputError(
-                    f"{row.place}: both '{same[0]}' and '{min(numbered)}' could be '{name}'. To read both, number "
-                    f"every such column. To read only the first, add --column '{name}={same[0]}'."
+                    f"{row.place}: both '{same}' and '{min(numbered)}' could be '{name}'. To read both, number "
+                    f"every such column. To read only the first, add --column '{name}={same}'."
                 )
-            return same[0]
+            return same
         # As a blank cell does, a null keeps the later captions beside their frames.
         for column in row.nulls if numbered else ():
             if (found := pattern.fullmatch(column_key(column))) and found[1]:
                 numbered[column] = found
         ordered = sorted(numbered, key=lambda column: int(numbered[column][1] or -1))
         return ordered[0] if len(ordered) == 1 else ordered
+
+
+def find_column(row: Row, wanted: str, field: str) -> str:
+    """The row's column named `wanted`, whatever its case and spacing, or "". `field` is only to word an error."""
+    if wanted in row.values:
+        return wanted
+    same = [column for column in row.values if column_key(column) == column_key(wanted)]
+    if len(same) > 1:
+        raise InputError(f"{row.place}: both '{same[0]}' and '{same[1]}' could be '{field}'. Rename one.")
+    return same[0] if same else ""
 
 
 def check_used(option: str, mapping: Mapping[str, str], used: Collection[str], first: Row) -> None:

@@ -33,17 +33,11 @@ _PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*+\s*\]|\((?:\s*{
 
 def read(kind: Kind, name: str, value: Any, folder: Path) -> Any:
     """Any kind but images. `folder` is where a file that the cell names would be."""
-    if kind == "text":
-        return (
-            "\n".join(line["text"] for line in lines(name, value, folder))
-            if name == "transcript"
-            else text(name, value)
-        )
-    if kind == "texts":
-        return texts(name, value)
-    if kind == "number":
-        return number(name, value)
-    return labels(name, value) if kind == "labels" else lines(name, value, folder)
+    if kind == "segments":
+        return lines(name, value, folder)
+    if kind == "text" and name == "transcript":
+        return "\n".join(line["text"] for line in lines(name, value, folder))
+    return {"text": text, "texts": texts, "number": number, "labels": labels}[kind](name, value)
 
 
 def label(name: str, value: Any) -> str:

@@ -12,7 +12,7 @@ from framejury.data import fields
 from framejury.data.columns import Columns, check_used
 from framejury.data.markers import Thinking
 from framejury.data.readers.delimited import column_key
-from framejury.data.row_media import SPAN, Spans, Unheard, Visuals
+from framejury.data.row_media import SPAN, Spans, Visuals, sound_warnings
 from framejury.data.tables import Row, Table, default_system, read_table, sources, uncollected
 from framejury.data.truth import Categories, Truth
 from framejury.media.sampling import Media, Memo
@@ -61,7 +61,6 @@ class _Loader:
         self.required = [[name] for name in needs.fields if name not in needs.optional + needs.one_of]
         self.required += [list(needs.one_of)] if needs.one_of else []
         self.spans = Spans(self.kinds)
-        self.unheard = Unheard(self.media, needs, self.kinds, settings.native)
         self.known = [*_LABELS, *self.kinds, *(("video", *SPAN) if self.images else self.spans.columns)]
         for option, mapping in (("--column", settings.columns), ("--references-column", settings.references_columns)):
             for name in mapping:
@@ -80,6 +79,7 @@ class _Loader:
         of_truth = settings.columns | settings.references_columns
         self.truth_columns = Columns(self.known, [*lists, "times"], of_truth, needs.candidate)
         self.places: dict[tuple[str, str], str] = {}
+        self.item_places: list[str] = []
         self.causes: dict[str, list[str]] = {}  # the places of each problem
         self.thinking = Thinking(needs.candidate)
         self.ungrouped: list[str] = []  # the places of rows that name no group
@@ -128,9 +128,11 @@ class _Loader:
         for cause, places in self.causes.items():
             others = f" (And in {len(places) - 1:,} more rows.)" if len(places) > 1 else ""
             loaded.problems.append(f"{places[0]}: {cause}{others}")
-        loaded.warnings += (unheard := list(self.unheard.warnings()))
+        placed = zip(self.item_places, loaded.items, strict=True)
+        of_sound = [] if settings.native else list(sound_warnings(placed, self.needs, self.kinds, self.media))
+        loaded.warnings += of_sound
         for words, count in Counter(filter(None, map(self.needs.warn, loaded.items))).items():
-            if not (unheard and isinstance(words, NoTranscript)):
+            if not (of_sound and isinstance(words, NoTranscript)):
                 loaded.warnings.append(f"{count:,} rows {words}.")
         loaded.warnings += self.media.warnings()
         loaded.problems += () if loaded.problems else self.visuals.problems()
@@ -182,7 +184,7 @@ class _Loader:
             if problem := self.needs.check(item := Item(found)):
                 raise InputError(problem)
             self.loaded.items.append(item)
-            self.unheard.note(found, cells, row.place)
+            self.item_places.append(row.place)
 
     def _read(self, cells: dict[str, Row], found: dict[str, Any], place: str) -> dict[str, InputError]:
         """Fill in `found`, and return what is wrong with each field that could not be read."""

@@ -1,7 +1,7 @@
 """What a row shows and says: its frames, its own lines of a transcript, and sound that no judge will hear."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,19 @@ from framejury.data.tables import Row
 from framejury.media.sampling import Media
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
-from framejury.schemas.item import Kind, Needs
+from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.settings import DEFAULT_FRAMES, DataSettings
-
-# Deciding what a row shows: listed images, a folder of frames, moments of a video, or the video itself.
 
 SPAN = ("times", "start", "end")
 _IMAGES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 VIDEOS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".gif"}
+_SPOKEN = ("transcript", "closed_captions")
+_EDGES = {"start": 0.0, "end": math.inf}
 
 
 class Visuals:
+    """What rows show: listed images, a folder of frames, moments of a video, or the video itself."""
+
     def __init__(self, media: Media, settings: DataSettings, timed: bool) -> None:
         self._media, self._settings, self._timed = media, settings, timed
         self._by_stem = cache(self._list_root)
@@ -96,12 +98,6 @@ def _frames_in(folder: Path) -> list[Path]:
     return natsorted(images, key=lambda path: path.name.casefold())
 
 
-# Giving a row with a `start` or an `end` only its own lines of a transcript.
-
-_SPOKEN = ("transcript", "closed_captions")
-_EDGES = {"start": 0.0, "end": math.inf}
-
-
 class Spans:
     """Cuts transcripts to their rows' spans, and remembers the rows to warn of."""
 
@@ -114,7 +110,7 @@ class Spans:
 
     def cuts(self, name: str, cells: Mapping[str, Row]) -> bool:
         """Whether this field is a transcript, in a row with a span."""
-        return name in self._kinds and name in cells and any(edge in cells for edge in _EDGES)
+        return name in self._kinds and any(edge in cells for edge in _EDGES)
 
     def read(self, name: str, cells: Mapping[str, Row], folder: Path, place: str, required: bool) -> Any:
         """The lines whose middle is in the span, so that neighbouring segments never share one."""
@@ -153,37 +149,28 @@ class Spans:
             )
 
 
-# Noticing rows whose video has sound that no judge will hear.
-
-
-class Unheard:
-    """Captions of single frames are about the picture alone, so protocols and pipelines for those get no warning."""
-
-    def __init__(self, media: Media, needs: Needs, kinds: Mapping[str, Kind], native: str | None) -> None:
-        self._media, self._name, self._takes_transcript = media, needs.name, "transcript" in kinds
-        of_frames = (needs.frame_for_each or needs.timed) and not self._takes_transcript
-        wanted = needs.judged and not native and not of_frames
-        self._images = [name for name, kind in kinds.items() if kind == "images" and wanted]
-        self._places: list[str] = []
-
-    def note(self, row: Mapping[str, Any], columns: Collection[str], place: str) -> None:
-        """An empty transcript is still one: it says that nobody speaks."""
-        if not self._images or (self._takes_transcript and "transcript" in columns):
-            return
-        firsts = [frame for name in self._images for frame in row.get(name, ())[:1]]
-        if any(frame.time is not None and self._media.has_sound(frame.path) for frame in firsts):
-            self._places.append(place)
-
-    def warnings(self) -> Iterator[str]:
-        if not self._places:
-            return
+def sound_warnings(
+    rows: Iterable[tuple[str, Item]], needs: Needs, kinds: Mapping[str, Kind], media: Media
+) -> Iterator[str]:
+    """One warning for the rows, given with their places, whose video has sound that no judge will hear."""
+    takes_transcript = "transcript" in kinds
+    of_frames = (needs.frame_for_each or needs.timed) and not takes_transcript  # such captions are about the picture
+    if of_frames or not needs.judged:
+        return
+    images, places = [name for name, kind in kinds.items() if kind == "images"], []
+    for place, item in rows if images else ():
+        told = takes_transcript and "transcript" in item  # an empty transcript says that nobody speaks
+        firsts = (frame for name in images for frame in item.get(name, ())[:1])
+        if not told and any(frame.time is not None and media.has_sound(frame.path) for frame in firsts):
+            places.append(place)
+    if places:
         cure = (
             "make transcripts with 'framejury transcribe', and add them with --references FOLDER/transcripts.jsonl"
-            if self._takes_transcript
-            else f"use a protocol that reads a transcript, which '{self._name}' does not"
+            if takes_transcript
+            else f"use a protocol that reads a transcript, which '{needs.name}' does not"
         )
-        rows = "1 row has" if len(self._places) == 1 else f"{len(self._places):,} rows have"
+        count = "1 row has" if len(places) == 1 else f"{len(places):,} rows have"
         yield (
-            f"{self._places[0]}: {rows} a video with sound, but the model gets only frames and no transcript, so it "
+            f"{places[0]}: {count} a video with sound, but the model gets only frames and no transcript, so it "
             f"cannot know what is said. If the speech matters, {cure}."
         )

@@ -1,8 +1,9 @@
-"""Transcripts: inline, or a path to plain text, SRT, WebVTT, or a speech recogniser's JSON."""
+"""Transcripts: inline, or a path to plain text, SRT, WebVTT, or a speech recogniser's JSON or TSV."""
 
 import html
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +14,88 @@ from framejury.data.readers.documents import json_document
 from framejury.data.readers.paths import outline, search
 from framejury.files import read_text
 from framejury.schemas.errors import InputError
+
+_SUBTITLES = (".srt", ".vtt")
+_FILES = (*_SUBTITLES, ".txt", ".md", ".json", ".json3", ".tsv")
+_UNREAD = (".jsonl", ".csv", ".xml", ".ass", ".ssa", ".sbv", ".docx", ".pdf")
+_MARKUP = re.compile(r"</?(?:[biuc]|v|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}")
+_WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
+_NUMBER_LINE = re.compile(r"^\d+ *$(?!\n.*-->)", re.MULTILINE)
+_HELD = 50  # milliseconds: a cue this brief only keeps a line on the screen
+
+
+class _Cue(NamedTuple):
+    start: int  # milliseconds
+    end: int
+    lines: list[str]
+
+
+def file_named(value: Any) -> str | None:
+    """The path, if `value` is one. A file's name must never be judged as if it were the transcript."""
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    name = str(value).strip() if isinstance(value, str | Path) else ""
+    if len(name) > 1000 or "\n" in name:
+        return None
+    if name.lower().endswith(_FILES):
+        return name
+    if name.lower().endswith(_UNREAD) or re.fullmatch(r"[!-~]*[/\\][!-~]+|[!-~]+\.[a-z]{3,4}", name):
+        raise InputError(f"the transcript '{name}' is not in a format that can be read. Save it as .txt, .srt or .vtt.")
+    return None
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    """Lines as {"start", "end", "text"}; the times are None for plain text."""
+    if path.suffix.lower() in (".json", ".json3"):
+        return _read_json(path)
+    if path.suffix.lower() == ".tsv":
+        return _read_tsv(path)
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    if path.suffix.lower() not in _SUBTITLES:
+        return untimed(text.strip().split("\n"))
+    if cues := _cues(text, path.suffix.lower()[1:]):
+        return cues
+    raise InputError(f"{path} holds no timed lines. If it is plain text, rename it to end in .txt.")
+
+
+def untimed(lines: list[str]) -> list[dict[str, Any]]:
+    return [{"start": None, "end": None, "text": line} for line in lines]
+
+
+@lru_cache(maxsize=8)  # an id's systems share one
+def _cues(text: str, form: str) -> list[dict[str, Any]]:
+    import pysubs2
+
+    # pysubs2 takes any line with two times for the start of a cue, and a last line of digits for a cue's number.
+    text = _WORD_TIME.sub("", text)
+    text = _NUMBER_LINE.sub(r"<c>\g<0></c>", text) if form == "vtt" else text
+    cues = []
+    for event in pysubs2.SSAFile.from_string(text, format_=form, keep_html_tags=True):
+        # pysubs2 leaves what follows a WebVTT cue, such as a NOTE or the next cue's name, in its text.
+        said = event.text.partition(r"\N\N")[0] if form == "vtt" else event.text
+        said = _MARKUP.sub("", re.sub(r"<v(?:\.\S*)? ([^<>]*)>", r"\1: ", said))
+        if lines := [line for part in said.split(r"\N") if (line := " ".join(html.unescape(part).split()))]:
+            cues.append(_Cue(event.start, event.end, lines))
+    return [{"start": cue.start / 1000, "end": cue.end / 1000, "text": " ".join(cue.lines)} for cue in _unrolled(cues)]
+
+
+def _unrolled(cues: list[_Cue]) -> list[_Cue]:
+    """Rolling captions show a line again above the next one. Other files stay as they are, with their repeats."""
+    carried = [_carried(before, cue) for before, cue in pairwise(cues)]
+    rolled = sum(map(bool, carried))
+    could_roll = sum(len(cue.lines) > 1 or cue.end - cue.start <= _HELD for cue in cues[1:])
+    held = any(count == len(cue.lines) for count, cue in zip(carried, cues[1:], strict=True))
+    if 2 * rolled <= could_roll or not (held or (rolled > 1 and 3 * rolled > len(carried))):
+        return cues
+    return [
+        cue._replace(lines=new) for count, cue in zip([0, *carried], cues, strict=True) if (new := cue.lines[count:])
+    ]
+
+
+def _carried(before: _Cue, cue: _Cue) -> int:
+    """How many of a cue's first lines are the last lines of the one before. A cue of some length adds a line."""
+    most = min(len(cue.lines) - (cue.end - cue.start > _HELD), 3)  # a screen has up to four
+    return next((count for count in range(most, 0, -1) if cue.lines[:count] == before.lines[-count:]), 0)
+
 
 # Transcripts as speech recognisers and YouTube's tools save them, in JSON or TSV.
 
@@ -39,21 +122,21 @@ _SHAPES = (
 _SHORTEST_MEAN = 0.03  # seconds: lines briefer than this were not timed in milliseconds
 
 
-def read_json(path: Path) -> list[dict[str, Any]]:
+def _read_json(path: Path) -> list[dict[str, Any]]:
     """The lines of a JSON transcript. One that has only a `text` is untimed."""
     document = json_document(path)
     for shape in _SHAPES:
         if isinstance(rows := search(shape.rows, document), list):
             return _lines(shape, [(f"{path}, entry {n}", row) for n, row in enumerate(rows, 1)])
     if isinstance(said := search("text", document), str):
-        return [{"start": None, "end": None, "text": said.strip()}]
+        return untimed([said.strip()])
     raise InputError(
         f"{path} is not a transcript in a known form. What is there: {outline(document)}. "
         'Save it as .srt or .vtt, or as a list of {"start", "end", "text"}.'
     )
 
 
-def read_tsv(path: Path) -> list[dict[str, Any]]:
+def _read_tsv(path: Path) -> list[dict[str, Any]]:
     """Whisper's TSV, in milliseconds. It has no quoting, so a quote mark is part of what was said."""
     first, *rest = read_text(path).replace("\r\n", "\n").split("\n")
     header = [column_key(cell) for cell in first.split("\t")]
@@ -91,94 +174,7 @@ def _lines(shape: _Shape, rows: list[tuple[str, Any]]) -> list[dict[str, Any]]:
 
 def _time(place: str, path: str, row: Any) -> float:
     value = search(path, row)
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         if 0 <= (time := float(value)) < math.inf:
             return time
-    except (TypeError, ValueError, OverflowError):
-        pass
     raise InputError(f"{place}: '{path}' holds {value!r:.40}. Give a number: the time from the start.")
-
-
-# Transcripts: inline, or a path to plain text, SRT, WebVTT, or a speech recogniser's JSON or TSV.
-
-_SUBTITLES = (".srt", ".vtt")
-_FILES = (*_SUBTITLES, ".txt", ".md", ".json", ".json3", ".tsv")
-_UNREAD = (".jsonl", ".csv", ".xml", ".ass", ".ssa", ".sbv", ".docx", ".pdf")
-_MARKUP = re.compile(r"</?(?:[biuc]|v|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}")
-_WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
-_NUMBER_LINE = re.compile(r"^\d+ *$(?!\n.*-->)", re.MULTILINE)
-_HELD = 50  # milliseconds: a cue this brief only keeps a line on the screen
-
-
-class _Cue(NamedTuple):
-    start: int  # milliseconds
-    end: int
-    lines: list[str]
-
-
-def file_named(value: Any) -> str | None:
-    """The path, if `value` is one. A file's name must never be judged as if it were the transcript."""
-    value = value[0] if isinstance(value, list) and len(value) == 1 else value
-    name = str(value).strip() if isinstance(value, str | Path) else ""
-    if len(name) > 1000 or "\n" in name:
-        return None
-    if name.lower().endswith(_FILES):
-        return name
-    if name.lower().endswith(_UNREAD) or re.fullmatch(r"[!-~]*[/\\][!-~]+|[!-~]+\.[a-z]{3,4}", name):
-        raise InputError(f"the transcript '{name}' is not in a format that can be read. Save it as .txt, .srt or .vtt.")
-    return None
-
-
-def read_lines(path: Path) -> list[dict[str, Any]]:
-    """Lines as {"start", "end", "text"}; the times are None for plain text."""
-    if path.suffix.lower() in (".json", ".json3"):
-        return read_json(path)
-    if path.suffix.lower() == ".tsv":
-        return read_tsv(path)
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    if path.suffix.lower() not in _SUBTITLES:
-        return untimed(text.strip().split("\n"))
-    if cues := _cues(text, path.suffix.lower()[1:]):
-        return cues
-    raise InputError(f"{path} holds no timed lines. If it is plain text, rename it to end in .txt.")
-
-
-def untimed(lines: list[str]) -> list[dict[str, Any]]:
-    return [{"start": None, "end": None, "text": line} for line in lines]
-
-
-@lru_cache(maxsize=8)  # an id's systems share one
-def _cues(text: str, form: str) -> list[dict[str, Any]]:
-    import pysubs2
-
-    # pysubs2 takes any line with two times for the start of a cue, and a last line of digits for a cue's number.
-    text = _WORD_TIME.sub("", text)
-    text = _NUMBER_LINE.sub(r"<c>\g<0></c>", text) if form == "vtt" else text
-    cues = []
-    for event in pysubs2.SSAFile.from_string(text, format_=form, keep_html_tags=True):
-        # pysubs2 leaves what follows a WebVTT cue, such as a NOTE or the next cue's name, in its text.
-        said = event.text.partition(r"\N\N")[0] if form == "vtt" else event.text
-        said = _MARKUP.sub("", re.sub(r"<v(?:\.\S*)? ([^<>]*)>", r"\1: ", said))
-        if lines := [line for part in said.split(r"\N") if (line := " ".join(html.unescape(part).split()))]:
-            cues.append(_Cue(event.start, event.end, lines))
-    cues = _unrolled(cues)
-    return [{"start": cue.start / 1000, "end": cue.end / 1000, "text": " ".join(cue.lines)} for cue in cues]
-
-
-def _unrolled(cues: list[_Cue]) -> list[_Cue]:
-    """Rolling captions show a line again above the next one. Other files stay as they are, with their repeats."""
-    carried = [_carried(before, cue) for before, cue in pairwise(cues)]
-    rolled = sum(map(bool, carried))
-    could_roll = sum(len(cue.lines) > 1 or cue.end - cue.start <= _HELD for cue in cues[1:])
-    held = any(count == len(cue.lines) for count, cue in zip(carried, cues[1:], strict=True))
-    if 2 * rolled <= could_roll or not (held or (rolled > 1 and 3 * rolled > len(carried))):
-        return cues
-    return [
-        cue._replace(lines=new) for count, cue in zip([0, *carried], cues, strict=True) if (new := cue.lines[count:])
-    ]
-
-
-def _carried(before: _Cue, cue: _Cue) -> int:
-    """How many of a cue's first lines are the last lines of the one before. A cue of some length adds a line."""
-    most = min(len(cue.lines) - (cue.end - cue.start > _HELD), 3)  # a screen has up to four
-    return next((count for count in range(most, 0, -1) if cue.lines[:count] == before.lines[-count:]), 0)

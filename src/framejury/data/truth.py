@@ -5,10 +5,10 @@ import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from framejury.data import fields
-from framejury.data.columns import Columns, check_used
+from framejury.data.columns import Columns, check_used, find_column
 from framejury.data.readers import paths
 from framejury.data.readers.delimited import column_key
 from framejury.data.tables import Row, Table, read_table, sources
@@ -16,9 +16,8 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import CATEGORY, Item
 from framejury.schemas.settings import DataSettings
 
-# Matching a prediction's id to the references', and naming the difference where they do not match.
-
-_SHOWN = 3
+MAX_CATEGORIES = 200
+_SHOWN = 3  # ids, in a message
 
 
 class Spelling(NamedTuple):
@@ -55,11 +54,8 @@ class KnownIds:
             return name
         # A YouTube id may itself start with 'v_', so the text may be due off one side only.
         plain = self._spelling.plain(name)
-        found = [
-            known
-            for one in dict.fromkeys((self._spelling.folded(name), plain))
-            for known in self._by_plain.get(one, ())
-        ]
+        spellings = dict.fromkeys((self._spelling.folded(name), plain))
+        found = [known for one in spellings for known in self._by_plain.get(one, ())]
         found = found or ([plain] if plain in self._ids else [])
         if len(found) > 1:
             raise InputError(
@@ -73,9 +69,8 @@ class KnownIds:
         both = f"id '{unjoined[0]}' is not in the references{others}. Those have ids such as {_some(self._ids)}."
         for difference, spelling in islice(self._differences(unjoined[0]), 20):
             plain = set(map(spelling.plain, self._ids))
-            if len(plain) == len(self._ids) and 2 * sum(spelling.plain(one) in plain for one in unjoined) > len(
-                unjoined
-            ):
+            joined = sum(spelling.plain(one) in plain for one in unjoined)
+            if len(plain) == len(self._ids) and 2 * joined > len(unjoined):
                 return f"{both} They differ by {difference}. If they are the same videos, add: {spelling.options()}"
         return f"{both} Add the ids there, remove these rows, or read the id from another column with --column id=PATH."
 
@@ -95,9 +90,6 @@ class KnownIds:
 
 def _some(ids: Collection[str]) -> str:
     return ", ".join(f"'{name}'" for name in islice(ids, _SHOWN))
-
-
-# Ground truth kept apart from the predictions, joined by id.
 
 
 class Truth:
@@ -188,19 +180,16 @@ def _filled(table: Table) -> int:
     return max((n for n, text in enumerate(texts, 1) if text), default=0)
 
 
-# Each id's category, for --breakdown. It is read beside the fields, so that it changes nothing that a judge sees.
-
-MAX_CATEGORIES = 200
-
-
 class Categories:
-    """Collects the rows of the data and the references. A category belongs to an id, and the references' wins."""
+    """Each id's category, for --breakdown. The references' wins over the data's.
+
+    It is read beside the fields, so that it changes nothing that a judge sees.
+    """
 
     def __init__(self, column: str) -> None:
         self._column = column
         self._data: dict[str, list[Row]] = {}
         self._truth: dict[str, list[Row]] = {}
-        self._headers: dict[tuple[str, ...], str | None] = {}
 
     def note(self, key: str, row: Row, truth: bool = False) -> None:
         """Keep a row of the id `key`."""
@@ -227,50 +216,35 @@ class Categories:
 
     def _of(self, key: str) -> str | None:
         for source in (self._truth, self._data):
-            places: dict[str, str] = {}
-            for name, place in self._named(source.get(key, ())):
-                places.setdefault(name, place)
-            if len(places) > 1:
-                (one, here), (other, there), *_ = places.items()
-                raise InputError(
-                    f"{there}: --breakdown {self._column}: id '{key}' is in '{other}' here, and in '{one}' at {here}. "
-                    "Give an id the same category in every row."
-                )
-            if places:
-                return next(iter(places))
+            if not (named := [(name, row.place) for row in source.get(key, ()) if (name := self._in(row))]):
+                continue
+            first, here = named[0]
+            for other, there in named:
+                if other != first:
+                    raise InputError(
+                        f"{there}: --breakdown {self._column}: id '{key}' is in '{other}' here, and in '{first}' at "
+                        f"{here}. Give an id the same category in every row."
+                    )
+            return first
         return None
 
-    def _named(self, rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
-        for row in rows:
-            value = self._value(row)
-            if isinstance(value, list) and len(value) < 2:
-                value = value[0] if value else None
-            if value is None or value != value or (isinstance(value, str) and not value.strip()):
-                continue
-            if isinstance(value, list | dict):
-                raise InputError(
-                    f"{row.place}: --breakdown {self._column} holds {value!r:.40}, and a row has one category. "
-                    "Pick one with a path, such as tags[0] or info.source."
-                )
-            try:
-                name = fields.label(self._column, json.dumps(value) if isinstance(value, bool) else value)
-            except InputError as error:
-                raise InputError(f"{row.place}: {error}") from None
-            yield name, row.place
-
-    def _value(self, row: Row) -> Any:
-        """A real column wins over a path, whatever its header's case and spacing."""
-        if self._column in row.values:
-            return row.values[self._column]
-        if (header := tuple(row.values)) not in self._headers:
-            same = [name for name in header if column_key(name) == column_key(self._column)]
-            if len(same) > 1:
-                raise InputError(
-                    f"{row.place}: both '{same[0]}' and '{same[1]}' could be '{self._column}'. Rename one."
-                )
-            self._headers[header] = same[0] if same else None
-        column = self._headers[header]
-        return paths.search(self._column, row.values) if column is None else row.values[column]
+    def _in(self, row: Row) -> str | None:
+        """The category that a row names. A real column wins over a path."""
+        column = find_column(row, self._column, self._column)
+        value = row.values[column] if column else paths.search(self._column, row.values)
+        if isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else None
+        if value is None or value != value or (isinstance(value, str) and not value.strip()):
+            return None
+        if isinstance(value, list | dict):
+            raise InputError(
+                f"{row.place}: --breakdown {self._column} holds {value!r:.40}, and a row has one category. "
+                "Pick one with a path, such as tags[0] or info.source."
+            )
+        try:
+            return fields.label(self._column, json.dumps(value) if isinstance(value, bool) else value)
+        except InputError as error:
+            raise InputError(f"{row.place}: {error}") from None
 
     def _why_none(self, tables: Sequence[Table]) -> str:
         rows = [row for table in tables for row in table.rows]

@@ -1,4 +1,4 @@
-"""Opening a video file, and when each of its frames is on screen."""
+"""Opening a video file, changing its container, and when each of its frames is on screen."""
 
 import io
 from bisect import bisect_right
@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from framejury.schemas.errors import InputError
-
-# Opening a video file, changing its container, and where a player's clock starts in it.
 
 MAX_PIXELS = 80_000_000
 _ENCODER_DELAY = 0.15  # seconds; encoders put up to this much between the starts of sound and picture
@@ -161,27 +159,27 @@ def on_screen(path: Path, times: list[float]) -> Iterator[tuple[Any, Any]]:
 
 def _ranked(container: Any, stream: Any, line: Timeline, wanted: list[int]) -> Iterator[tuple[int, Any]]:
     """Frames in the order of display, with their ranks, leaving out stretches far from those wanted."""
-    # Start two keyframes back: in an open GOP, the first frames lean on the GOP before.
-    needed: set[int] = set()
-    for rank in wanted:
-        group = bisect_right(line.keyframes, rank)
-        needed.update((group - 1, group, group + 1))
     # Without stamps, a frame's rank is the number of the packet that pushed it out, less the decoder's delay.
-    delay = 0 if line.ranks else _delay(Path(container.name))
-    decoder, rank, skipping = stream.codec_context, -1, False
-    for n, packet in enumerate(packets(container, stream)):
-        skipped, skipping = skipping, bisect_right(line.keyframes, n) not in needed
-        if skipping and skipped:
-            continue
-        packet.pts, packet.dts = line.ranks[n] if line.ranks else None, n
-        for frame in _decoded(decoder, None if skipping else packet):
-            rank = _rank(frame, line, delay, rank)
-            yield rank, frame
-        if skipping:
-            decoder.flush_buffers()
-    for frame in _decoded(decoder, None):
-        rank = _rank(frame, line, delay, rank)
+    delay, rank = 0 if line.ranks else _delay(Path(container.name)), -1
+    for frame in _near(container, stream, line, wanted):
+        stamp = frame.pts if line.ranks else frame.dts
+        rank = min(rank + 1 if stamp is None else stamp - delay, len(line.starts) - 1)
         yield rank, frame
+
+
+def _near(container: Any, stream: Any, line: Timeline, wanted: list[int]) -> Iterator[Any]:
+    # Start two keyframes back: in an open GOP, the first frames lean on the GOP before.
+    needed = {bisect_right(line.keyframes, rank) + step for rank in wanted for step in (-1, 0, 1)}
+    decoder, decoding = stream.codec_context, True
+    for n, packet in enumerate(packets(container, stream)):
+        was_decoding, decoding = decoding, bisect_right(line.keyframes, n) in needed
+        if decoding:
+            packet.pts, packet.dts = line.ranks[n] if line.ranks else None, n
+            yield from _decoded(decoder, packet)
+        elif was_decoding:
+            yield from _decoded(decoder, None)
+            decoder.flush_buffers()
+    yield from _decoded(decoder, None)
 
 
 def _decoded(decoder: Any, packet: Any) -> list[Any]:
@@ -194,11 +192,6 @@ def _decoded(decoder: Any, packet: Any) -> list[Any]:
         if packet is None or packet.is_keyframe:
             raise
         return []
-
-
-def _rank(frame: Any, line: Timeline, delay: int, previous: int) -> int:
-    stamp = frame.pts if line.ranks else frame.dts
-    return min(previous + 1 if stamp is None else stamp - delay, len(line.starts) - 1)
 
 
 def _delay(path: Path) -> int:

@@ -6,13 +6,13 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from framejury.files import file_sha256
 from framejury.media import container, inspection
 from framejury.media import frames as pixels
-from framejury.media.frames import BIT_RATE, has_sound, mp3
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
@@ -37,11 +37,10 @@ class Media:
         self._memo, self._max_side = memo, max_side
         self._limit = MAX_FRAMES if judged else math.inf
         self._stills: dict[Path, Frame] = {}
-        self._hashes: dict[Path, str] = {}
         self._unchecked: dict[tuple[Frame, ...], str] = {}
-        self._surveys: dict[Path, inspection.Survey] = {}
-        self._sounds: dict[Path, bool] = {}
         self._overruns: dict[str, str] = {}  # by place
+        # Many rows share a file.
+        self.sha256, self._remembered = cache(self._sha256), cache(self._from_memo)
 
     def images(self, paths: Sequence[Path], count: int | None, place: str) -> list[Frame]:
         """The listed images: all of them, or `count` spaced evenly."""
@@ -50,10 +49,9 @@ class Media:
             raise InputError(f"these frames do not exist: {', '.join(gone)}. {_WHERE}")
         for path in chosen:
             if path not in self._stills:
-                self._stills[path] = Frame(
-                    self.sha256(path), None, self._max_side, path, decoder=self._image_decoder(path)
-                )
-                self._unchecked.setdefault((self._stills[path],), place)
+                frame = Frame(self.sha256(path), None, self._max_side, path, decoder=self._image_decoder(path))
+                self._stills[path] = frame
+                self._unchecked.setdefault((frame,), place)
         return [self._stills[path] for path in chosen]
 
     def video(
@@ -61,7 +59,7 @@ class Media:
     ) -> list[Frame]:
         """The frames at the row's `times`; else `fps` a second, if that is no more than `count`; else `count`."""
         sha256 = self.sha256(path)
-        first, length, decoder = self._survey(path)
+        first, length, decoder = self._facts(path)
         if "times" in row:
             times = [_within("times", value, length) for value in _spaced(row["times"], count, self._limit)]
         else:
@@ -75,11 +73,11 @@ class Media:
 
     def native(self, path: Path, span: Mapping[str, Any], kind: Literal["video", "audio"]) -> Frame:
         """The video file itself, or the sound of a span of it."""
-        first, length, _ = self._survey(path)
+        first, length, _ = self._facts(path)
         start, end = _within("start", span.get("start", 0), length), span.get("end")
         if kind == "video" and span:
             raise InputError("--native video sends the whole file, so a row cannot have 'start', 'end' or 'times'.")
-        size = path.stat().st_size if kind == "video" else (min(end or length, length) - start) * BIT_RATE / 8
+        size = path.stat().st_size if kind == "video" else (min(end or length, length) - start) * pixels.BIT_RATE / 8
         if size > MAX_NATIVE:
             raise InputError(
                 f"the {kind} of {path} is {size / 1e6:,.0f} MB; the limit is {MAX_NATIVE / 1e6:g}. Send frames."
@@ -90,28 +88,17 @@ class Media:
 
     def duration(self, path: Path) -> float:
         """When the picture ends, in seconds."""
-        return self._survey(path).end
+        return self._facts(path).end
 
     def has_sound(self, path: Path) -> bool:
         """Whether there is anything to hear in a video."""
-        if path not in self._sounds:
-            self._sounds[path] = self._remembered("has-sound", path, has_sound)
-        return self._sounds[path]
+        return bool(self._remembered("has-sound", path, pixels.has_sound))
 
     def warnings(self) -> Iterator[str]:
         """What the user should know about the rows so far."""
         for place, example in list(self._overruns.items())[:1]:
             rows = "1 row" if len(self._overruns) == 1 else f"{len(self._overruns):,} rows"
             yield f"{place}: 'end' is past the end of the video in {rows} ({example}). The part that exists is used."
-
-    def sha256(self, path: Path) -> str:
-        if path not in self._hashes:
-            try:
-                self._hashes[path] = self._hash(path)
-            except (OSError, ValueError) as error:
-                cause = getattr(error, "strerror", None) or error
-                raise InputError(f"{path}: {cause}. {_WHERE}") from None
-        return self._hashes[path]
 
     def undecodable(self) -> Iterator[str]:
         """Decode each new frame once, so that a broken file is found before any call is paid for."""
@@ -140,21 +127,25 @@ class Media:
             self._overruns[place] = f"here it is {end:g} s, and {path.name} ends at {length:g} s"
         return start, min(end, length)
 
-    def _survey(self, path: Path) -> inspection.Survey:
-        if path not in self._surveys:
-            self._surveys[path] = inspection.Survey(*self._remembered("survey", path, inspection.of_video))
-        return self._surveys[path]
+    def _facts(self, path: Path) -> inspection.VideoFacts:
+        return inspection.VideoFacts(*self._remembered("survey", path, inspection.of_video))
 
     def _image_decoder(self, path: Path) -> int:
         if path.suffix.lower() in (".jpg", ".jpeg"):  # never deep, and there can be millions
             return 1
         return int(self._remembered("image-decoder", path, inspection.image_decoder))
 
-    def _remembered(self, name: str, path: Path, find: Callable[[Path], Any]) -> Any:
+    def _from_memo(self, name: str, path: Path, find: Callable[[Path], Any]) -> Any:
         key = f"{name}:{self.sha256(path)}"
         if (known := self._memo.get(key)) is None:
             self._memo.add(key, known := json.dumps(find(path)))
         return json.loads(known)
+
+    def _sha256(self, path: Path) -> str:
+        try:
+            return self._hash(path)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}. {_WHERE}") from None
 
     def _hash(self, path: Path) -> str:
         stat = path.stat()
@@ -180,7 +171,7 @@ def _problem(frames: tuple[Frame, ...]) -> str | None:
         if frames[0].native == "video":
             container.native_video(frames[0].path)
         elif frames[0].native:
-            mp3(frames[0])
+            pixels.mp3(frames[0])
         else:
             pixels.load(frames)
     except InputError as error:

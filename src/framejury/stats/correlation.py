@@ -1,4 +1,4 @@
-"""Correlations, and other measures of how a judge follows people, under many sets of weights at once."""
+"""Correlations, and other measures of how a judge follows people. The weights `w` are as in resample.py."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from framejury.stats.resample import Estimate, average, mean, one_hot, ratio
 
 ROUNDING = 1e-12  # of a figure's size
 _CANCELLED = 1e-15  # of the largest figure
+_HELD = 1 << 20  # weights held at once
+ALT_TEST_ITEMS = 30
+_FALSE_DISCOVERIES = 0.05
 
 
 def gaps(a: Floats, b: Floats) -> Floats:
@@ -35,11 +38,6 @@ def tied(values: Floats, signed: bool = False) -> Floats:
     starts[..., 1:] = ~(gaps(rising[..., :-1], rising[..., 1:]) <= noise)
     first = np.maximum.accumulate(np.where(starts, np.arange(values.shape[-1]), 0), axis=-1)
     return np.take_along_axis(np.take_along_axis(rising, first, axis=-1), np.argsort(order, axis=-1), axis=-1)
-
-
-# Correlations under many sets of weights at once; `w` is as in resample.py.
-
-_HELD = 1 << 20  # weights held at once
 
 
 def correlations(x: Floats, y: Floats, w: Floats) -> dict[str, Floats]:
@@ -148,10 +146,7 @@ def _inversions(ranks: np.ndarray, w: Floats) -> Floats:
     return total
 
 
-# A judge beside several people. `people` has a person to a column; `w` is as in resample.py.
-
-ALT_TEST_ITEMS = 30
-_FALSE_DISCOVERIES = 0.05
+# A judge beside several people. `people` has a person to a column.
 
 
 def consensus(people: Floats, labels: bool) -> Floats:

@@ -1,4 +1,4 @@
-"""95% intervals from resampling whole groups. Replay recomputes them."""
+"""95% intervals from resampling whole groups. Replay recomputes them, so the draws must never change."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,9 +9,8 @@ import numpy as np
 
 from framejury.stats.pooling import Floats, Pool, harmonic_of_ratios, mean_of_ratios
 
-# 95% intervals from resampling whole groups. Replay recomputes them, so the draws must never change.
-
 RESAMPLES = 1000
+Z = NormalDist().inv_cdf(0.975)
 _CELLS = 1 << 20  # weights held at once
 _KEPT = 20_000  # groups; their draws take a byte each in each resample
 
@@ -77,19 +76,17 @@ def estimates(figures: Sequence[tuple[Floats, Pool]], seed: int) -> list[Estimat
 
 def _student(df: int) -> float:
     """Student's 97.5% point by its Cornish-Fisher series, as importing scipy would double a warm run."""
-    z = NormalDist().inv_cdf(0.975)
-    return z + (z**3 + z) / (4 * df) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * df**2)
+    return Z + (Z**3 + Z) / (4 * df) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * df**2)
 
 
 # Widening a bootstrap interval where resampling cannot see enough: near an end of the range, and among ties.
-# This is version 2 of the interval method, which docs/reliability.md describes. Under version 1 nothing is widened.
+# docs/reliability.md describes the method.
 
 Range = tuple[float | None, float | None]  # a metric's least and greatest value, where it has them
 Reach = tuple[float, float]  # how far an interval goes below a figure, and above it, as shares of the range
 
 SHARE = (0.0, 1.0)
 NO_SPREAD = "no interval, as the figure is the same in every resample"
-Z = NormalDist().inv_cdf(0.975)
 _RATIOS = (mean_of_ratios, harmonic_of_ratios)
 _STEPS = 4  # from one end of a 1-to-5 scale to the other
 
@@ -97,9 +94,7 @@ _STEPS = 4  # from one end of a 1-to-5 scale to the other
 def widened(estimate: Estimate, sums: Floats, pool: Pool, bounds: Range) -> Estimate:
     """`estimate` is the bootstrap's, from these groups' `sums`."""
     (value, start, end), (low, high) = estimate, bounds
-    if value is None or start is None or end is None:
-        return estimate
-    if low is None or high is None or low >= high:
+    if value is None or start is None or end is None or low is None or high is None or low >= high:
         return with_spread(estimate)
     if pool not in _RATIOS:  # BLEU and METEOR are no means, and stay far from their ceiling
         alike = np.full(len(sums), (value - low) / (high - low))
@@ -123,9 +118,7 @@ def widened(estimate: Estimate, sums: Floats, pool: Pool, bounds: Range) -> Esti
 def widened_difference(estimate: Estimate, a: Floats, b: Floats, pool: Pool, bounds: Range) -> Estimate:
     """`estimate` is the bootstrap's for B minus A. `bounds` are the metric's own."""
     (value, start, end), (low, high) = estimate, bounds
-    if value is None or start is None or end is None:
-        return estimate
-    if low is None or high is None or low >= high:
+    if value is None or start is None or end is None or low is None or high is None or low >= high:
         return with_spread(estimate)
     if pool in _RATIOS:
         parts = [mean_of_ratios(b[:, n : n + 2]) - mean_of_ratios(a[:, n : n + 2]) for n in range(0, a.shape[1], 2)]

@@ -13,8 +13,6 @@ from framejury.stats.correlation import ROUNDING, correlations, tied
 from framejury.stats.intervals import estimate, group_sums
 from framejury.stats.pooling import Floats, Pool, mean_of_ratios
 
-# Is B better than A? `a` and `b` hold each group's summed statistics, for the same groups.
-
 PERMUTATIONS = 9999
 MANY_TESTS = 50  # corrected for more than these, the least p-value of the plain draws is too coarse
 _RARE = 0.001  # a p-value that rests on ten draws or fewer
@@ -33,6 +31,7 @@ def difference(pool: Pool) -> Pool:
 def permutation_test(a: Floats, b: Floats, pool: Pool, seed: int, tests: int = 1) -> float:
     """Two-sided, swapping whole groups between the sides: in every way if there are few, and else at random.
 
+    `a` and `b` hold the summed statistics of the same groups.
     `tests` is the number of p-values that will be corrected together. Among many, a small one is measured finely.
     """
     change = (b - a)[(a != b).any(axis=1)]  # swapping a group that is the same on both sides does nothing

@@ -5,26 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# The parameters tuned for English: recall's share of the mean, and the shape and weight of the penalty.
-ALPHA, BETA, GAMMA = 0.85, 0.2, 0.6
-
-
-def meteor_pool(sums: ArrayLike) -> NDArray[np.float64]:
-    """The score of statistics shaped (..., 6): one row's, or several rows' summed. With no match it is 0.
-
-    In order: the weighted lengths of candidate and reference, their weighted matches, the chunks (0 for a row
-    matched whole in one chunk), and the matched words averaged over the two sides.
-    """
-    candidate, reference, in_candidate, in_reference, chunks, matched = np.moveaxis(np.asarray(sums, float), -1, 0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean = 1 / (ALPHA * reference / in_reference + (1 - ALPHA) * candidate / in_candidate)
-        return np.where(matched > 0, mean * (1 - GAMMA * (chunks / matched) ** BETA), 0.0)
-
-
-# How rows' sufficient statistics, once summed, give a system's figure.
-
 Floats = NDArray[np.float64]
 Pool = Callable[[Floats], Floats]  # sums of shape (..., k) to figures of shape (...); NaN where undefined
+
+# METEOR's parameters for English: recall's share of the mean, and the shape and weight of the penalty.
+ALPHA, BETA, GAMMA = 0.85, 0.2, 0.6
 
 
 def mean_of_ratios(sums: Floats) -> Floats:
@@ -59,6 +44,18 @@ def smoothed_bleu(sums: Floats) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         logs = np.log(smoothed / grams).mean(axis=-1) + np.minimum(1 - sums[..., 1] / sums[..., 0], 0)
         return np.where(matches.any(axis=-1) & grams.all(axis=-1), np.exp(logs), 0.0)
+
+
+def meteor_pool(sums: ArrayLike) -> Floats:
+    """The score of statistics shaped (..., 6): one row's, or several rows' summed. With no match it is 0.
+
+    In order: the weighted lengths of candidate and reference, their weighted matches, the chunks (0 for a row
+    matched whole in one chunk), and the matched words averaged over the two sides.
+    """
+    candidate, reference, in_candidate, in_reference, chunks, matched = np.moveaxis(np.asarray(sums, float), -1, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = 1 / (ALPHA * reference / in_reference + (1 - ALPHA) * candidate / in_candidate)
+        return np.where(matched > 0, mean * (1 - GAMMA * (chunks / matched) ** BETA), 0.0)
 
 
 # Run folders name these, so a released entry never changes.

@@ -12,7 +12,6 @@ import pandas as pd
 from scipy import sparse
 
 from framejury.stats import intervals
-from framejury.stats.intervals import interval, weights
 from framejury.stats.pooling import Floats
 
 K = TypeVar("K", bound=Hashable)
@@ -58,12 +57,13 @@ def resample(
     frame = pd.DataFrame(table)
     kind = frame.groupby(list(frame.columns), dropna=False).ngroup().to_numpy()
     distinct = table[np.unique(kind, return_index=True)[1]]
-    group, names_ = pd.factorize(np.asarray(groups, dtype=object), sort=True)
+    group = pd.factorize(np.asarray(groups, dtype=object), sort=True)[0]
     members = sparse.csr_array((np.ones(len(table)), (kind, group)))
+    count = members.shape[1]
     with np.errstate(all="ignore"):
         parts = [statistics(distinct, stack) for stack in _stacks(members, seed)]
         means = {key: _MEANS[name] for key in parts[0] if (name := key[0] if isinstance(key, tuple) else key) in _MEANS}
-        some = np.linspace(0, len(names_) - 1, min(len(names_), _ALONE, max(_CELLS // len(distinct), 2))).astype(int)
+        some = np.linspace(0, count - 1, min(count, _ALONE, max(_CELLS // len(distinct), 2))).astype(int)
         alone = statistics(distinct, members[:, some].T.toarray()) if means else {}
     found = {}
     for key in parts[0]:
@@ -71,9 +71,9 @@ def resample(
         if not np.isfinite(figures[0]):
             found[key] = Estimate(None)
             continue
-        estimate = Estimate(float(figures[0]), *interval(figures[1:], informative or len(names_)))
+        estimate = Estimate(float(figures[0]), *intervals.interval(figures[1:], informative or count))
         if key in means:
-            found[key] = _widened(estimate, figures[1:], alone[key], len(names_), means[key])
+            found[key] = _widened(estimate, figures[1:], alone[key], count, means[key])
         else:
             found[key] = Estimate(*intervals.with_spread(estimate))
     return found
@@ -96,7 +96,7 @@ def _widened(
 def _stacks(members: sparse.csr_array, seed: int) -> Iterator[Floats]:
     """Weights of the distinct rows: first the data's own, then each resample's."""
     stack = [members.sum(axis=1)[None]]
-    for chunk in weights(members.shape[1], seed):
+    for chunk in intervals.weights(members.shape[1], seed):
         if sum(part.size for part in stack) > _CELLS:
             yield np.concatenate(stack)
             stack = []

@@ -11,8 +11,6 @@ from framejury.data.readers.paths import fault, outline, search
 from framejury.files import read_text
 from framejury.schemas.hashing import digest
 
-# What benchmarks' files need beyond the paths in `formats`: ids, pooled rows, and the formats that are not JSON.
-
 Records = Iterator[tuple[str, dict[str, Any]]]  # a place within the file, and a row
 Entries = list[dict[str, Any]]
 
@@ -180,9 +178,6 @@ def summscreen3d(folder: Path) -> Records:
 
 def text_of(path: Path) -> str:
     return read_text(path).replace("\r\n", "\n").strip()
-
-
-# The known formats: how each is recognised, where its rows are, and the path to each field.
 
 
 class Shape(NamedTuple):

@@ -62,12 +62,6 @@ class Corpus:
         numbers = map(self.vocabulary.__getitem__, chain.from_iterable(self.words))
         return np.fromiter(numbers, np.int64, self.length.sum())
 
-    def by_row(self) -> tuple[list[list[str]], list[list[list[str]]]]:
-        """Each row's candidate and references, as words."""
-        references = [self.words[text] for text in self.reference.tolist()]
-        spans = zip(self.first.tolist(), self.references.tolist(), strict=True)
-        return [self.words[text] for text in self.candidate.tolist()], [references[a : a + n] for a, n in spans]
-
     def grams(self, order: int) -> Grams:
         while len(self._orders) < order:
             self._orders.append(self._next_order())

@@ -32,33 +32,7 @@ EPSILON = 1e-8  # the authors' script adds this to the union, so an IoU equal to
 NONSENSE = "abc123!@#"  # the reference of a prediction that matches no segment
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
-
-def paired(
-    predictions: Sequence[Segment], references: Sequence[Segment], tiou: float, ascii_only: bool
-) -> tuple[list[tuple[str, str]], tuple[str, ...]]:
-    """One video's (candidate, reference) pairs at the threshold `tiou`, and its flags."""
-    pairs: list[tuple[str, str]] = []
-    flags = {"no-prediction": not predictions, "too-many-predictions": len(predictions) > PREDICTIONS}
-    for prediction in predictions[:PREDICTIONS]:
-        texts = [reference["text"] for reference in references if _iou(prediction, reference) >= tiou]
-        pairs += [(prediction["text"], text) for text in texts or [NONSENSE]]
-        if not texts:
-            flags["unmatched-prediction"] = True
-    if ascii_only:
-        pairs = [(_NOT_ASCII.sub(" ", ours), _NOT_ASCII.sub(" ", theirs)) for ours, theirs in pairs]
-    return pairs, tuple(flag for flag, holds in flags.items() if holds)
-
-
-def _iou(a: Segment, b: Segment) -> float:
-    shared = min(a["end"], b["end"]) - max(a["start"], b["start"])
-    whole = max(a["end"], b["end"]) - min(a["start"], b["start"])
-    return float(shared / (whole + EPSILON)) if shared > 0 else 0.0
-
-
-# The overlap metrics of `score`: which texts are paired, and how rows are pooled.
-
 FEW_FOR_IDF = 100
-
 _NO_REFERENCE = Score(None, "no-reference")
 _FOREIGN = regex.compile(r"(?V1)[\p{L}--\p{ASCII}]")
 
@@ -87,7 +61,12 @@ class Overlap:
         self._levels = [str(item.get("level", "")).strip() for item in items]
         self._rows = self._pair()
         self._no_idf = without_idf(self._rows) if self._has_cider else set()
-        self._refuse_long_texts()
+        for row, metric, reason in self._measures.too_long(self._rows):
+            item = items[self._owners[row]]
+            raise InputError(
+                f"id '{item.id}' of system '{item.system}' has {reason}. "
+                f"Split the texts into several rows, or leave {metric} out."
+            )
 
     def signature(self) -> Computing:
         settings, theirs = self._settings, {}
@@ -119,16 +98,13 @@ class Overlap:
                 "CIDEr weighs words by their rarity among ids, so it needs two or more ids with different references. "
                 "Give the references of the whole data set."
             )
-        measures = self._measures
-        measures.prepare(self._rows)
+        self._measures.prepare(self._rows)
 
         def score_batch(items: Sequence[Item]) -> dict[str, list[float | None]]:
             rows = Rows([item["candidate"] for item in items], [item["references"] for item in items], [0] * len(items))
-            if found := measures.too_long(rows):
-                raise InputError(
-                    f"id '{items[found.row].id}' has {found.reason}. Shorten the text, or leave {found.metric} out."
-                )
-            return {name: column.values.tolist() for name, column in measures.columns(rows).items()}
+            for row, metric, reason in self._measures.too_long(rows):
+                raise InputError(f"id '{items[row].id}' has {reason}. Shorten the text, or leave {metric} out.")
+            return {name: column.values.tolist() for name, column in self._measures.columns(rows).items()}
 
         return score_batch
 
@@ -147,7 +123,8 @@ class Overlap:
             for turn, tiou in enumerate(self._thresholds if item.get(self._truth) else []):
                 pairs, found = self._pairs_of(item, tiou)
                 flags |= dict.fromkeys(found)
-                within = set_numbers.setdefault(self._set_of(item, self._levels[n], tiou), len(set_numbers))
+                shares_idf = (item.system, item.id, tiou) if self._settings.dense else self._levels[n]
+                within = set_numbers.setdefault(shares_idf, len(set_numbers))
                 for candidate, others in pairs:
                     candidates.append(candidate)
                     references.append(others)
@@ -174,20 +151,6 @@ class Overlap:
             )
         found, flags = paired(item["segments"], truth, tiou, self._settings.tokenizer != "unicode")
         return [(candidate, [reference]) for candidate, reference in found], flags
-
-    def _set_of(self, item: Item, level: str, tiou: float) -> Hashable:
-        """What the rows that share one idf have in common."""
-        if self._settings.dense:
-            return item.system, item.id, tiou
-        return level
-
-    def _refuse_long_texts(self) -> None:
-        if found := self._measures.too_long(self._rows):
-            item = self._items[self._owners[found.row]]
-            raise InputError(
-                f"id '{item.id}' of system '{item.system}' has {found.reason}. "
-                f"Split the texts into several rows, or leave {found.metric} out."
-            )
 
     def _by_row(self, name: str, column: Column) -> list[Score]:
         scores = [_NO_REFERENCE] * len(self._items)
@@ -250,3 +213,25 @@ class Overlap:
                 f"CIDEr weighs words by their rarity in the references of the rows scored, here as few as {fewest}. "
                 "A small set's figure is not comparable with a full set's."
             )
+
+
+def paired(
+    predictions: Sequence[Segment], references: Sequence[Segment], tiou: float, ascii_only: bool
+) -> tuple[list[tuple[str, str]], tuple[str, ...]]:
+    """One video's (candidate, reference) pairs at the threshold `tiou`, and its flags."""
+    pairs: list[tuple[str, str]] = []
+    flags = {"no-prediction": not predictions, "too-many-predictions": len(predictions) > PREDICTIONS}
+    for prediction in predictions[:PREDICTIONS]:
+        texts = [reference["text"] for reference in references if _iou(prediction, reference) >= tiou]
+        pairs += [(prediction["text"], text) for text in texts or [NONSENSE]]
+        if not texts:
+            flags["unmatched-prediction"] = True
+    if ascii_only:
+        pairs = [(_NOT_ASCII.sub(" ", ours), _NOT_ASCII.sub(" ", theirs)) for ours, theirs in pairs]
+    return pairs, tuple(flag for flag, holds in flags.items() if holds)
+
+
+def _iou(a: Segment, b: Segment) -> float:
+    shared = min(a["end"], b["end"]) - max(a["start"], b["start"])
+    whole = max(a["end"], b["end"]) - min(a["start"], b["start"])
+    return float(shared / (whole + EPSILON)) if shared > 0 else 0.0

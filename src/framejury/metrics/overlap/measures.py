@@ -1,7 +1,7 @@
-"""Each overlap metric's statistics for a row, and the limits on what it takes."""
+"""From rows of text to a column for each overlap metric, and the limits on what each takes."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from framejury.metrics.overlap.cider import FixedIdf, cider
 from framejury.metrics.overlap.corpus import Corpus, Ints, Rows
-from framejury.metrics.overlap.meteor import meteor_2005, meteor_stats, paraphrase_table
 from framejury.metrics.overlap.meteor.words import MAX_WORDS, Lexicon, normalise
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
 from framejury.metrics.overlap.tokens import TOKENIZERS, Tokenizer, stemmed
@@ -19,14 +18,96 @@ from framejury.stats.pooling import POOLS, Floats
 if TYPE_CHECKING:
     from framejury.metrics.overlap.meteor.paraphrases import Table
 
-# How long a text may be, for the metrics whose time grows with the product of two texts' lengths.
+ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
+CIDERS = ("cider-d", "cider-plain")
 
+# How long a text may be, for the metrics whose time grows with the product of two texts' lengths.
+LIMITED = ("meteor", "meteor-2005", "rouge-l", "rouge-lsum", "rouge-l-coco")
 LCS_PRODUCT = 100_000_000_000
 LINES_PRODUCT = 400_000_000  # rouge-lsum traces each pair of lines back, which is far slower than finding a length
-LIMITED = ("meteor", "meteor-2005", "rouge-l", "rouge-lsum", "rouge-l-coco")
 
 
-def length_check(name: str, tokenize: Tokenizer) -> Callable[[str, str], str | None]:
+class Column(NamedTuple):
+    values: Floats  # of each row alone
+    stats: Floats | Ints | None = None  # for a metric that pools them
+
+
+class Measures:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, cache_folder: Path) -> None:
+        self._names, self._settings, self._folder = names, settings, cache_folder
+        self._prepared: dict[Tokenizer, dict[str, list[str]]] = {}
+        self._idf: FixedIdf | None = None
+        self._lexicon: Lexicon | None = None
+
+    def tokenizer_name(self, name: str) -> str:
+        return self._settings.tokenizer or ("rouge" if name in ROUGES else "13a" if name == "sacrebleu" else "ptb")
+
+    def too_long(self, rows: Rows) -> Iterator[tuple[int, str, str]]:
+        """Each row that is past a metric's limit, with the metric and the reason."""
+        for name in filter(LIMITED.__contains__, self._names):
+            check = _length_check(name, TOKENIZERS[self.tokenizer_name(name)])
+            for row, (ours, references) in enumerate(zip(rows.candidates, rows.references, strict=True)):
+                for theirs in references:
+                    if reason := check(ours, theirs):
+                        yield row, name, reason
+
+    def prepare(self, rows: Rows) -> None:
+        """Keep the tokens of these rows' references, and take CIDEr's idf from them in every later call."""
+        self._lexicon = Lexicon() if any(name.startswith("meteor") for name in self._names) else None
+        if "meteor" in self._names:
+            self._table.stay_mapped()
+        for tokenize in {self._tokenizer(name) for name in self._names if name != "sacrebleu"}:
+            corpus = Corpus(rows, tokenize)
+            self._prepared[tokenize] = dict(zip(corpus.texts, corpus.words, strict=True))
+            if any(self._tokenizer(name) is tokenize for name in self._names if name in CIDERS):
+                self._idf = FixedIdf(corpus)
+
+    def columns(self, rows: Rows) -> dict[str, Column]:
+        corpus = cache(lambda tokenize: self._corpus(rows, tokenize))  # metrics with one tokenizer share it
+        columns: dict[str, Column] = {}
+        for name in self._names:
+            if name == "sacrebleu":
+                columns[name] = Column(*sacrebleu_stats(rows, TOKENIZERS.get(self.tokenizer_name(name))))
+            else:
+                columns |= self._measure(name, corpus(self._tokenizer(name)))
+        return columns
+
+    def _tokenizer(self, name: str) -> Tokenizer:
+        tokenize = TOKENIZERS[self.tokenizer_name(name)]
+        return stemmed(tokenize) if self._settings.stem and name in ROUGES else tokenize
+
+    def _corpus(self, rows: Rows, tokenize: Tokenizer) -> Corpus:
+        if known := self._prepared.get(tokenize):
+            return Corpus(rows, lambda text: known.get(text) or tokenize(text))
+        return Corpus(rows, tokenize)
+
+    def _measure(self, name: str, corpus: Corpus) -> dict[str, Column]:
+        if name in ROUGES:
+            names = [name, f"{name}-precision", f"{name}-recall"] if self._settings.rouge_detail else [name]
+            return dict(zip(names, map(Column, rouge(corpus, name)), strict=False))
+        if name == "rouge-l-coco":
+            return {name: Column(rouge_l_coco(corpus))}
+        if name in CIDERS:
+            return {name: Column(cider(corpus, name == "cider-d", self._idf))}
+        if name.startswith("bleu"):
+            counts = bleu_stats(corpus, int(name[-1]))
+            return {name: Column(POOLS[name](counts.astype(np.float64)), counts)}
+        lexicon = self._lexicon or Lexicon()  # first, as it reports that Numba is missing
+        from framejury.metrics.overlap.meteor.scores import meteor_2005, meteor_stats
+
+        if name == "meteor-2005":
+            return {name: Column(meteor_2005(corpus, lexicon))}
+        stats = meteor_stats(corpus, lexicon, self._table)
+        return {name: Column(POOLS[name](stats), stats)}
+
+    @cached_property
+    def _table(self) -> "Table":
+        from framejury.metrics.overlap.meteor.paraphrases import Table
+
+        return Table(self._folder)
+
+
+def _length_check(name: str, tokenize: Tokenizer) -> Callable[[str, str], str | None]:
     """A function that says why a candidate and a reference are too long for the metric `name`, if they are."""
 
     @cache
@@ -54,10 +135,8 @@ def length_check(name: str, tokenize: Tokenizer) -> Callable[[str, str], str | N
     return each if name.startswith("meteor") else product
 
 
-# BLEU's statistics for each row: the two lengths, the matches of each order, then the n-grams of each order.
-
-
 def bleu_stats(corpus: Corpus, orders: int) -> Ints:
+    """For each row: the two lengths, the matches of each order, then the n-grams of each order."""
     length, theirs = corpus.length[corpus.candidate], corpus.length[corpus.reference]
     # The reference that is closest in length, and the shorter of two as close.
     span = theirs.max() + 1
@@ -75,11 +154,12 @@ def _matches(corpus: Corpus, order: int) -> Ints:
     return np.bincount(keys // grams.kinds, clipped, len(corpus.candidate)).astype(np.int64)
 
 
-def sacrebleu_stats(rows: Rows, tokenized: bool) -> tuple[Floats, Ints]:
-    """Each row's sentence BLEU, from 0 to 1, and its statistics."""
-    scorer = _scorer(tokenized, effective_order=True)
-    sentence = cache(scorer.sentence_score)
-    found = [sentence(text, tuple(others)) for text, others in zip(rows.candidates, rows.references, strict=True)]
+def sacrebleu_stats(rows: Rows, tokenize: Tokenizer | None) -> tuple[Floats, Ints]:
+    """Each row's sentence BLEU, from 0 to 1, and its statistics. Without `tokenize`, sacreBLEU uses its own."""
+    sentence = cache(_scorer(tokenize is not None, effective_order=True).sentence_score)
+    spaced = cache(lambda text: " ".join(tokenize(text)) if tokenize else text)
+    pairs = zip(rows.candidates, rows.references, strict=True)
+    found = [sentence(spaced(text), tuple(map(spaced, others))) for text, others in pairs]
     stats = np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in found], dtype=np.int64)
     return np.minimum([one.score / 100 for one in found], 1), stats  # a perfect score comes as 100.00000000000004
 
@@ -95,103 +175,3 @@ def _scorer(tokenized: bool, effective_order: bool) -> Any:
     from sacrebleu.metrics.bleu import BLEU
 
     return BLEU(tokenize="none" if tokenized else "13a", lowercase=tokenized, effective_order=effective_order)
-
-
-# From rows of text to a column for each overlap metric.
-
-ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
-CIDERS = ("cider-d", "cider-plain")
-
-
-class Column(NamedTuple):
-    values: Floats  # of each row alone
-    stats: Floats | Ints | None = None  # for a metric that pools them
-
-
-class TooLong(NamedTuple):
-    row: int
-    metric: str
-    reason: str
-
-
-class _Tokens(NamedTuple):
-    """Metrics with the same of these share a corpus."""
-
-    tokenizer: str
-    stem: bool
-
-
-class Measures:
-    def __init__(self, names: Sequence[str], settings: ScoreSettings, cache_folder: Path) -> None:
-        self._names, self._settings, self._folder = names, settings, cache_folder
-        self._prepared: dict[_Tokens, dict[str, list[str]]] = {}
-        self._idf: FixedIdf | None = None
-        self._lexicon: Lexicon | None = None
-        self._table: Table | None = None
-
-    def tokenizer_name(self, name: str) -> str:
-        return self._settings.tokenizer or ("rouge" if name in ROUGES else "13a" if name == "sacrebleu" else "ptb")
-
-    def too_long(self, rows: Rows) -> TooLong | None:
-        """The first row that is past a metric's limit."""
-        for name in filter(LIMITED.__contains__, self._names):
-            check = length_check(name, TOKENIZERS[self.tokenizer_name(name)])
-            for row, (ours, references) in enumerate(zip(rows.candidates, rows.references, strict=True)):
-                for theirs in references:
-                    if reason := check(ours, theirs):
-                        return TooLong(row, name, reason)
-        return None
-
-    def prepare(self, rows: Rows) -> None:
-        """Keep the tokens of these rows' references, and take CIDEr's idf from them in every later call."""
-        self._lexicon = Lexicon() if any(name.startswith("meteor") for name in self._names) else None
-        if "meteor" in self._names:
-            self._table = paraphrase_table(self._folder)
-            self._table.stay_mapped()
-        for tokens in {self._tokens(name) for name in self._names if self.tokenizer_name(name) != "13a"}:
-            corpus = self._corpus(rows, tokens)
-            self._prepared[tokens] = dict(zip(corpus.texts, corpus.words, strict=True))
-            if any(self._tokens(name) == tokens for name in self._names if name in CIDERS):
-                self._idf = FixedIdf(corpus)
-
-    def columns(self, rows: Rows) -> dict[str, Column]:
-        corpus = cache(lambda tokens: self._corpus(rows, tokens))
-        columns: dict[str, Column] = {}
-        for name in self._names:
-            if self.tokenizer_name(name) == "13a":
-                columns[name] = Column(*sacrebleu_stats(rows, tokenized=False))
-            else:
-                columns |= self._measure(name, corpus(self._tokens(name)))
-        return columns
-
-    def _tokens(self, name: str) -> _Tokens:
-        return _Tokens(self.tokenizer_name(name), self._settings.stem and name in ROUGES)
-
-    def _corpus(self, rows: Rows, tokens: _Tokens) -> Corpus:
-        tokenize: Tokenizer = stemmed(TOKENIZERS[tokens.tokenizer]) if tokens.stem else TOKENIZERS[tokens.tokenizer]
-        if known := self._prepared.get(tokens):
-            return Corpus(rows, lambda text: known.get(text) or tokenize(text))
-        return Corpus(rows, tokenize)
-
-    def _measure(self, name: str, corpus: Corpus) -> dict[str, Column]:
-        if name == "sacrebleu":
-            ours, theirs = corpus.by_row()
-            references = [list(map(" ".join, texts)) for texts in theirs]
-            rows = Rows(list(map(" ".join, ours)), references, corpus.rows.sets)
-            return {name: Column(*sacrebleu_stats(rows, tokenized=True))}
-        if name in ROUGES:
-            names = [name, f"{name}-precision", f"{name}-recall"] if self._settings.rouge_detail else [name]
-            return dict(zip(names, map(Column, rouge(corpus, name)), strict=False))
-        if name == "rouge-l-coco":
-            return {name: Column(rouge_l_coco(corpus))}
-        if name in CIDERS:
-            return {name: Column(cider(corpus, name == "cider-d", self._idf))}
-        stats: Floats | Ints
-        if name.startswith("bleu"):
-            stats = bleu_stats(corpus, int(name[-1]))
-        else:
-            lexicon = self._lexicon or Lexicon()
-            if name == "meteor-2005":
-                return {name: Column(meteor_2005(corpus, lexicon))}
-            stats = meteor_stats(corpus, lexicon, self._table or paraphrase_table(self._folder))
-        return {name: Column(POOLS[name](stats.astype(np.float64)), stats)}

@@ -7,6 +7,8 @@ from itertools import chain
 
 import regex
 
+Tokenizer = Callable[[str], list[str]]
+
 # Penn Treebank tokens as the COCO caption scorer makes them: lower-cased, and without most punctuation.
 
 _LETTER = r"[\p{L}\p{M}]"
@@ -112,10 +114,6 @@ def _tokens(piece: str) -> tuple[str, ...]:
             tokens.append(_WHOLE.get(token) or token.lower().replace("&amp;", "&").translate(_RENAMED))
     return tuple(tokens)
 
-
-# The tokenizers, by the names that signatures use. All lower-case, and a released one never changes.
-
-Tokenizer = Callable[[str], list[str]]
 
 # Scripts that put no space between words.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

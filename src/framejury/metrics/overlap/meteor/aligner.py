@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from framejury.metrics.overlap.corpus import Ints
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -22,8 +24,6 @@ def compiled(function: Function) -> Function:
 # A match is one integer: from the top, its stage, its turn among the stage's matches at that word of the
 # reference, where it starts in the candidate, and its lengths in the candidate and the reference. 0 is no match.
 # Matches are listed one word at a time, so memory stays linear when every word matches every other.
-
-Ints = NDArray[np.int64]
 
 BEAM = 40
 # A paraphrase is FORWARD if the table leads from the reference's phrase to the candidate's.

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZipFile
@@ -187,7 +187,7 @@ class Lexicon:
 
     def __init__(self) -> None:
         self.function_words = set(_lines("function/english.words"))
-        self._recent: dict[str, list[str]] = {}
+        self.synsets = lru_cache(_RECENT)(self._synsets)
 
     @cached_property
     def _senses(self) -> tuple[list[str], list[str]]:
@@ -203,15 +203,8 @@ class Lexicon:
                 bases[form].append(base)
         return bases
 
-    def synsets(self, word: str) -> list[str]:
+    def _synsets(self, word: str) -> list[str]:
         """The synonym sets of the word, with those of its base form."""
-        if word not in self._recent:
-            if len(self._recent) >= _RECENT:
-                self._recent.clear()
-            self._recent[word] = self._with_base(word)
-        return self._recent[word]
-
-    def _with_base(self, word: str) -> list[str]:
         found = self._own(word)
         if word in self._irregular:
             return found + [synset for base in self._irregular[word] for synset in self._own(base)]

@@ -1,4 +1,4 @@
-"""METEOR's view of a corpus: each distinct pair, word and phrase as an integer, and which may match which."""
+"""METEOR's two scores, from a corpus of lower-cased tokens. Importing this needs Numba."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -9,16 +9,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framejury.metrics.overlap.corpus import Corpus, Ints, entries
-from framejury.metrics.overlap.meteor.aligner import BACKWARD, EXACT, FORWARD, STEM, SYNONYM, Graph
+from framejury.metrics.overlap.meteor.aligner import BACKWARD, EXACT, FORWARD, STEM, SYNONYM, Graph, align
 from framejury.metrics.overlap.meteor.paraphrases import Table
 from framejury.metrics.overlap.meteor.words import MAX_WORDS, PLAIN, Lexicon, normalise, stem
 from framejury.schemas.errors import InputError
+from framejury.stats.pooling import Floats, meteor_pool
 
+DELTA = 0.75  # the weight of a content word; a function word has the rest
 _stems = lru_cache(1 << 14)(lambda word: [stem(word)])  # a training loop meets the same words in every batch
 
 
+def meteor_stats(corpus: Corpus, lexicon: Lexicon, table: Table) -> Floats:
+    """Each row's statistics against its best reference, shaped (rows, 6), for `meteor_pool`."""
+    texts = Texts(corpus, normalised=True)
+    weights = np.array([1 - DELTA if word in lexicon.function_words else DELTA for word in texts.vocabulary])
+    weights = weights[texts.words]
+    totals = align(texts.graph(lexicon, table), texts.pairs, weights, False)
+    in_candidate, in_reference, chunks, matched = totals.T
+    chunks[(chunks == 1) & (matched == np.diff(texts.starts)[texts.pairs].sum(axis=1))] = 0
+    lengths = np.diff(np.cumsum(np.append(0, weights))[texts.starts])[texts.pairs]
+    stats = np.column_stack([lengths, in_candidate, in_reference, chunks, matched / 2])
+    return stats[texts.best(meteor_pool(stats))]
+
+
+def meteor_2005(corpus: Corpus, lexicon: Lexicon) -> Floats:
+    """Each row's score against its best reference. Words match exactly, then by stem, then as WordNet synonyms."""
+    texts = Texts(corpus, normalised=False)
+    totals = align(texts.graph(lexicon), texts.pairs, np.ones(len(texts.words)), True)
+    chunks, matches = totals[:, 2], totals[:, 3] / 2
+    candidate, reference = np.diff(texts.starts)[texts.pairs].T
+    mean = 10 * matches / np.maximum(candidate + 9 * reference, 1)  # 10PR / (R + 9P)
+    scores: Floats = mean * (1 - 0.5 * (chunks / np.maximum(matches, 1)) ** 3)
+    return scores[texts.best(scores)]
+
+
 class Texts:
-    """The texts of `corpus`, `normalised` or as they are. A pair is a candidate's text and a reference's."""
+    """The words and phrases of `corpus` as integers. A pair is a candidate's text and a reference's."""
 
     def __init__(self, corpus: Corpus, normalised: bool) -> None:
         self._corpus, texts = corpus, len(corpus.texts)
@@ -35,7 +61,7 @@ class Texts:
         self.pairs = np.column_stack(np.divmod(pairs, texts))
         self._sides = [np.repeat(_present(side, texts), sizes) for side in self.pairs.T]
 
-    def best(self, scores: NDArray[np.float64]) -> Ints:
+    def best(self, scores: Floats) -> Ints:
         """Each row's pair with the highest score; of equals, the first."""
         order = np.lexsort((-scores[self._listed], self._corpus.row))
         best: Ints = self._listed[order[self._corpus.first]]
