@@ -9,8 +9,8 @@ import pytest
 import framejury
 from fixtures.make_format_1 import FORMAT_1, answer
 from framejury.runs.anonymous import write_archive
-from framejury.runs.stored import StoredRun
-from framejury.schemas.signature import Signature
+from framejury.runs.stored import StoredRun, checksum
+from framejury.schemas.versions import NEWEST
 from support.commands import figures, read_rows, write_prompt, write_rows
 
 TRUTH = {"1": "A dog runs.", "2": "A cat sleeps.", "3": "A bird sings."}
@@ -23,6 +23,7 @@ JUDGED = [
     "alignment", "caption-matching", "function", "levels", "likert", "lone-prompt", "mfactsum", "panel", "prisma",
     "probe", "progression", "rotations", "support",
 ]  # fmt: skip
+METHODS = {"sentences", "sampler", "ci"}  # the parts of a signature that name them
 OWN = """import framejury
 
 @framejury.protocol(candidate={"story": "text"}, metrics=[framejury.Metric("neat")], prompts=["q.v1.jinja"])
@@ -54,8 +55,7 @@ def manifest(folder):
 
 
 def differing(a, b):
-    ours, theirs = (Signature(**manifest(one)["facts"]) for one in (a, b))
-    return set(ours.differences(theirs))
+    return set(StoredRun(a).manifest.facts.differences(StoredRun(b).manifest.facts))
 
 
 def support(run):
@@ -91,7 +91,8 @@ def test_each_released_run_keeps_all_but_its_judge(name, again, server):
     server.judge, run = answer, FORMAT_1 / "runs" / name
     own = {"protocol": f"{FORMAT_1 / 'inputs' / 'backed.py'}:backed"} if name == "function" else {}
     again(run, models="hosted_vllm/new", media_root=FORMAT_1, **own)
-    assert differing(run, "new") - {"decomposer"} == {"panel"}
+    assert differing(run, "new") - {"decomposer", "protocol"} - METHODS == {"panel"}
+    assert manifest("new")["methods"] == NEWEST and "<think>" not in Path("new/items.jsonl").read_text("utf-8")
     assert {seen.model for seen in server.requests} == {"new"}
     assert Path("new/probe.json").exists() == (manifest("new")["kind"] == "probe") == (name == "probe")
     assert replays("new", **own)
@@ -266,8 +267,46 @@ def test_one_run_of_a_papers_archive_is_judged_again(again, server):
     with pytest.raises(framejury.InputError, match="--media-root"):
         again("runs.zip/likert", models="hosted_vllm/b")
     again("runs.zip/likert", models="hosted_vllm/b", media_root=FORMAT_1)
-    assert framejury.compare("runs.zip/likert", "new").to_dict()["signature_differences"].keys() == {"panel"}
+    assert framejury.compare("runs.zip/likert", "new").to_dict()["signature_differences"].keys() - METHODS == {"panel"}
     assert replays("new")
     first = read_rows(FORMAT_1 / "runs/support/items.jsonl")[0]
     again("runs.zip/support", {"mine": [{"id": first["id"], "candidate": "A new text."}]}, out="newer")
     assert [seen.tagged("claim") for seen in server.requests] == ["A new text."]
+
+
+def with_model_settings(run, **settings):
+    """As a stranger, or an earlier release, may have written them."""
+    edited = manifest(run)
+    edited["settings"]["models"][0] |= settings
+    Path(run, "manifest.json").write_text(json.dumps(edited | {"checksum": checksum(edited)}))
+
+
+def test_a_runs_prices_do_not_count_toward_the_readers_limit(old, again, server):
+    with_model_settings(old, input_price=0, output_price=0)
+    with pytest.raises(framejury.InputError, match="price"):
+        again(old, {"mine": [{"id": 1, "candidate": "A new text."}]}, max_cost=0.001)
+    assert server.requests == []
+
+
+def test_a_setting_that_is_no_longer_listed_has_a_way_forward(old, again, server):
+    with_model_settings(old, params={"top_a": 0.1})
+    with pytest.raises(framejury.InputError, match=r"'top_a'.*Name the judges with -m"):
+        again(old, {"mine": ROWS[:1]})
+    assert support(again(old, {"mine": ROWS[:1]}, models="hosted_vllm/a"))["mine"] == 1
+
+
+def test_a_providers_name_on_the_authors_server_needs_an_address(judge, again, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up")
+    server.judge = lambda seen: True
+    old, mine = judge("support", ROWS, models=["openai/house"], out="old").path, [{"id": 1, "candidate": "New."}]
+    with pytest.raises(framejury.InputError, match="Give a server's address with --api-base"):
+        again(old, {"mine": mine}, api_base=None, dry_run=True)  # were the check to fail, nothing would be sent
+    assert again(old, {"mine": mine}).calls["sent"] == 1
+
+
+def test_an_old_run_gets_todays_methods_with_no_other_change(again, server):
+    server.judge = answer
+    warnings = " ".join(again(FORMAT_1 / "runs/support").warnings)
+    assert "older methods" in warnings and "<think> block" in warnings
+    bread = [row for row in read_rows("new/items.jsonl") if (row["id"], row["system"]) == ("bread", "weak")]
+    assert [row["candidate"] for row in bread] == ["A baker cuts the warm bread. It is a café."]

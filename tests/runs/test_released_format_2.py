@@ -122,10 +122,12 @@ def test_a_run_is_rejudged_by_its_own_judge_with_no_server(name, cli):
     assert contents(run) == contents(FORMAT_2 / run)
 
 
-@pytest.mark.parametrize("name", ["levels", "priced", "decoder"])
+@pytest.mark.parametrize(
+    "name", ["levels", "priced", "decoder", "panel", "own-protocol", "score", "curate", "prisma-v1"]
+)
 def test_repeating_a_finished_runs_command_buys_nothing(name, cli, server):
     run = copied(f"runs/{name}")
-    again = succeeded(cli(*words(COMMANDS[name], server.url), "-o", run, "--json"))
+    again = succeeded(cli(*words(COMMANDS[name].replace("prisma.v1", "prisma"), server.url), "-o", run, "--json"))
     assert server.requests == []
     assert_same_values(again["results"], stored(name)["results"])
     assert framejury.replay(run).ok

@@ -71,28 +71,38 @@ def test_a_run_replays_and_exports(name):
         assert replayed.to_dict()["checked"]["scores"] == rows
 
 
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_run_resumes_with_no_request(name, cli, server):
-    document = succeeded(cli(*words(name, server.url), "-o", f"runs/{name}", "--json"))
-    assert server.requests == []
-    assert_same_run(document, name, "probe.json" if name == "probe" else "summary.json")
-    for file in {"scores.jsonl", "decisions.jsonl", "generated.jsonl"} & stored(name, "manifest.json")["hashes"].keys():
-        assert_holds(read_rows(f"runs/{name}/{file}"), read_rows(FORMAT_1 / "runs" / name / file))
-    assert framejury.replay(f"runs/{name}").to_dict()["problems"] == []
+def test_a_repeated_command_stops_before_it_changes_a_figure_or_an_interval(name, cli, server):
+    result = cli(*words(name, server.url), "-o", f"runs/{name}", "--json")
+    assert (result.exit_code, server.requests) == (2, [])
+    assert "today's methods would" in result.output and "another -o, or pass --overwrite" in result.output
+    assert contents(f"runs/{name}") == contents(FORMAT_1 / "runs" / name)
 
 
-def test_an_undecorated_function_replays_and_resumes(judge, server):
-    replayed = framejury.replay("runs/function", protocol=backed()).to_dict()
-    assert (replayed["problems"], replayed["checked"]["scores"]) == ([], 10)
-    assert_same_run(judge(backed(), "texts.jsonl", out="runs/function").to_dict(), "function")
-    assert server.requests == []
-    assert framejury.replay("runs/function", protocol=backed()).ok
+def test_overwrite_gives_an_old_folder_todays_methods_with_its_own_replies(cli, server):
+    command = [*words("panel", server.url), "-o", "runs/panel", "--json"]
+    document = succeeded(cli(*command, "--overwrite"))
+    assert [row["value"] for row in document["results"]] == [row["value"] for row in stored("panel")["results"]]
+    assert "wilson" in document["signature"] and server.requests == []
+    assert succeeded(cli(*command))["results"] == document["results"]
+
+
+def test_an_undecorated_function_replays():
+    assert framejury.replay("runs/function", protocol=backed()).to_dict()["problems"] == []
 
 
 def test_a_stopped_run_asks_only_for_the_rest(cli, server):
-    paid, whole = (len(read_rows(f"runs/{name}/calls.jsonl")) for name in ("stopped", "support"))
-    assert_same_run(succeeded(cli(*words("support", server.url), "-o", "runs/stopped", "--json")), "support")
-    assert (paid, len(server.requests)) == (3, whole - 3)
+    paid = {call["key"] for call in read_rows("runs/stopped/calls.jsonl")}
+    succeeded(cli(*words("support", server.url), "-o", "runs/stopped", "--json"))
+    now = keyed("runs/stopped/calls.jsonl").keys()
+    assert (len(paid & now), len(server.requests)) == (2, len(now) - 2)  # the third was about a heading
+    succeeded(cli("cache", "export", "all.jsonl", "--json"))
+    assert paid <= keyed("all.jsonl").keys()
+    assert "<think>" not in Path("runs/stopped/items.jsonl").read_text("utf-8")
     assert framejury.replay("runs/stopped").ok
 
 

@@ -94,10 +94,8 @@ def to_resume(out: str | Path | None, settings: FolderSettings) -> Manifest | No
     return None
 
 
-def protocol_choices(ref: ProtocolRef, settings: Settings, earlier: Manifest | None) -> list[Resolved]:
+def protocol_choices(ref: ProtocolRef, settings: Settings) -> list[Resolved]:
     """What `ref` may mean. NAME.vN is a protocol; or the prompt of that name, for rows that hold only its inputs."""
-    if earlier and earlier.origin == "prompt" and is_also_a_prompt(ref):
-        return [as_prompt(str(ref), settings.prompts)]
     resolved = resolve(ref, {})
     protocol, origin, prompts = packed(resolved) if _packs(resolved.protocol, settings) else resolved
     resolved = with_prompts(protocol, origin, settings.prompts, prompts)

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
+from framejury.data.markers import Thinking
 from framejury.data.truth import KnownIds, Spelling
 from framejury.engine.loop import blocking
 from framejury.engine.plan import Plan, plan_rows
@@ -34,6 +35,7 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, Model, Settings
+from framejury.schemas.versions import NEWEST, VERSION
 
 # Finding the media of a stored run again. A file counts only if its hash is the run's.
 
@@ -92,8 +94,9 @@ def _plain(path: Path) -> Path:
 
 # The judges of a stored run: their settings, and the replies that they gave.
 
-# A run may come from a stranger, who must not choose where the reader's calls go, or with which key.
-_NEVER_TAKEN = ("api_base", "api_key_env")
+# A run may come from a stranger, who must not choose where the reader's calls go, with which key, or at what price
+# they count toward --max-cost.
+_NEVER_TAKEN = ("api_base", "api_key_env", "input_price", "output_price")
 
 
 def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Settings) -> dict[str, Any]:
@@ -106,7 +109,14 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
         own = {name: value for name, value in own.items() if name not in (*_NEVER_TAKEN, *changed)}
         name = recall(manifest).get(judge.model, judge.model)
         label = None if asked.label and not (asked.models or judge.local) else judge.label  # --label takes its place
-        return Model.parse(own | {"name": name, "label": label}, "manifest.json")
+        try:
+            return Model.parse(own | {"name": name, "label": label}, "manifest.json")
+        except InputError as error:
+            raise InputError(
+                f"{str(error).rstrip('.')}. So the run's settings for {judge.name} cannot be used. Name the judges "
+                "with -m, which takes none of them. To give settings too, call framejury.rejudge with "
+                "models=[{'name': ..., 'params': ...}]."
+            ) from None
 
     models, writer, old = asked.models or list(map(stored, rules.judges)), asked.decomposer, rules.decomposer
     if not rules.judges:
@@ -298,14 +308,17 @@ def rejudge(
     resolved = _resolved(stored, protocol, asked)
     chosen = _settings(manifest, rules, resolved, asked)
     with Cache(chosen.cache) as cache:
-        needs, loaded = resolved.protocol.needs, Loaded(with_media(stored.items(), chosen.media_root, cache.memo))
+        needs = resolved.protocol.needs
+        loaded = _stored_rows(stored, needs, chosen, cache.memo)
         if data is not None:
-            loaded = with_systems(loaded.items, data, needs, chosen, cache.memo)
+            added = with_systems(loaded.items, data, needs, chosen, cache.memo)
+            loaded = Loaded(added.items, warnings=loaded.warnings + added.warnings)
         doubts = Counter(filter(None, map(needs.warn, loaded.items)))
         loaded.warnings += [f"{count:,} rows {words}." for words, count in doubts.items()]
         # A probe's rows already hold their damaged copies.
         planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
     planned.manifest.kind = "probe" if is_probe else "run"
+    _check_addresses(manifest, planned, asked, asks_more=data is not None or bool(asked.prompts))
     for warning in _unasked_changes(manifest, rules, planned, asked):
         logging.getLogger("framejury").warning(warning)
         planned.warnings.append(warning)
@@ -329,7 +342,8 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
         raise InputError(
             f"-o {out} would write into the run itself. Name a new folder, so that the two can be compared."
         )
-    if not (asked.models or asked.prompts or data is not None):
+    is_older = manifest.methods != NEWEST or manifest.versions.get("framejury") != VERSION
+    if not (asked.models or asked.prompts or data is not None or is_older):
         raise InputError(
             "Nothing would change. Give a judge with -m, a prompt with --prompt, or a file of your system."
         )
@@ -338,6 +352,50 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
     if data is None and (idle := given.intersection(_FOR_DATA)):
         raise InputError(f"'{min(idle)}' says how to read DATA, and none is given. Name a file, or leave it out.")
     return manifest.rules
+
+
+def _stored_rows(stored: StoredRun, needs: Needs, settings: Settings, memo: Memo) -> Loaded:
+    """The run's rows, as today's methods take them."""
+    items = with_media(stored.items(), settings.media_root, memo)
+    if stored.manifest.methods.get("frames") != NEWEST["frames"]:
+        _check_decoders(items, Media(memo, settings.max_side))
+    rows, thinking = list(map(dict, items)), Thinking(needs.candidate)
+    for row in rows:
+        thinking.drop(row, f"id '{row['id']}' of '{row['system']}'")
+    return Loaded(list(map(Item, rows)), warnings=list(thinking.warnings()))
+
+
+def _check_decoders(items: list[Item], media: Media) -> None:
+    """The first frame sampler misread some files. Their frames cannot be corrected without the author's rows."""
+    frames = (frame for item in items for value in item.values() if is_frames(value) for frame in value)
+    for frame in {frame.path: frame for frame in frames if not frame.native}.values():
+        [now] = media.images([frame.path], 1, "") if frame.time is None else media.video(frame.path, {}, 1, "")
+        if now.decoder != frame.decoder:
+            raise InputError(
+                f"The release that made the run took wrong frames from {frame.path}. Make a new run with 'run'."
+            )
+
+
+def _on_own_servers(manifest: Manifest) -> set[str]:
+    """The names of the run's models that were on a server of the author's choice. Before 0.2.0, a run kept its host."""
+    with_host = (one for one in manifest.settings.get("models", ()) if "api_base" in one)
+    return {
+        *manifest.settings.get("own_servers", ()),
+        *(judge_name(one["name"], one.get("label")) for one in with_host),
+    }
+
+
+def _check_addresses(manifest: Manifest, planned: Plan, asked: Settings, asks_more: bool) -> None:
+    """A model on the author's server may have a provider's name. Its rows must not go to that provider."""
+    own = _on_own_servers(manifest)
+    for name, judge in planned.judge_models.items():
+        is_the_runs = not asked.models or (asks_more and _keeps_facts(judge, asked))
+        has_server = judge.has_address or judge.any_server
+        if is_the_runs and not has_server and own & {name, judge.identity.model, _name(judge.model)}:
+            raise InputError(
+                f"In the run, {name} was on a server of the author's choice, and not at its provider. "
+                "Give a server's address with --api-base, or name another model."
+            )
 
 
 def _resolved(stored: StoredRun, ref: ProtocolRef | None, asked: Settings) -> Resolved:
@@ -374,6 +432,11 @@ def _unasked_changes(manifest: Manifest, rules: Rules, planned: Plan, asked: Set
         yield f"The code of '{manifest.protocol}' is not the run's, so the judge may not cause the difference."
     if not asked.models and asked.model_fields_set.isdisjoint(_KEPT) and planned.rules.judges != rules.judges:
         yield f"The run's panel was {then.get('panel')}, and here it is {now.get('panel')}. Every row is judged again."
-    own = manifest.settings.get("own_servers") or any("api_base" in one for one in manifest.settings["models"])
-    if own and not asked.models and not any(one.has_address for one in planned.judge_models.values()):
+    if (
+        not asked.models
+        and _on_own_servers(manifest)
+        and not any(one.has_address for one in planned.judge_models.values())
+    ):
         yield "The run's judges were on a server of the author's choice. To send new calls to one, give --api-base."
+    if older := [method for method, number in NEWEST.items() if manifest.methods.get(method) != number]:
+        yield f"The run has older methods ({', '.join(older)}). Today's are used, which can also cause a difference."

@@ -55,12 +55,11 @@ def prepare(
         merged = ("prompts", "columns", "references_columns")
         given = config | given | {name: config.get(name, {}) | given.get(name, {}) for name in merged}
     settings = Settings.parse(given)
-    earlier = to_resume(out, settings)
-    choices = protocol_choices(protocol, settings, earlier)
+    choices = protocol_choices(protocol, settings)
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
     with Cache(settings.cache) as cache:
-        return plan(choices, data, settings, cache, expand, earlier), cache, out
+        return plan(choices, data, settings, cache, expand, to_resume(out, settings)), cache, out
 
 
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
@@ -155,9 +154,8 @@ def _produce(
     if used := [name for name in _OF_JUDGES if getattr(settings, name)]:
         raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
     resolved = with_prompts(protocol, "pipeline", settings.prompts)
-    earlier = to_resume(out, settings)
     with Cache(settings.cache) as cache:
-        planned = plan([resolved], data, settings, cache, expand, earlier)
+        planned = plan([resolved], data, settings, cache, expand, to_resume(out, settings))
     for notice in notices:
         log.warning(notice)
         planned.warnings.append(notice)

@@ -18,6 +18,7 @@ from framejury.engine import advice
 from framejury.engine.plan import Plan
 from framejury.judges.rows import Judged, judge_rows
 from framejury.judges.steps import Steps
+from framejury.models.attempts import Attempts
 from framejury.models.batch import BATCHES
 from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.models.client import Client
@@ -36,24 +37,16 @@ from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.privacy import public_call
 from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import FolderSettings
+from framejury.schemas.verdict import Place, Reading, Vote
 
 log = logging.getLogger("framejury")
 
-
-class Progress(Display):
-    def __init__(self, rows: int, totals: CallTotals, settings: FolderSettings) -> None:
-        super().__init__(rows, "row", settings.progress, partial(_calls, totals))
+_LIBRARIES = ("litellm", "instructor", "transformers", "torch", "av")
 
 
 def _calls(totals: CallTotals) -> str:
     cost = "cost unknown" if totals.spent is None else f"${totals.spent:.2f}"
     return f"{totals.sent:,} calls, {totals.cached:,} cached, {cost}"
-
-
-# Carrying out a plan: judge the rows, keep the record, and sum up.
-
-
-_LIBRARIES = ("litellm", "instructor", "transformers", "torch", "av")
 
 
 async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
@@ -65,7 +58,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
     written = dict.fromkeys(protocol.files, 0)
     with (
         Folder(out, manifest, settings.overwrite) as folder,
-        Progress(len(plan.items), totals, settings) as bar,
+        Display(len(plan.items), "row", settings.progress, partial(_calls, totals)) as bar,
         _alone_in(jobs) if out is None and settings.batch else nullcontext(),
         one_budget(
             settings.max_cost, ledger := Ledger(_ledger_file(out, jobs, settings.batch), manifest.identity[:16])
@@ -95,10 +88,13 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
                 merge(cache, folder.earlier.lines("calls.jsonl"), sources)
 
         sources = servers_of(folder.earlier.manifest, folder.path) if folder.earlier else {}
-        if settings.overwrite:
-            refill()
-        elif folder.earlier and folder.earlier.manifest.status == "complete":
+        if folder.earlier and folder.earlier.manifest.status == "complete" and not settings.overwrite:
             _check_same_servers(folder.earlier, plan, cache, sources)
+        if settings.overwrite or folder.is_older:
+            refill()
+        metrics = at_levels(protocol.metrics, map(protocol.needs.level_of, plan.items))
+        if summary := folder.figures_to_keep():
+            await _check_same_figures(folder, summary, plan, cache, metrics)
         home, manifest.fields = folder.path.resolve(), list(protocol.needs.fields)
         images = ChainMap(manifest.images, folder.earlier.manifest.images if folder.earlier else {})
         folder.write_records("items.jsonl", records.item_records(plan.items, home, manifest))
@@ -145,7 +141,6 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
             **({"files": written} if written else {}),
         }
         late = list(advice.about_calls(plan.rules, totals, client.failed.values()))
-        metrics = at_levels(protocol.metrics, map(protocol.needs.level_of, plan.items))
         run = conclude(folder, scores, metrics, settings, account, plan.warnings, late, protocol.warnings)
         if out is None or not client.failed:  # no later command of this run has anything to buy
             ledger.clear()
@@ -196,6 +191,26 @@ async def judge_plan(plan: Plan, steps: Steps, client: Client, done: Callable[[J
         await judge_rows(plan.resolved.protocol, plan.items, plan.rules, steps, client, done, workers)
     finally:
         await client.close()
+
+
+class _CacheOnly(Client):
+    """A reply that the cache lacks counts as a call that failed."""
+
+    async def request(self, attempts: Attempts, place: Place) -> Vote:
+        return attempts.vote(Reading("error"))
+
+
+async def _check_same_figures(
+    folder: Folder, summary: dict[str, Any], plan: Plan, cache: Cache, metrics: Sequence[Metric]
+) -> None:
+    """Judge the rows on the replies so far. Calls that failed in the stored run may then be tried again."""
+    settings, scores = plan.settings.model_copy(update={"retry_failed": False}), list[RowScore]()
+    client = _CacheOnly(plan.judge_models, settings, cache, lambda *call: None)
+    steps = Steps(plan.resolved.protocol, plan.resolved.prompts)
+    await judge_plan(plan, steps, client, lambda row: scores.extend(row.scores))
+    if (lacking := len(client.failed) - summary["calls"]["failed"]) > 0:
+        raise folder.would_change(f"ask new questions ({lacking:,}), which can change its figures")
+    folder.check_figures(summary["results"], summarise(scores, reported(metrics, scores), settings.seed))
 
 
 def _check_same_servers(earlier: StoredRun, plan: Plan, cache: Cache, sources: Mapping[str, str]) -> None:

@@ -24,7 +24,7 @@ from framejury.models.workers import cluster
 from framejury.runs import records, signature
 from framejury.runs.folder import Folder
 from framejury.runs.result import Run
-from framejury.runs.summary import at_levels
+from framejury.runs.summary import at_levels, summarise
 from framejury.schemas.errors import FramejuryError, InputError, RunStopped
 from framejury.schemas.item import CATEGORY, Item, Kind, Needs
 from framejury.schemas.score import Metric, RowScore, Score
@@ -157,6 +157,8 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
             scored = [family.score() for family in families]
             columns: dict[Metric, list[Score]] = {m: column for part in scored for m, column in part.scores.items()}
             scores, reported = _by_level(items, columns)
+            if summary := folder.figures_to_keep():
+                folder.check_figures(summary["results"], summarise(scores, reported, settings.seed))
             home = folder.path.resolve()
             folder.write_records("items.jsonl", records.item_records(items, home, manifest))
             _write_scores(folder, scores)

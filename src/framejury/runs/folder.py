@@ -3,10 +3,11 @@
 import atexit
 import hashlib
 import json
+import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -30,6 +31,13 @@ _JPEG_END = b"\xff\xd9"  # an image without it was cut short, and is made again
 _BUFFER = 1 << 16  # bytes
 _HARMLESS = {_STAGE, INCOMING, LEDGER, WRITTEN, ".DS_Store", ".gitkeep", "Thumbs.db"}
 _CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
+_LABELS = ("metric", "system", "rater", "category")  # these tell one figure from another
+_NUMBERS = {
+    "value": "",
+    "ci_low": "the interval's start for ",
+    "ci_high": "the interval's end for ",
+    "scored": "the rows scored for ",
+}
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _sparing = ContextVar("sparing", default=False)
 
@@ -61,6 +69,39 @@ class Folder:
         self._files: dict[str, tuple[IO[bytes], Any]] = {}
         self._settled = False  # the draft was committed, or a failed write has spoilt it
         self.earlier = self._earlier()
+
+    @property
+    def is_older(self) -> bool:
+        """Whether the run that is resumed was made by another release, whose methods may differ."""
+        if self.earlier is None or self._overwrite:
+            return False
+        then, now = self.earlier.manifest, self.manifest
+        releases = (then.versions.get(name) != now.versions.get(name) for name in ("framejury", "parser"))
+        return any(releases) or then.methods != now.methods
+
+    def figures_to_keep(self) -> dict[str, Any] | None:
+        """The summary of a finished run of an older release. Its figures may be in a paper."""
+        if not (self.earlier and self.is_older and self.earlier.manifest.status == "complete"):
+            return None
+        if not self.earlier.has(name := "summary.json") or self.earlier.sha256(
+            name
+        ) != self.earlier.manifest.hashes.get(name):
+            raise self._edited(name)
+        return self.earlier.document(name)
+
+    def check_figures(self, stored: Sequence[Mapping[str, Any]], results: Sequence[Mapping[str, Any]]) -> None:
+        """Refuse to replace the `stored` results with others."""
+        found = {tuple(map(result.get, _LABELS)): result for result in results}
+        for then in stored:
+            now = found.get(tuple(map(then.get, _LABELS)), {})
+            for name, words in _NUMBERS.items():
+                if (old := then.get(name)) is not None and not math.isclose(old, _or_nan(now.get(name)), rel_tol=1e-6):
+                    new = "none" if now.get(name) is None else f"{now[name]:.6g}"
+                    figure = f"{words}{then['metric']} of '{then['system']}'"
+                    raise self.would_change(f"change {figure} from {old:.6g} to {new}")
+
+    def would_change(self, how: str) -> InputError:
+        return self._taken(f"a finished run of an earlier release, and today's methods would {how}", DifferentRun)
 
     def __enter__(self) -> Self:
         try:
@@ -172,7 +213,7 @@ class Folder:
             return None
         then, ours = earlier.manifest.facts.parts(), self.manifest.facts.parts()
         recoded = earlier.manifest.status == "complete" and then.get("code") != ours.get("code")
-        different = recoded or earlier.manifest.identity != self.manifest.identity
+        different = recoded or not _is_same_run(earlier.manifest, self.manifest)
         if not self._overwrite:
             self._check_unedited(earlier, mendable=not different and earlier.manifest.status == "complete")
         if different and not self._overwrite:
@@ -244,6 +285,24 @@ class Folder:
             f"Cannot write to {self.path} ({error.strerror}). Free some space and run the same command again: "
             "every reply so far is in the cache."
         )
+
+
+def _or_nan(number: float | None) -> float:
+    return math.nan if number is None else number
+
+
+def _is_same_run(then: Manifest, now: Manifest) -> bool:
+    """Other methods read the same files into other rows, so across methods only the command's settings must agree."""
+    is_newer_protocol = now.origin == "shipped" and then.facts.version != now.facts.version
+    if then.methods == now.methods and not is_newer_protocol:
+        return then.identity == now.identity
+    by_method = {"sentences", "sampler", "overlap", "idf", "truth", "ci", *(["protocol"] if is_newer_protocol else [])}
+    ours, theirs = now.facts.parts(), then.facts.parts()
+    if now.origin == "function":  # its prompts show only as it runs
+        by_method |= {"prompts", "vote", "pack", "decomposer"}
+    same_parts = all(ours[part] == theirs.get(part, ours[part]) for part in ours.keys() - by_method)
+    same_seed = then.facts.intervals.seed == now.facts.intervals.seed
+    return same_parts and same_seed and (then.protocol, then.rules) == (now.protocol, now.rules)
 
 
 def _as_written_today(line: str) -> str:
