@@ -15,7 +15,7 @@ from framejury.schemas.call import Call, judge_name
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import canonical
 
-# Moving replies between caches as JSON Lines. The database itself is never shared.
+_SEARCHED = 100_000  # requests, to explain a miss
 
 
 @dataclass
@@ -88,12 +88,8 @@ def statistics(cache: Cache) -> list[dict[str, Any]]:
     return [{"model": name, **{c: total[c] + 0 for c in columns}} for name, total in sorted(totals.items())]
 
 
-# Explaining a miss: how a request differs from the most similar one in the cache.
-
-_SEARCHED = 100_000
-
-
 def explain_miss(asked: dict[str, Any], lines: Iterable[str]) -> str:
+    """How a request differs from the most similar one in the cache."""
     if asked["attempt"]:
         return "Its cached replies are cut off or unreadable, and they were never asked for again."
     wanted = _parts(asked)

@@ -183,11 +183,11 @@ def _damaged(folder: Path, cause: object) -> RunStopped:
     )
 
 
-# Which command is requesting which question, so that commands that share a cache pay for each once.
-
-
 class Claims:
-    """A claim holds while its command holds a lock file. The system frees that lock however the command ends."""
+    """Which command is requesting which question, so that commands that share a cache pay for each once.
+
+    A claim holds while its command holds a lock file. The system frees that lock however the command ends.
+    """
 
     def __init__(self, cache_folder: Path) -> None:
         self._folder, self._name = cache_folder / "claims", uuid4().hex

@@ -22,13 +22,12 @@ from framejury.runs.privacy import (
     public_settings,
     public_vote,
 )
-from framejury.runs.records import PATHS, Record, images_in
+from framejury.runs.records import PATHS, Record, images_in, is_stored_frames
 from framejury.runs.stored import StoredRun, checksum, is_inside
 from framejury.schemas.call import Call
 from framejury.schemas.errors import InputError
 from framejury.schemas.privacy import public_call
 
-_AS_THEY_ARE = ("scores.jsonl", "grounding.jsonl")
 _NAMED = 5  # in the warning
 
 
@@ -66,8 +65,6 @@ def _copy(archive: zipfile.ZipFile, folder: str, run: StoredRun) -> None:
             content = (f"{public_call(Call.load(line)).line}\n".encode() for line in run.lines(name))
         elif name == "items.jsonl":
             content = _lines(_item(public_item(record, run.manifest), short) for record in run.records(name))
-        elif name in _AS_THEY_ARE:
-            content = (f"{line}\n".encode() for line in run.lines(name))
         elif name in summary.get("files", ()):
             images.update(image for record in run.records(name) for image in images_in(record))
             content = _lines(_output(record, short) for record in run.records(name))
@@ -89,7 +86,7 @@ def _short_paths(run: StoredRun) -> dict[str, str]:
     """Each media path as its file's name. A still keeps a folder that is named for its row, or is one of a set."""
     paths, stills = {}, {}
     for record in run.records("items.jsonl"):
-        for frame in (frame for value in record.values() if _is_frames(value) for frame in value):
+        for frame in (frame for value in record.values() if is_stored_frames(value) for frame in value):
             paths[frame["path"]] = posixpath.basename(frame["path"])
             if frame["time"] is None and "type" not in frame:
                 stills[frame["path"]] = record["id"], record.get("group")
@@ -104,13 +101,9 @@ def _short_paths(run: StoredRun) -> dict[str, str]:
     return paths
 
 
-def _is_frames(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict) and "max_side" in value[0]
-
-
 def _item(record: Record, short: Mapping[str, str]) -> Record:
     return {
-        name: [frame | {"path": short[frame["path"]]} for frame in value] if _is_frames(value) else value
+        name: [frame | {"path": short[frame["path"]]} for frame in value] if is_stored_frames(value) else value
         for name, value in record.items()
     }
 

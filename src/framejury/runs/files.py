@@ -15,8 +15,6 @@ from typing import IO, Literal
 
 from framejury.schemas.errors import InputError, suggest
 
-# The files of a run within a zip, whichever system made it.
-
 UNREADABLE = (EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)

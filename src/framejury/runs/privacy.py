@@ -1,4 +1,4 @@
-"""Keeping paths, user names and addresses out of a run folder. The paths that its author needs stay in the cache."""
+"""Keeping paths, user names and addresses out of what framejury writes about a run. Users' texts never come here."""
 
 import json
 import re
@@ -16,10 +16,7 @@ from framejury.schemas.hashing import digest
 from framejury.schemas.manifest import Manifest
 from framejury.schemas.privacy import FOLDERS, WITHHELD, public_model, public_served
 
-# Taking paths, user names and addresses out of what framejury wrote about a run. Users' own texts never come here.
-
 Record = dict[str, Any]
-
 
 _ROOT = r"(?:[A-Za-z]:|~\w*|\.\.?)?[/\\]"
 _FOLDERS = r"(?:[A-Za-z]:)?(?:(?! ')[^:\n])*[/\\]"  # they may hold spaces, so they run to the clause's last slash

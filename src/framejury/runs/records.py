@@ -1,14 +1,14 @@
 """The lines of items.jsonl, scores.jsonl and a pipeline's own files, both ways."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from framejury.files import replacing
+from framejury.files import file_sha256, replacing
 from framejury.media import frames as pixels
 from framejury.runs.privacy import public_item, remember
 from framejury.schemas.call import Frame
@@ -19,9 +19,10 @@ from framejury.schemas.manifest import Manifest
 from framejury.schemas.privacy import public_path
 from framejury.schemas.score import RowScore, Score
 
-# The lines of items.jsonl, votes.jsonl and scores.jsonl, both ways.
-
 Record = dict[str, Any]
+
+PATHS = ("video", "frames")  # in a pipeline's output rows, the fields that depend on where the run folder is
+_IMAGE = re.compile(r"images/[0-9a-f]{20}\.jpg")
 
 
 def item_records(items: Iterable[Item], folder: Path, manifest: Manifest) -> Iterator[Record]:
@@ -41,34 +42,34 @@ def item_records(items: Iterable[Item], folder: Path, manifest: Manifest) -> Ite
 
 def read_item(record: Record, folder: Path, places: Mapping[str, str]) -> Item:
     """`places` has the media whose paths the run leaves out."""
-    home = str(folder)
 
-    def path(frame: Record) -> str:
-        known = frame["sha256"] in places and not _joined(home, frame["path"]).exists()
-        return places[frame["sha256"]] if known else str(frame["path"])
+    def restored(spec: Record) -> Frame:
+        if spec["sha256"] in places and not (folder / spec["path"]).exists():
+            spec = spec | {"path": places[spec["sha256"]]}
+        return _frame_in(folder, **spec)
 
-    def restored(value: Any) -> Any:
-        if isinstance(value, list) and value and isinstance(value[0], dict) and "max_side" in value[0]:
-            return [
-                _frame(
-                    one["sha256"],
-                    one["time"],
-                    one["max_side"],
-                    home,
-                    path(one),
-                    one.get("type"),
-                    one.get("end"),
-                    one.get("decoder", 1),
-                )
-                for one in value
-            ]
-        return value
+    return Item({name: list(map(restored, v)) if is_stored_frames(v) else v for name, v in record.items()})
 
-    return Item({name: restored(value) for name, value in record.items()})
+
+def read_frame(spec: Record) -> Frame:
+    """It has no path."""
+    native = spec["type"] if spec.get("type", "image") != "image" else None
+    kept = {name: spec[name] for name in ("sha256", "time", "max_side", "end", "decoder") if name in spec}
+    return Frame(**kept, native=native)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _frame_in(folder: Path, /, path: str, **spec: Any) -> Frame:
+    """An id's systems share their frames."""
+    return replace(read_frame(spec), path=folder / path)
 
 
 def is_frames(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], Frame)
+
+
+def is_stored_frames(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict) and "max_side" in value[0]
 
 
 def by_content(value: Any) -> Any:
@@ -107,17 +108,6 @@ def read_score(record: Record) -> RowScore:
     return RowScore(*about, record["metric"], score, record.get("category"))
 
 
-@lru_cache(maxsize=4096, typed=True)
-def _frame(sha256: str, time: float | None, max_side: int, folder: str, path: str, *rest: Any) -> Frame:
-    """An id's systems share their frames."""
-    return Frame(sha256, time, max_side, _joined(folder, path), *rest)
-
-
-@lru_cache(maxsize=4096)
-def _joined(folder: str, path: str) -> Path:
-    return Path(folder, path)
-
-
 @lru_cache(maxsize=1024)
 def relative(path: Path, folder: Path) -> str:
     """If the way leads through a folder that names a user, only what comes after it."""
@@ -131,13 +121,9 @@ def _relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path.resolve(), folder)).as_posix()
 
 
-# A pipeline's output rows. Paths become relative to the run folder, and frames for training become image files.
-
-PATHS = ("video", "frames")  # fields that depend on where the run folder is
-_IMAGE = re.compile(r"images/[0-9a-f]{20}\.jpg")
-
-
 def output_record(row: Record, folder: Path) -> Record:
+    """A pipeline's output row. Paths become relative to the run folder, and frames for training become image files."""
+
     def plain(value: Any) -> Any:
         if isinstance(value, Frame):
             return _image_name(value)
@@ -152,13 +138,13 @@ def save_images(row: Record, folder: Path, earlier: Mapping[str, str]) -> dict[s
     """Returns each file's SHA-256. A file that still has its `earlier` one is kept, so a rerun decodes nothing."""
     frames = {_image_name(frame): frame for value in row.values() if is_frames(value) for frame in value}
     try:
-        hashes = {name: _sha256(folder / name) for name in frames if name in earlier and (folder / name).exists()}
+        hashes = {name: file_sha256(folder / name) for name in frames if name in earlier and (folder / name).exists()}
         new = [name for name in frames if name not in hashes or hashes[name] != earlier[name]]
         for name, image in zip(new, pixels.load([frames[name] for name in new]), strict=True):
             (folder / name).parent.mkdir(exist_ok=True)
             with replacing(folder / name) as draft:
                 draft.write_bytes(pixels.jpeg(image))
-            hashes[name] = _sha256(folder / name)
+            hashes[name] = file_sha256(folder / name)
     except OSError as error:
         raise RunStopped(f"Cannot write to {folder} ({error.strerror}). Free some space, and run it again.") from None
     return hashes
@@ -168,10 +154,6 @@ def images_in(record: Record) -> list[str]:
     """The image files that a stored output row names."""
     listed = (one for value in record.values() if isinstance(value, list) for one in value)
     return [one for one in listed if isinstance(one, str) and _IMAGE.fullmatch(one)]
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _image_name(frame: Frame) -> str:

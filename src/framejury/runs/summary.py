@@ -15,8 +15,6 @@ from framejury.stats.pooling import POOLS, Floats
 if TYPE_CHECKING:
     from framejury.stats.bradley_terry import Ratings
 
-# From row scores to each system's figures, with intervals and coverage.
-
 NOT_LINKED = "no rating, as some systems never met, directly or through others"
 Result = dict[str, Any]
 _NAMED = 10  # in one warning
@@ -167,10 +165,9 @@ def _bounds(rows: Sequence[RowScore], sums: Floats, metric: Metric) -> tuple[flo
     return (None, None) if np.isnan(ends).any() else (ends[0], ends[1])
 
 
-# The account of a run's calls: how many, at what cost, from which models, and when.
-
-
 class CallTotals:
+    """The account of a run's calls: how many, at what cost, from which models, and when."""
+
     def __init__(self) -> None:
         self.sent = self.cached = 0
         self.spent: float | None = 0.0  # by this process
