@@ -78,7 +78,7 @@ def tagged(page):
 
 def said(run, human="r.jsonl", field=""):
     """By subject, each rater's value."""
-    table = rated_verdicts(StoredRun(run), human)
+    table = rated_verdicts(StoredRun(run), human, [])
     by_subject = table[table["field"] == field].groupby("subject")
     return {subject: dict(zip(own["rater"], own["value"], strict=True)) for subject, own in by_subject}
 
@@ -260,7 +260,7 @@ def test_rotations_are_one_question_and_fit_an_unshuffled_run(judge, server):
     judge("caption-matching", caption_rows(), out="plain")
     expected = {f"frame {n}": {"Ann": "C", "hosted_vllm/a": "B", "panel": "B"} for n in (1, 2, 3)}
     assert said("rotated") == said("plain") == expected
-    assert set(rated_verdicts(StoredRun("plain"), "r.jsonl")["option"]) == {"It is blue.", "It is green."}
+    assert set(rated_verdicts(StoredRun("plain"), "r.jsonl", [])["option"]) == {"It is blue.", "It is green."}
 
     rows = caption_rows()
     Image.new("RGB", (32, 32), "white").save("secret-red.png")
@@ -300,7 +300,7 @@ def test_fields_in_a_pack_keep_their_lists_together(judge, server):
         ("1. Where?", "1. a park", "1. indoors"),
     }
     assert said("run", field="score")["Where?"] == {"Ann": 5, "hosted_vllm/a": 2, "panel": 2}
-    table = rated_verdicts(StoredRun("run"), "r.jsonl")
+    table = rated_verdicts(StoredRun("run"), "r.jsonl", [])
     assert set(zip(table["field"], table["level"], strict=True)) == {("correct", "nominal"), ("score", "ordinal")}
     assert set(table.query("kind == 'judge' and subject == 'Where?'")["reason"]) == {"R2"}
 

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 import framejury
-from framejury.reports.html.page import Privacy, pack, pack_stored
+from framejury.reports.html.page import Privacy, pack
 from framejury.runs import stored
 from framejury.schemas.call import Call, Reply
 from support.commands import write_rows
@@ -28,12 +28,11 @@ def test_a_files_hash_ignores_windows_line_ends_wherever_a_block_ends(monkeypatc
         assert stored.StoredRun("run").sha256("text") == hashlib.sha256(b"one\ntwo\rthree\n\nfour").hexdigest()
 
 
-def test_both_ways_of_packing_a_page_hide_a_models_folder_in_any_script():
+def test_a_packed_page_hides_a_models_folder_in_any_script():
     def unpacked(text):
         return json.loads(zlib.decompress(base64.b64decode(text)).decode())
 
     privacy, path = Privacy([], []), 'local/C:\\Users\\José "李"\t\\judge'
     privacy._models = {path: ".../judge"}
-    for packer in (pack, pack_stored):
-        assert unpacked(packer([f"by {path} 😀", (0.1, None)], privacy)) == ["by .../judge 😀", [0.1, None]]
-    assert unpacked(pack("caf\udce9", privacy)) == "caf\udce9"  # a folder's name in Latin-1
+    for name in ("café", "caf\udce9"):  # the second is a folder's name in Latin-1
+        assert unpacked(pack([f"by {path} 😀", (0.1, None), name], privacy)) == ["by .../judge 😀", [0.1, None], name]

@@ -15,6 +15,13 @@ from framejury.stats.correlation import gaps
 from framejury.stats.intervals import SHARE, estimate, estimates, group_sums, widened, widened_difference, with_spread
 from framejury.stats.pooling import POOLS, mean_of_ratios
 
+Rows = Mapping[Any, RowScore]  # one system's scored rows on one metric, by id
+Table = dict[str, dict[str, dict[str, RowScore]]]  # metric -> system -> id -> row
+
+SIGNIFICANT = 0.05
+_OWN_SCALE = "each run's ratings have their own scale"
+_NO_TEST = "no p-value, as a rating rests on all systems' games"
+
 
 def fully_covered(results: Sequence[Mapping[str, Any]], metrics: Iterable[Metric] = ()) -> list[str]:
     """The coverage metrics that are 1 throughout, and so need no place in a table of other figures.
@@ -34,16 +41,6 @@ def written(item: Mapping[str, Any], candidate: Sequence[str]) -> list[str]:
     """The texts that a system wrote for a row. Claims or captions beside a whole `candidate` are only its parts."""
     whole = "candidate" in candidate and item.get("candidate")
     return texts_in(whole or [item.get(name) for name in candidate])
-
-
-# Paired differences between two sets of row scores, and how often each system comes first or last.
-
-Rows = Mapping[Any, RowScore]  # one system's scored rows on one metric, by id
-Table = dict[str, dict[str, dict[str, RowScore]]]  # metric -> system -> id -> row
-
-SIGNIFICANT = 0.05
-_OWN_SCALE = "each run's ratings have their own scale"
-_NO_TEST = "no p-value, as a rating rests on all systems' games"
 
 
 def scored(scores: Iterable[RowScore]) -> Table:

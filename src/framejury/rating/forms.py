@@ -19,8 +19,6 @@ from framejury.schemas.item import Item
 
 log = logging.getLogger("framejury")
 
-# What people are asked, and the ratings that their answers become.
-
 Value = bool | int | str
 Ratings = dict[tuple[str, str], Value]  # by system and metric
 Answers = dict[int, int]  # the option chosen, by question

@@ -33,9 +33,6 @@ from framejury.schemas.item import Item
 
 log = logging.getLogger("framejury")
 
-# How far each rater is. The researcher is told of each page that is left unfinished.
-
-
 _MAX_LISTED = 5
 
 
@@ -170,7 +167,7 @@ def _context(item: Item) -> list[Document]:
     return blocks
 
 
-# The rating server. Every address lies under a secret token, and only the study's own media has one.
+# The server. Only the study's own media has an address.
 
 MAX_NAME = 60
 _STATIC = Path(__file__).with_name("static")

@@ -102,15 +102,9 @@ def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
     """Each row's score from the panel, and from each judge where the run shows what it would have given alone."""
     manifest = run.manifest
     kept = {m.name for m in manifest.metrics if not m.auxiliary}
+    judged = manifest.rules and manifest.rules.judges
     rows = [
-        (
-            row.id,
-            row.system,
-            row.group,
-            row.metric,
-            row.rater or (PANEL if manifest.rules and manifest.rules.judges else row.metric),
-            row.score.value,
-        )
+        (row.id, row.system, row.group, row.metric, row.rater or (PANEL if judged else row.metric), row.score.value)
         for row in run.scores()
         if row.metric in kept
     ]
@@ -132,8 +126,6 @@ def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
         return pd.concat([table, alone.astype(object)], ignore_index=True)
     return table
 
-
-# What the parts of a reliability report write to, and the table form that they share.
 
 EPSILON = 0.2  # the judge's head start in the alternative annotator test
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from framejury.analysis.differences import written
-from framejury.analysis.questions import LIKERT, PICK, by_role, page_hash
+from framejury.analysis.questions import LIKERT, PICK, Row, by_role, page_hash
 from framejury.analysis.reliability.findings import Findings, Scorer, Sheet, natural_level, sheet, shown
 from framejury.data.fields import label
 from framejury.data.ratings import cell_text, read_cells
@@ -18,22 +18,11 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.stats import agreement, correlation, intervals
 from framejury.stats.agreement import Level
-from framejury.stats.correlation import (
-    ALT_TEST_ITEMS,
-    alt_test,
-    consensus,
-    corrected_mean,
-    follows_the_rest,
-    leave_one_out,
-    widened_correction,
-)
-from framejury.stats.intervals import group_sums
+from framejury.stats.correlation import consensus, follows_the_rest, leave_one_out
 from framejury.stats.pooling import Floats, mean_of_ratios
 from framejury.stats.resample import Estimate, average, mean, resample
 
 # What a ratings file knows of the rows that it rates: their groups, and the texts that people saw.
-
-Row = tuple[str, str]  # id and system
 
 
 class RatedRows:
@@ -138,7 +127,7 @@ def human_agreement(
         return
     labels = same_scale and (found.level or level or natural_level(values, table.labels)) == "nominal"
     shared = ~np.isnan(values[:, 1:]) & ((~np.isnan(values[:, 1:])).sum(axis=1, keepdims=True) > 1)
-    tested = list((shared.sum(axis=0) >= ALT_TEST_ITEMS) & same_scale)
+    tested = list((shared.sum(axis=0) >= correlation.ALT_TEST_ITEMS) & same_scale)
     systems = pd.factorize(items["system"])[0]
 
     def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
@@ -155,11 +144,12 @@ def human_agreement(
             figures["accuracy"] = mean(np.where(np.isnan(majority), np.nan, judge == majority), w)
             figures["balanced-accuracy"] = agreement.balanced_accuracy(judge, majority, w)
         figures |= _beside_people(judge, crowd, w, labels or bool(table.labels))
-        rate, advantage = alt_test(judge, crowd, w, labels, found.epsilon, tested)
+        rate, advantage = correlation.alt_test(judge, crowd, w, labels, found.epsilon, tested)
         return figures | {"alt-test-winning-rate": rate, "alt-test-advantage": advantage}
 
     estimates = resample(np.column_stack([values, systems]), items["group"].tolist(), statistics, found.seed)
-    alt = f"no person shares {ALT_TEST_ITEMS} items with another" if same_scale else "the scales differ"
+    unshared = f"no person shares {correlation.ALT_TEST_ITEMS} items with another"
+    alt = unshared if same_scale else "the scales differ"
     reasons = {"system": "it takes three systems whose means differ", "alt": alt, "balanced": "there is one class"}
     reasons["rest"] = _ONE_VALUE if shared.any() else _ONE_PERSON
     majority = consensus(values[:, 1:], labels=True) if labels else np.empty(0)
@@ -238,7 +228,7 @@ def _balanced(estimate: Estimate, judge: Floats, majority: Floats, items: pd.Dat
     counts = np.column_stack([part for rows in classes for part in (rows & (judge == majority), rows)])
     if estimate.ci_low is None and items["group"].nunique() > 1:
         estimate = Estimate(estimate.value, estimate.value, estimate.value)  # every resample gave this figure
-    sums = group_sums(counts.astype(float), items["group"].tolist())
+    sums = intervals.group_sums(counts.astype(float), items["group"].tolist())
     return Estimate(*intervals.widened(estimate, sums, mean_of_ratios, intervals.SHARE))
 
 
@@ -257,7 +247,7 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
 
     def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
         judge, truth = distinct.T
-        return {"corrected-mean": corrected_mean(judge, truth, w, same_scale), "human-mean": mean(truth, w)}
+        return {"corrected-mean": correlation.corrected_mean(judge, truth, w, same_scale), "human-mean": mean(truth, w)}
 
     # People's scale is not declared, so the ratings stand for it; those of 0 to 1 need not reach both ends.
     seen = values if same_scale else values[:, 1:]
@@ -273,7 +263,7 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
             for metric, estimate in estimates.items():
                 if len(rated) > 1:
                     leans = same_scale and metric == "corrected-mean"
-                    estimate = widened_correction(estimate, rated[:, 0], rated[:, 1], bounds, leans)
+                    estimate = correlation.widened_correction(estimate, rated[:, 0], rated[:, 1], bounds, leans)
                 found.add("corrected", metric, estimate, "", **about, system=system or None, n=int(labelled.sum()))
             found.mind_the_size(groups[labelled], f"The corrected mean of '{system}'")
             found.notes.append(

@@ -1,5 +1,6 @@
 """How raters behave with no truth to go by: their agreement, and their biases for position and length."""
 
+from collections.abc import Iterable
 from itertools import combinations
 from typing import Any
 
@@ -14,8 +15,6 @@ from framejury.stats.correlation import correlations
 from framejury.stats.paired import credit
 from framejury.stats.pooling import Floats
 from framejury.stats.resample import Estimate, average, mean, resample
-
-# Agreement among a set of raters, and how each of them behaves.
 
 MAX_POINTS = 50  # distinct numbers that are still treated as categories
 MAX_LABELS = 1000
@@ -87,16 +86,12 @@ def _each_rater(
         columns["mean"] = values
     if categorical and len(table.raters) > 1:
         columns["agreement-with-rest"] = agreement.matched(item, values)
-
-    def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
-        return {name: mean(column, w) for name, column in zip(columns, distinct.T, strict=True)}
-
-    cells = np.column_stack(list(columns.values()))
-    for name, (_, rows) in zip(table.raters, pd.Series(range(len(rater))).groupby(rater), strict=True):
-        own = rows.to_numpy()
+    cells = pd.DataFrame(columns)
+    for name, (_, rows) in zip(table.raters, cells.groupby(rater), strict=True):
+        own = rows.index.to_numpy()
         used, counts = np.unique(values[own][~np.isnan(values[own])], return_counts=True)
         why = "it shares no item with another rater" if len(used) else "it gave no rating"
-        for metric, estimate in resample(cells[own], groups[own].tolist(), statistics, found.seed).items():
+        for metric, estimate in means(rows, groups[own], found.seed).items():
             found.add("raters", metric, estimate, why, rater=name, n=int(counts.sum()), among=who, **about)
         if categorical:
             use = dict(zip(map(table.name, used), map(int, counts), strict=True))
@@ -143,13 +138,13 @@ def _meaning(alpha: Estimate) -> str:
 _LEANS = {"first": 0.5, "tie": 0.0, "second": -0.5}  # toward the text that is shown first
 
 
-def means(table: pd.DataFrame, groups: "pd.Series[Any]", seed: int) -> dict[Any, Estimate]:
+def means(table: pd.DataFrame, groups: Iterable[str], seed: int) -> dict[Any, Estimate]:
     """Each column's mean, with its interval. A column is named as `resample` names a statistic."""
 
     def statistics(distinct: Floats, w: Floats) -> dict[Any, Floats]:
         return {name: mean(column, w) for name, column in zip(table.columns, distinct.T, strict=True)}
 
-    return resample(table.to_numpy(dtype=float), groups.tolist(), statistics, seed)
+    return resample(table.to_numpy(dtype=float), list(groups), statistics, seed)
 
 
 def position(found: Findings, ratings: pd.DataFrame, keys: list[str], **about: Any) -> None:
@@ -166,16 +161,9 @@ def position(found: Findings, ratings: pd.DataFrame, keys: list[str], **about: A
         if "first" in own:
             figures["first-option-bias"] = own.groupby(keys, sort=False)["first"].mean().where(whole).to_numpy()
         estimates = means(figures, table.items["group"], found.seed)
+        why = "no item has a vote in every order"
         for metric, estimate in estimates.items():
-            found.add(
-                "position",
-                metric,
-                estimate,
-                "no item has a vote in every order",
-                rater=rater,
-                n=int(whole.sum()),
-                **about,
-            )
+            found.add("position", metric, estimate, why, rater=rater, n=int(whole.sum()), **about)
         if (steady := estimates["order-agreement"]).value is not None:
             found.notes.append(f"{rater} makes the same choice in every order for {shown(steady)} of the items.")
 

@@ -1,7 +1,6 @@
 """People's answers to a run's own questions, and how its judges agree with them verdict by verdict."""
 
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -20,11 +19,6 @@ from framejury.runs.stored import StoredRun
 from framejury.schemas.answers import Answer
 from framejury.schemas.errors import InputError
 
-log = logging.getLogger("framejury")
-
-# People's answers to a run's own questions, beside the answers of its judges.
-
-
 COLUMNS = [
     "id", "system", "group", "step", "subject", "field", "kind", "rater", "value", "reason", "level", "option",
 ]  # fmt: skip
@@ -40,7 +34,7 @@ def rates_questions(human: Any) -> bool:
     return columns.issuperset(_NEEDED) and not columns.isdisjoint(["subject", "shown"])
 
 
-def rated_verdicts(run: StoredRun, human: Any, warnings: list[str] | None = None) -> pd.DataFrame:
+def rated_verdicts(run: StoredRun, human: Any, warnings: list[str]) -> pd.DataFrame:
     """A row for each rated question, field and rater. A rater's `kind` is "person", "judge" or "panel".
 
     `system`, `step` and `subject` are spelt as in the ratings, so the tables of two runs line up. A value is a
@@ -52,35 +46,28 @@ def rated_verdicts(run: StoredRun, human: Any, warnings: list[str] | None = None
     cells = cells[cells["value"] != ""]
     if cells.empty:
         raise InputError(f"{name} has no ratings.")
-    warn = log.warning if warnings is None else warnings.append
-    for warning in near_names(name, "rater", list(cells["rater"].unique())):
-        warn(warning)
+    warnings += near_names(name, "rater", list(cells["rater"].unique()))
     panel = len(run.manifest.rules.judges) if run.manifest.rules else 0
     rows: list[dict[str, Any]] = []
-    for rated_step, ratings in cells.groupby("step", sort=False):
+    for step, ratings in cells.groupby("step", sort=False):
         origin = f" of the run '{source}'" if (source := ratings["run"].iloc[0]) else ""
-        about = f"{name} rates the step '{rated_step}'{origin}"
+        about = f"{name} rates the step '{step}'{origin}"
         by_place: dict[Place, list[Any]] = {}
         first: dict[str, Place] = {}
         for rating in ratings.itertuples():
             # A spreadsheet may rewrite an id or a subject, so the hash in `shown` tells which question is meant.
             place = tuple(getattr(rating, column) for column in _QUESTION)
             by_place.setdefault(first.setdefault(place[3], place) if place[3] else place, []).append(rating)
-        prompt, found = _matched(run, str(rated_step), list(by_place), about)
+        prompt, found = _matched(run, str(step), list(by_place), about)
         if lost := len(by_place) - len(found):
-            warn(f"{run.path} did not ask {lost:,} of the {len(by_place):,} questions in {name}. They are left out.")
+            warnings.append(
+                f"{run.path} did not ask {lost:,} of the {len(by_place):,} questions in {name}. They are left out."
+            )
         spelt = Counter((question.id, *place[1:3]) for place, question in found.items())
         for place, question in found.items():
-            system, subject = (
-                place[1:3] if spelt[question.id, *place[1:3]] == 1 else (question.system, question.subject)
-            )
-            where = {
-                "id": question.id,
-                "system": system,
-                "subject": subject,
-                "group": question.group,
-                "step": rated_step,
-            }
+            is_unique = spelt[question.id, *place[1:3]] == 1
+            system, subject = place[1:3] if is_unique else (question.system, question.subject)
+            where = {"id": question.id, "system": system, "group": question.group, "step": step, "subject": subject}
             rows += (where | row for row in _answers(name, question, prompt.answer, by_place[place], panel))
     return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
 
@@ -218,14 +205,13 @@ def _judges(found: Findings, run: StoredRun, ratings: pd.DataFrame, about: str) 
     human, level = ratings[ratings["kind"] == "person"], ratings["level"].iloc[0]
     tied = sum(len(multimode(own)) > 1 for _, own in human.groupby("id")["value"]) if level == "nominal" else None
     judges, rules = ratings[ratings["kind"] == "judge"], run.manifest.rules
-    if rules and rules.early_stop and not rules.by_judge:
+    if rules and rules.early_stop:
         found.warnings.append(
             "With --early-stop, the last judges see only the hard questions, so only the panel is compared with people."
         )
         judges = judges.iloc[:0]
-    for (kind, rater), own in pd.concat([judges, ratings[ratings["kind"] == "panel"]]).groupby(
-        ["kind", "rater"], sort=False
-    ):
+    compared = pd.concat([judges, ratings[ratings["kind"] == "panel"]])
+    for (kind, rater), own in compared.groupby(["kind", "rater"], sort=False):
         before = len(found.scorers)
         human_agreement(found, own, human, True, level, rater=rater, about=about, against=about)
         if kind == "panel" and judges["rater"].nunique() == 1:  # a panel of one is that judge, and needs no test
@@ -245,12 +231,10 @@ def _differing(verdicts: pd.DataFrame) -> list[dict[str, Any]]:
     A verdict differs if it is not among the people's commonest answers, or on a scale if it is not their median.
     A failed vote does not count as differing.
     """
-    questions: dict[tuple[str, ...], list[dict[Any, Any]]] = {}
-    for row in verdicts.to_dict("records"):
-        questions.setdefault(tuple(row[key] for key in _FIELD), []).append(row)
     first: list[dict[str, Any]] = []
     later: list[dict[str, Any]] = []
-    for place, rows in questions.items():
+    for place, own in verdicts.groupby(_FIELD, sort=False):
+        rows = own.to_dict("records")
         people = {row["rater"]: row["value"] for row in rows if row["kind"] == "person"}
         differ = {row["kind"] for row in rows if _differs(row, list(people.values()))} - {"person"}
         if differ:

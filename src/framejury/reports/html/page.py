@@ -17,11 +17,9 @@ from framejury.runs.privacy import Scrubber, models_named_by_path, public_vote
 from framejury.runs.records import Record
 from framejury.runs.stored import StoredRun
 
-# What the page leaves out, so that it can go to a double-blind review.
-
 
 class Privacy:
-    """`names` are what the page calls the runs."""
+    """What the page leaves out, so that it can go to a double-blind review. `names` are what it calls the runs."""
 
     def __init__(self, runs: Sequence[StoredRun], names: Sequence[str]) -> None:
         systems = [result["system"] for run in runs for result in run.document("summary.json")["results"]]
@@ -60,8 +58,6 @@ def _replaced(text: str, names: dict[str, str]) -> str:
     return re.sub(pattern, lambda found: names[found[0]], text) if names else text
 
 
-# The file itself: the assets and the data in one document that may load nothing else.
-
 _SCRIPTS = (
     "dom", "address", "charts", "overview", "reliability", "people", "votes", "steps", "evidence", "filters", "rows",
     "prompts", "main",
@@ -70,16 +66,11 @@ _SCRIPTS = (
 
 def pack(value: Any, privacy: Privacy) -> str:
     """JSON, deflated, in base 64: small, and with no character that means anything in HTML."""
-    text = json.dumps(value, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
-    return _deflated(text.encode(errors="backslashreplace"), privacy)  # a folder's name need not be Unicode
-
-
-def pack_stored(value: Any, privacy: Privacy) -> str:
-    """`pack`, several times as fast, for what was read from a run's files."""
     try:
-        return _deflated(to_json(value, inf_nan_mode="null"), privacy)
-    except ValueError:  # a reply ends in half of a surrogate pair
-        return pack(value, privacy)
+        data = to_json(value, inf_nan_mode="null")
+    except ValueError:  # a reply ends in half of a surrogate pair, or a folder's name is not Unicode
+        data = json.dumps(value, allow_nan=False, ensure_ascii=False).encode(errors="backslashreplace")
+    return base64.b64encode(zlib.compress(privacy.renamed(data), level=3)).decode()
 
 
 def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> None:
@@ -104,10 +95,6 @@ def is_untouched(path: Path) -> bool:
     pattern = Template(re.escape(_asset("page.html")).replace(r"\$", "$")).substitute(parts)
     found = re.fullmatch(pattern, path.read_text("utf-8", "replace"), re.DOTALL)
     return found is not None and all(_hash(found[name]) == found[f"{name}_hash"] for name in ("style", "script"))
-
-
-def _deflated(data: bytes, privacy: Privacy) -> str:
-    return base64.b64encode(zlib.compress(privacy.renamed(data), level=3)).decode()
 
 
 def _asset(name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from framejury.analysis.questions import Row, questions_by_row
-from framejury.reports.html.page import Privacy, pack_stored
+from framejury.reports.html.page import Privacy, pack
 from framejury.reports.html.questions import Question, flips_within, for_page
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.runs import records
@@ -110,10 +110,11 @@ class Rows:
         Unless `every` frame is wanted, a long row gives only those of its strip.
         """
         lead = next((n for n, metric in enumerate(self._metrics) if metric.better != "neither"), None)
+        sign = -1 if lead is not None and self._metrics[lead].better == "lower" else 1
 
         def need(row: tuple[Record, Record]) -> tuple[bool, bool, float]:
             value = 0 if lead is None else row[0]["values"][lead] or 0
-            return not row[0]["failed"], not row[0]["split"], value * (-1 if self._lower(lead) else 1)
+            return not row[0]["failed"], not row[0]["split"], value * sign
 
         rows = sorted(zip(self.index, self._items, strict=True), key=need)
         listed = [[frame for value in item.values() if records.is_frames(value) for frame in value] for _, item in rows]
@@ -126,14 +127,11 @@ class Rows:
             block = _Block(self.calls if room > 0 else {}, thumbnails, privacy)
             span = slice(start, start + self.BLOCK)
             rows = [block.row(*row) for row in zip(self._items[span], self._evidence[span], strict=True)]
-            packed.append(pack_stored({"rows": rows, "calls": block.calls, "lines": list(block.lines)}, privacy))
+            packed.append(pack({"rows": rows, "calls": block.calls, "lines": list(block.lines)}, privacy))
             bare += len(rows) if room <= 0 and self.calls else 0
             room -= len(packed[-1])
         note = f"The last {bare:,} rows have no prompts or raw replies here, to keep the file small. See calls.jsonl."
         return packed, [note] if bare else []
-
-    def _lower(self, metric: int | None) -> bool:
-        return metric is not None and self._metrics[metric].better == "lower"
 
     def _entry(self, item: Record, scores: list[RowScore], asked: list[Record]) -> Record:
         panel = {row.metric: row.score for row in scores if row.rater is None}
@@ -169,9 +167,8 @@ class _Block:
             if records.is_frames(value):
                 frames += [self._frame(frame) for frame in value]
             elif name not in _OWN:
-                fields.append(
-                    [name, {"lines": self._numbered(value.split("\n"))} if isinstance(value, str) else {"value": value}]
-                )
+                held = {"lines": self._numbered(value.split("\n"))} if isinstance(value, str) else {"value": value}
+                fields.append([name, held])
         return evidence | {"fields": fields, "frames": frames, "strip": _spread(len(frames)), "group": item["group"]}
 
     def _add(self, key: str) -> None:
