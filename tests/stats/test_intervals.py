@@ -9,7 +9,6 @@ from scipy import stats
 import framejury
 from framejury.analysis.differences import difference
 from framejury.engine.advice import about_figures
-from framejury.runs.signature import interval_part
 from framejury.runs.summary import summarise
 from framejury.schemas.score import Metric, RowScore, Score, undeclared
 
@@ -115,4 +114,5 @@ def test_a_corrected_mean_allows_for_errors_that_few_ratings_missed():
 
 
 def test_the_signature_names_the_method():
-    assert interval_part(3) == "wilson+group-bootstrap-1000,seed=3"
+    run = framejury.score([{"id": 1, "candidate": "a", "references": ["a"]}], "rouge-1", seed=3)
+    assert "wilson+group-bootstrap-1000,seed=3" in run.to_dict()["signature"]

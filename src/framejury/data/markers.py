@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-# The marks that models put around their own words. Judges' replies and systems' candidates share this table.
-
 _CHANNEL = r"(?:<\|end\|>\s?)?(?:<\|start\|>assistant)?<\|channel\|>(?:%s)(?: ?<\|constrain\|>\w++| json)?<\|message\|>"
 
 # How a block of reasoning opens and closes, as patterns.

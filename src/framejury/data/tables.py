@@ -166,8 +166,8 @@ def _read(
             return form, ((f"line {n}", {"id": n, field: line.strip()}) for n, line in enumerate(lines, 1))
         form = "csv"
     if form in ("csv", "xlsx"):
-        header_, rows, numbers = (read_delimited if form == "csv" else documents.read_xlsx)(path, expected)
-        named = ((f"line {n}", dict(zip(header_, row, strict=True))) for n, row in zip(numbers, rows, strict=True))
+        names, rows, numbers = (read_delimited if form == "csv" else documents.read_xlsx)(path, expected)
+        named = ((f"line {n}", dict(zip(names, row, strict=True))) for n, row in zip(numbers, rows, strict=True))
         return (form, named) if forced else _shaped(form, named, None, truth)
     if form == "parquet":
         numbered = _numbered("row", documents.read_parquet(path, expected))
@@ -266,8 +266,7 @@ def _numbered(unit: str, records: Iterable[Any]) -> Records:
 
 def _in_memory(source: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(source, "iterrows"):
-        twice = [name for name, count in Counter(map(str, source.columns)).items() if count > 1]
-        if twice:
+        if twice := [name for name, count in Counter(map(str, source.columns)).items() if count > 1]:
             raise InputError(f"The DataFrame has two columns named '{twice[0]}'. Rename one.")
         named = [name for name in source.index.names if name and name not in source.columns]
         source = (source.reset_index(named) if named else source).astype(object)

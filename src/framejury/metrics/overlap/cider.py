@@ -78,9 +78,8 @@ def _own_idf(corpus: Corpus) -> Iterator[Idf]:
             documents = np.bincount(held % grams.kinds, minlength=grams.kinds)
             yield partial(_of_gram, log_size[0] - np.log(np.maximum(documents, 1)))
         else:
-            known, documents = np.unique(
-                homes[held // grams.kinds] * grams.kinds + held % grams.kinds, return_counts=True
-            )
+            document_of, gram = np.divmod(held, grams.kinds)
+            known, documents = np.unique(homes[document_of] * grams.kinds + gram, return_counts=True)
             yield partial(_in_set, sets * grams.kinds, log_size[sets], known, np.log(np.append(documents, 1)))
 
 
