@@ -26,6 +26,7 @@ from framejury.analysis.differences import (
 from framejury.analysis.judge_change import judge_change
 from framejury.runs.records import by_content
 from framejury.runs.result import Outcome
+from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result, few_groups, overall
 from framejury.schemas.errors import InputError
@@ -59,8 +60,7 @@ def _warned(document: dict[str, Any]) -> dict[str, Any]:
 
 def between_runs(a: StoredRun, b: StoredRun, baseline: str | None = None, seed: int = 0) -> dict[str, Any]:
     """B against A: as judges if they hold the same systems' texts, and else as systems."""
-    ours, theirs = a.manifest.signature_parts, b.manifest.signature_parts
-    differs = {part: [ours.get(part), theirs.get(part)] for part in ours | theirs if ours.get(part) != theirs.get(part)}
+    differs = a.manifest.facts.differences(b.manifest.facts)
     metrics, names = _shared_metrics(a, b)
     scores_a, scores_b = a.scores(), b.scores()
     categories, disputed = shared_categories(categories_of(scores_a), categories_of(scores_b))
@@ -228,7 +228,7 @@ def compare(run: RunRef, other: RunRef | None = None, *, baseline: str | None = 
     """
     if not 0 <= seed < 2**32:
         raise InputError("--seed must be from 0 to 4294967295.")
-    a = StoredRun(Path(run)).complete()
-    if other is None:
-        return Outcome(within_run(a, baseline, seed))
-    return Outcome(between_runs(a, StoredRun(Path(other)).complete(), baseline, seed))
+    runs = [StoredRun(Path(one)).complete() for one in (run, other) if one is not None]
+    document = within_run(runs[0], baseline, seed) if other is None else between_runs(runs[0], runs[1], baseline, seed)
+    document["warnings"] += warn_of_corrections(runs)
+    return Outcome(document)

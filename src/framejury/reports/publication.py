@@ -24,12 +24,13 @@ from framejury.files import OutputFiles
 from framejury.judges.catalog import resolve
 from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.reports import html
-from framejury.reports.paper import document as table_document
+from framejury.reports.paper import Paper
 from framejury.reports.report import each_warning_once
 from framejury.runs.anonymous import write_archive
 from framejury.runs.files import UNREADABLE
 from framejury.runs.folder import DifferentRun, sparing_users_files
 from framejury.runs.result import Outcome, Run
+from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import FramejuryError, InputError, RunStopped, suggest
 from framejury.schemas.item import CATEGORY, Item
@@ -99,10 +100,12 @@ class Publication:
     ) -> list[Path]:
         runs = {run.path.name: run for own in datasets.values() for run in own}
         names = {name: [run.path.name for run in own] for name, own in datasets.items()}
+        warn_of_corrections(runs.values())
         index = Index(datasets=names, table=table, gaps=gaps)
-        texts = {name: table_document(datasets, table, gaps, name) for name in TABLES}
-        with self._files.drafts() as [*tables, page, archive]:
-            for draft in tables:
+        paper = Paper(datasets, table, gaps)
+        texts = {name: paper.text(name) for name in TABLES}
+        with self._files.drafts() as [*drafts, page, archive]:
+            for draft in drafts:
                 draft.write_text(texts[draft.name], "utf-8")
             write_archive(archive, runs, {INDEX: index.model_dump_json(indent=2) + "\n", **texts})
             html.write(datasets, page, None, table.baseline, cache)
@@ -157,18 +160,14 @@ def read_index(archive: Path) -> Index | None:
 
 
 def table_differences(archive: Path, index: Index) -> Iterator[tuple[str, bool]]:
-    """Each stored table that is not what the runs give, and whether its figures differ, or only its words."""
+    """Each stored table that is not what the runs give, and whether its figures differ, or only the rest."""
     datasets = {name: [StoredRun(archive / run) for run in runs] for name, runs in index.datasets.items()}
+    paper = Paper(datasets, index.table, index.gaps)
     with zipfile.ZipFile(archive) as opened:
         for name in TABLES:
             stored = opened.read(name).decode(errors="replace") if name in opened.namelist() else ""
-            if stored != (ours := table_document(datasets, index.table, index.gaps, name)):
-                yield name, _rows(stored) != _rows(ours)
-
-
-def _rows(text: str) -> list[str]:
-    """The lines of a table, with its headings."""
-    return [line for line in text.splitlines() if line.startswith("|") or " & " in line]
+            if stored != paper.text(name):
+                yield name, not paper.has_values_of(name, stored)
 
 
 # `paper`: every run of a paper, its table and its archive, from one file.

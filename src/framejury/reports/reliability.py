@@ -17,7 +17,8 @@ from framejury.reports.paper.markdown import escaped
 from framejury.reports.paper.tables import MARK
 from framejury.runs.files import archive_of
 from framejury.runs.result import Outcome
-from framejury.runs.stored import ReadOnce
+from framejury.runs.signature import warn_of_corrections
+from framejury.runs.stored import ReadOnce, StoredRun
 from framejury.schemas.errors import InputError, suggest
 from framejury.stats.agreement import Level
 
@@ -269,6 +270,7 @@ def reliability(
         for name, one in zip(_names(sources), sources, strict=True)
     }
     document = assess_several(Findings(level, epsilon, seed, part), judged, human)
+    document["warnings"] += warn_of_corrections(one for one in judged.values() if isinstance(one, StoredRun))
     if path:
         with OutputFiles("reliability", [path], overwrite).drafts() as [draft]:
             draft.write_text(_table_file(document, path.name), "utf-8")

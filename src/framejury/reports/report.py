@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from framejury.engine.config import read_toml
 from framejury.files import OutputFiles
+from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import TableSettings
@@ -85,6 +86,7 @@ def report(
     given = dict(read_table(table) if isinstance(table, str | PathLike) else table or {})
     settings = TableSettings.parse(given | ({} if baseline is None else {"baseline": baseline}), "The table")
     datasets = _datasets(runs)
+    warn_of_corrections(run for own in datasets.values() for run in own)
     if ending == ".html":
         from framejury.reports import html
 
@@ -95,7 +97,7 @@ def report(
         return path
     with OutputFiles("report", [path], overwrite).drafts() as [draft]:
         if ending in (".tex", ".md"):
-            text = import_module("framejury.reports.paper").document(datasets, settings, (), path.name)
+            text = import_module("framejury.reports.paper").Paper(datasets, settings).text(path.name)
             draft.write_text(text, "utf-8")
         else:
             import_module("framejury.reports.plots").write(datasets, draft)

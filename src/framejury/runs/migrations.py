@@ -139,7 +139,6 @@ def _hashed(part: str) -> Record:
 
 def upgrade(run: "StoredRun") -> None:
     """Bring a run's manifest up to date. Its `format` still says how its files are written."""
-    run.manifest = read_manifest(run.document("manifest.json"))
     if run.manifest.format == 1:
         _declare(run.manifest)
         if run.manifest.rules and _was_probe(run):

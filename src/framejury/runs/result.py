@@ -119,6 +119,8 @@ def export(
 
     It takes `overwrite` to replace a file that `export` did not write, or that was edited since.
     """
+    from framejury.runs.signature import warn_of_corrections  # it loads every protocol
+
     out, stored = Path(out).expanduser(), StoredRun(Path(run)).complete()
     if table not in TABLES:
         raise InputError(f"A run has no table '{table}'. {suggest(table, TABLES)}")
@@ -139,6 +141,7 @@ def export(
         else:  # with a byte-order mark, or Excel would garble the accents
             frame = frame.map(lambda cell: guarded(cell) if isinstance(cell, str) else cell)
             frame.to_csv(draft, index=False, encoding="utf-8-sig")
+    warn_of_corrections([stored])
     return len(frame)
 
 

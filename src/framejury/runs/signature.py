@@ -1,12 +1,16 @@
-"""Gathering the facts of a run's signature from its protocol, rules and rows."""
+"""Gathering the facts of a run's signature, and telling which of its methods have since been corrected."""
 
-from collections.abc import Collection, Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from framejury.data.fields import KNOWN
+from framejury.data.markers import Thinking
+from framejury.judges.catalog import PROTOCOLS
 from framejury.judges.classifiers import entailments
 from framejury.judges.protocol import Protocol
 from framejury.prompts.prompt import Prompt
 from framejury.runs.records import by_content, is_frames
+from framejury.runs.stored import StoredRun
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Rules
@@ -118,3 +122,71 @@ def _judging(protocol: Protocol, rules: Rules, prompts: Mapping[str, Prompt], se
         options=tuple(name for name, on in (("shuffled", rules.shuffle), ("rotated", rules.rotations)) if on),
         pack=(rules.pack or "all") if packs else None,
     )
+
+
+def corrected_methods(run: StoredRun) -> Iterator[str]:
+    """The methods that made a run's figures, and that are no longer today's."""
+    manifest = run.manifest
+    today = PROTOCOLS.get(manifest.protocol) if manifest.rules and manifest.origin == "shipped" else None
+    if today and today.version != manifest.facts.version:
+        yield f"the protocol {manifest.facts.ref} (now {today.name}.{today.version})"
+    for method, (words, bears_on) in _METHODS.items():
+        if (version := manifest.methods.get(method, 1)) < NEWEST[method] and bears_on(run):
+            yield f"version {version} of {words}"
+
+
+def corrections(runs: Iterable[StoredRun]) -> list[str]:
+    """One warning for all these runs, if any needs it."""
+    found = [(run.path.resolve().name, method) for run in runs for method in corrected_methods(run)]
+    names, methods = dict.fromkeys(name for name, _ in found), dict.fromkeys(method for _, method in found)
+    warning = (
+        f"The figures of {', '.join(names)} were made with methods that have since been corrected: "
+        f"{'; '.join(methods)}. For today's figures, repeat the run's command with another -o."
+    )
+    return [warning] if found else []
+
+
+def warn_of_corrections(runs: Iterable[StoredRun]) -> list[str]:
+    """Log the `corrections`, and return them."""
+    for warning in (warnings := corrections(runs)):
+        logging.getLogger("framejury").warning(warning)
+    return warnings
+
+
+def _splits_sentences(run: StoredRun) -> bool:
+    manifest = run.manifest
+    if not manifest.rules:
+        return bool(manifest.settings.get("by_sentence"))
+    if manifest.origin == "function" or manifest.kind == "probe":  # a user's code may split any text
+        return True
+    inputs = {name for prompt in run.prompts().values() for name in prompt.inputs}
+    splits = manifest.origin != "prompt" and not inputs.isdisjoint({"sentence", "sentences", "claim", "claims"})
+    return splits and not all(item.get("claims") or item.get("facts") for item in run.items())
+
+
+def _samples_frames(run: StoredRun) -> bool:
+    return bool(run.manifest.facts.frames and run.manifest.facts.frames.counts) or "duration" in run.items()[0]
+
+
+def _weighs_or_pairs(run: StoredRun) -> bool:
+    facts = run.manifest.facts
+    return any(name.startswith("cider") for name in facts.metrics) or any(family.dense for family in facts.families)
+
+
+def _has_texts_to_clean(run: StoredRun) -> bool:
+    """A candidate with a <think> block, subtitles that may repeat lines, or a written reply that may be a refusal."""
+    thinking, items = Thinking(run.manifest.declared.candidate), run.items()
+    for item in items:
+        thinking.drop(dict(item), item.id)
+    spoken = any(item.get("transcript") or item.get("closed_captions") for item in items)
+    return any(thinking.warnings()) or spoken or not all(prompt.answer.closed for prompt in run.prompts().values())
+
+
+# For each label in NEWEST: its name for people, and whether it bears on a run.
+_METHODS: dict[str, tuple[str, Callable[[StoredRun], bool]]] = {
+    "sentences": ("the sentence splitter", _splits_sentences),
+    "frames": ("the frame sampler", _samples_frames),
+    "overlap": ("CIDEr's idf and the matching of dense captions", _weighs_or_pairs),
+    "rows": ("the rules for reading rows and replies", _has_texts_to_clean),
+    "intervals": ("the 95% intervals", lambda run: True),
+}

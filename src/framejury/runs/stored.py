@@ -63,7 +63,7 @@ class StoredRun:
         if written > RUN_FORMAT:
             raise Unsupported(f"{self.path} has format {written}, from a newer framejury. Upgrade to read it.")
         try:
-            self.manifest = Manifest.model_validate(raw)
+            self.manifest = migrations.read_manifest(raw)
             migrations.upgrade(self)
         except (ValueError, InputError) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error

@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict
 
 from framejury.schemas.call import Identity
 from framejury.schemas.score import Metric
-from framejury.schemas.signature import Intervals, Signature
+from framejury.schemas.signature import Signature
 
 RUN_FORMAT = 3
 
@@ -57,7 +57,7 @@ class Manifest(BaseModel):
     declared: Declared = Declared()
     fields: list[str] = []  # those that the protocol reads; none for a plain function, which may read any
     signature: str = ""  # the line, as it was printed when the run was made
-    facts: Signature = Signature(truth="", intervals=Intervals(resamples=0, seed=0))  # what the line says
+    facts: Signature  # what the line says
     metrics: list[Metric] = []
     rules: Rules | None = None
     steps: dict[str, str] = {}  # step -> file in prompts/
@@ -70,8 +70,3 @@ class Manifest(BaseModel):
     methods: dict[str, int] = {}  # see schemas/versions.py
     started: str
     finished: str | None = None
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def signature_parts(self) -> dict[str, str]:
-        return self.facts.parts()

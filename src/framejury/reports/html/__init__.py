@@ -17,6 +17,7 @@ from framejury.reports.html.page import Privacy
 from framejury.reports.html.questions import flips_between
 from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
+from framejury.runs.signature import corrections
 from framejury.runs.stored import Damaged, ReadOnce, StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.versions import VERSION
@@ -38,6 +39,7 @@ def names(runs: Sequence[StoredRun]) -> list[str]:
 def about(run: StoredRun) -> Document:
     """What the page knows of a run, besides its rows."""
     summary = run.document("summary.json")
+    summary["warnings"] = [*corrections([run]), *summary.get("warnings", ())]
     prompts = [
         {"step": step, "name": one.name, "version": one.version, "sha256": one.sha256, "source": one.source}
         | {"description": one.header.description, "answer": one.answer.spec()}

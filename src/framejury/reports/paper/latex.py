@@ -62,7 +62,7 @@ def typed(line: str) -> str:
             parts.append(letter + _break(letters, at))
         spaced = letter == " "
         run = 0 if spaced else run + (len("[U+0000]") if OTHER in parts[-1] else 1)
-        if letter == "|" or run >= (_SOFT if letter in ",/+(" else _HARD):
+        if run >= (_SOFT if letter in ",/+(" else _HARD):
             parts.append(r"\allowbreak{}")
             run = 0
     return "".join(parts)
@@ -216,9 +216,11 @@ def _methods(paragraph: Methods) -> Iterator[str]:
         yield rf"{{\sloppy {body}\par}}"
         return
     yield rf"{{\sloppy {body} The signature is:\par}}"
-    yield "% " + " ".join(paragraph.signature.split())  # whole, to search for and to copy
+    yield "% " + " ".join(paragraph.signature.line().split())  # whole, to search for and to copy
     yield rf"\smallskip{_TYPED}"
-    yield rf"{typed(paragraph.signature)}\par}}\smallskip"
+    *parts, last = (f"{name}:{part}" for name, part in paragraph.signature.parts().items())
+    yield from (typed(f"{part}|") + r"\allowbreak" for part in parts)
+    yield rf"{typed(last)}\par}}\smallskip"
 
 
 def _prompt(prompt: Prompt) -> Iterator[str]:

@@ -5,21 +5,22 @@ from collections.abc import Iterator
 
 from framejury.prompts.prompt import Prompt
 from framejury.reports.paper.methods import Methods
-from framejury.reports.paper.tables import MARK, Cell, Table
+from framejury.reports.paper.tables import BOTH_MARKED, MARK, Cell, Table
 
 # The last three would make a link of a bare address.
 _SIGNS = re.compile(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.|@")
+_BOTH_MARKED = "The best in each column is in bold, and the second best is in italics."
 
 
 def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt]) -> str:
     """The tables, the methods and the prompts, each under a heading."""
     blocks = ["## Results"]
     for table in tables:
-        blocks += ["\n".join(_table(table)), escaped(table.caption)]
+        blocks += ["\n".join(_table(table)), escaped(table.caption.replace(BOTH_MARKED, _BOTH_MARKED))]
     blocks.append("## Methods")
     for paragraph in methods:
         blocks += [escaped(paragraph.text) + (" The signature is:" if paragraph.signature else "")]
-        blocks += [_fenced(paragraph.signature, "text")] if paragraph.signature else []
+        blocks += [_fenced(paragraph.signature.line(), "text")] if paragraph.signature else []
     blocks += ["## Prompts"] if prompts else []
     for prompt in prompts:
         blocks += [f"### {escaped(prompt.ref)}", f"SHA-256: `{prompt.sha256}`", _fenced(prompt.source, "jinja")]

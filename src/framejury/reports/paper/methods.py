@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from framejury.reports.paper.columns import Alike, Column, Dataset, systems
 from framejury.runs.privacy import public_served_by_judge
+from framejury.runs.signature import corrected_methods
 from framejury.schemas.call import Identity
 from framejury.schemas.hashing import canonical
 from framejury.schemas.manifest import Manifest, Rules
@@ -33,7 +34,7 @@ class Methods(NamedTuple):
     """A paragraph, and the signature that follows it, if it is about one set of runs."""
 
     text: str
-    signature: str
+    signature: Signature | None
 
 
 def listed(names: Iterable[str]) -> str:
@@ -65,9 +66,13 @@ def methods(datasets: Sequence[Dataset], names: Mapping[str, str]) -> list[Metho
             told[key] = where
         sentences += [*settings, *_absences(runs, names), *_failures(runs, first, columns, names)]
         sentences += [one for one in own if one not in common]
-        paragraphs.append(Methods(" ".join(sentences), first.signature))
+        if corrected := dict.fromkeys(method for run in runs.runs.values() for method in corrected_methods(run)):
+            sentences.append(
+                f"These figures were made with methods that have since been corrected: {'; '.join(corrected)}."
+            )
+        paragraphs.append(Methods(" ".join(sentences), first.facts))
     if common:
-        paragraphs.append(Methods(" ".join(["The following holds for all these runs.", *common]), ""))
+        paragraphs.append(Methods(" ".join(["The following holds for all these runs.", *common]), None))
     return paragraphs
 
 

@@ -99,6 +99,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 # What a table says, whatever its markup: the figures as printed, the best, the significant, and the caption.
 
 MARK, FAILED = "†", "×"
+BOTH_MARKED = "The best in each column is in bold, and the second best is underlined."
 _ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
 _COLUMNS, ROWS = 6, 14  # more would not fit a page
 _SEED = 0  # that of `compare`, so that the marks are its findings
@@ -135,8 +136,8 @@ class Table(NamedTuple):
     stacked: list[tuple[str, str]]  # each column's heading in two lines, of which the first can span columns
 
 
-def tables(choices: Choices, settings: TableSettings, second: str) -> list[Table]:
-    """One table of the chosen columns; or all overall figures, then those by category. `second` words that mark."""
+def tables(choices: Choices, settings: TableSettings) -> list[Table]:
+    """One table of the chosen columns; or all overall figures, then those by category."""
     names = sorted(systems(choices.columns), key=lambda name: name != settings.baseline)
     usual = [] if choices.chosen else overall(choices.columns)
     by_category = [column for column in choices.columns if column.category and column.usual]
@@ -157,7 +158,7 @@ def tables(choices: Choices, settings: TableSettings, second: str) -> list[Table
             stacked = [_under_metric(column) for column in columns]
         for down in [slice(None)] if choices.chosen else _parts(len(present), ROWS):
             rows = [Row(_shown(name, settings), [own.get(name, Cell()) for own in cells]) for name in present[down]]
-            caption = " ".join(_caption(columns, rows, quoted, settings, second))
+            caption = " ".join(_caption(columns, rows, quoted, settings))
             found.append(Table([column.group for column in columns], heads, rows, quoted, caption, stacked))
     return found
 
@@ -237,9 +238,7 @@ def _wins(column: Column, baseline: str | None) -> set[tuple[str, str]]:
     }
 
 
-def _caption(
-    every: list[Column], rows: list[Row], quoted: list[Row], settings: TableSettings, second: str
-) -> Iterator[str]:
+def _caption(every: list[Column], rows: list[Row], quoted: list[Row], settings: TableSettings) -> Iterator[str]:
     columns, cells = [column for column in every if not column.failed], [cell for row in rows for cell in row.cells]
     baseline = settings.baseline
     shown = baseline and _shown(baseline, settings)
@@ -251,8 +250,7 @@ def _caption(
     if ways:
         yield "; ".join(f"{_ARROWS[way].strip()} means {way} is better" for way in ways) + "."
     if bold := any(cell.best for cell in cells):
-        also = f", and the second best is {second}" if any(cell.second for cell in cells) else ""
-        yield f"The best in each column is in bold{also}."
+        yield BOTH_MARKED if any(cell.second for cell in cells) else "The best in each column is in bold."
     if any(cell.outdone for cell in cells):
         yield "A top figure is not bold if its system is significantly worse than another on the rows scored for both."
     untested = [column.full_title for column in columns if baseline not in column.results]

@@ -173,7 +173,7 @@ function provenance({manifest}) {
     h(".signature", signature, copy),
     facts([
       rules?.judges.length > 0 && [manifest.kind === "generate" ? "Models" : "Judges", rules.judges.map(model)],
-      rules?.decomposer && manifest.signature_parts.decomposer && ["Decomposer", model(rules.decomposer)],
+      rules?.decomposer && manifest.facts.judging?.decomposer && ["Decomposer", model(rules.decomposer)],
       dated && ["Replies dated", distinct(dated.map(date => date.slice(0, 10))).join(" to ")],
       ["Finished", manifest.finished],
       ["Versions", Object.entries(manifest.versions).map(pair => pair.join(" ")).join(", ")],
