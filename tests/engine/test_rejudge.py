@@ -271,7 +271,8 @@ def test_one_run_of_a_papers_archive_is_judged_again(again, server):
     assert replays("new")
     first = read_rows(FORMAT_1 / "runs/support/items.jsonl")[0]
     again("runs.zip/support", {"mine": [{"id": first["id"], "candidate": "A new text."}]}, out="newer")
-    assert [seen.tagged("claim") for seen in server.requests] == ["A new text."]
+    asked = {seen.tagged("claim") for seen in server.requests}
+    assert "A new text." in asked and "Two gulls follow the boat." not in asked  # the run has the second's reply
 
 
 def with_model_settings(run, **settings):

@@ -183,7 +183,7 @@ def test_a_failed_call_fails_its_entries_and_replays(judge, server, mine, failur
         ("    metrics=", "    check=lambda item: 1 / 0,\n    metrics=", "mine.py, line 8: ZeroDivisionError"),
         ("    metrics=", "    warn=lambda item: 1 / 0,\n    metrics=", "mine.py, line 8: ZeroDivisionError"),
         ("    metrics=", '    prompts="told.v1",\n    metrics=', r'a list, as in \["told.v1"\]'),
-        ("    metrics=", "    pack=0,\n    metrics=", "'pack' is 1 or more"),
+        ("    metrics=", "    pack=0,\n    metrics=", "pack.*greater than 0"),
         (
             ")\nasync def events(panel, item):",
             "together=True)\nasync def events(panel, item):\n    return []",
@@ -436,3 +436,19 @@ def test_a_function_that_remembers_replies_is_stopped_before_it_scores_by_made_u
     with pytest.raises(InputError, match="Do not keep replies in a variable outside the function"):
         judge(thrifty, candidates(3))
     assert server.requests == []
+
+
+def test_a_function_with_no_source_is_tried_to_see_whether_it_asks(judge, server):
+    names = {"framejury": framejury}
+    exec(
+        "@framejury.protocol(candidate={'candidate': 'text'}, metrics=[framejury.Metric('good')])\n"
+        "async def good(panel, item):\n"
+        "    hard = item.candidate == 'Hard.'\n"
+        "    return {'good': (await panel.ask('support', evidence='e', claim='c')).value if hard else 1}",
+        names,
+    )
+    rows = [{"id": n, "candidate": text} for n, text in enumerate(["Easy.", "Easy.", "Easy.", "Hard."])]
+    alone = framejury.run(names["good"], rows[:3], offline=True)
+    assert figures(alone) == {"good": 1} and not any("default" in warning for warning in alone.warnings[:-1])
+    server.judge = lambda seen: False
+    assert figures(judge(names["good"], rows)) == {"good": 0.75}

@@ -256,12 +256,12 @@ def test_check_takes_the_rows_that_run_gives_to_a_prompt(cli):
     assert cli("check", "claims.jsonl", "--for", "support").exit_code == 1
 
 
-def test_the_changelog_names_only_options_that_exist():
+def test_the_changelog_names_only_options_that_exist_or_that_it_removes():
     from framejury.cli import cli
 
     text = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
     options = {name: {opt for one in command.params for opt in one.opts} for name, command in cli.commands.items()}
-    assert set(re.findall(r"--[a-z-]+[a-z]", text)) <= set().union(*options.values())
+    assert set(re.findall(r"--[a-z-]+[a-z]", text)) - set().union(*options.values()) == {"--method-version"}
     for name, option in (recipes := re.findall(r"For `(\w+)`, `(--[a-z-]+)", text)):
         assert option in options[name]
     assert recipes
@@ -278,3 +278,12 @@ def test_a_prompt_named_like_a_shipped_metric_replays(judge, server):
     manifest = {name: manifest[name] for name in stored("likert", "manifest.json")}
     Path("old/manifest.json").write_text(json.dumps(manifest | {"format": 1, "metrics": scales}))
     assert framejury.replay("old").to_dict()["problems"] == []
+
+
+def test_a_study_whose_rows_now_read_differently_leaves_its_ratings_as_they_are(cli):
+    rows = [{"id": "a", "system": name, "candidate": "<think>Hm.</think>A kite."} for name in ("good", "weak")]
+    rating = {"id": "a", "system": "good", "metric": "relevance", "rater": "Ann", "value": 4, "group": "a"}
+    before = write_rows("old.jsonl", [rating | {"shown": "s0123456789abcde"}]).read_bytes()
+    result = cli("rate", write_rows("rows.jsonl", rows), "--form", "likert", "-o", "old.jsonl")
+    assert result.exit_code == 2 and "choose another -o" in result.output
+    assert Path("old.jsonl").read_bytes() == before

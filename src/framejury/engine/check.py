@@ -126,7 +126,7 @@ def check(data: Any, protocol: ProtocolRef, **given: Any) -> Outcome:
     else:
         pipeline = protocol in (CURATE.name, *PIPELINES)
         settings = DataSettings.parse(given)
-        found = stored_pipeline(str(protocol), {}) if pipeline else _meant(protocol, data, settings)
+        found = stored_pipeline(str(protocol), {}) if pipeline else _protocol_for(protocol, data, settings)
         name, needs, further = found.name, found.needs, partial(_for_protocol, found)
     with Cache(settings.cache) as cache:
         try:
@@ -178,13 +178,12 @@ def structure_text(document: dict[str, Any]) -> str:
     return "\n".join([*lines, f"Try: {document['command']}"] if "command" in document else lines)
 
 
-def _meant(ref: ProtocolRef, data: Any, settings: DataSettings) -> Protocol:
+def _protocol_for(ref: ProtocolRef, data: Any, settings: DataSettings) -> Protocol:
     """As in `run`, NAME.vN means the prompt of that name for rows that hold only its inputs."""
     resolved = resolve(ref, {})
     if is_also_a_prompt(ref):
         with Cache(settings.cache) as cache, suppress(InputError):
-            meant = [resolved, as_prompt(str(ref), {})]
-            resolved, _ = first_fit(meant, lambda needs: load_items(data, needs, settings, cache.memo))
+            resolved, _ = first_fit([resolved, as_prompt(str(ref), {})], data, settings, cache)
     return resolved.protocol
 
 

@@ -49,7 +49,9 @@ async def _needed(plan: Plan, cache: Cache, totals: CallTotals) -> dict[str, Any
     client = DryClient(plan.judge_models, plan.settings, cache, totals.add)
     await judge_plan(plan, Steps(plan.resolved.protocol, plan.resolved.prompts), client, lambda row: None)
     models = client.estimates()
-    exact = not (any(model["calls"] for model in models) and (plan.resolved.protocol.staged or plan.rules.early_stop))
+    exact = not (
+        any(model["calls"] for model in models) and (plan.resolved.protocol.asking.staged or plan.rules.early_stop)
+    )
     return _summed(models, exact)
 
 
@@ -78,7 +80,7 @@ def _with_packs(plan: Plan) -> Plan | None:
     protocol, settings = plan.resolved.protocol, plan.settings
     if (settings.pack or 1) > 1 or all(judge.local for judge in plan.rules.judges):
         return None
-    plain = {step for step in protocol.packed_prompts if not plan.resolved.prompts[step].answer.each}
+    plain = {step for step in protocol.asking.packed_prompts if not plan.resolved.prompts[step].answer.each}
     if plain & settings.prompts.keys():  # the user's own prompt is about one entry
         return None
     if not plain and (plan.rules.pack or USUAL_PACK) >= USUAL_PACK:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
 from framejury.engine import advice
+from framejury.engine.loop import blocking
 from framejury.judges.catalog import (
     ProtocolRef,
     Resolved,
@@ -39,7 +41,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import CATEGORY, Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
-from framejury.schemas.settings import CLAUSES, SENTENCES, FolderSettings, Model, Settings
+from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, FolderSettings, Model, Settings
 from framejury.schemas.signature import Signature
 from framejury.schemas.verdict import Place, Vote
 from framejury.schemas.versions import NEWEST, VERSION
@@ -47,6 +49,8 @@ from framejury.schemas.versions import NEWEST, VERSION
 log = logging.getLogger("framejury")
 
 # Running a protocol with stand-ins for the replies, to see what it asks before anything is paid for.
+
+STAND_IN = Identity(model="preview")
 
 
 class Heard(NamedTuple):
@@ -63,14 +67,14 @@ class Rehearsal:
     async def run(self, items: Sequence[Item], rules: Rules) -> None:
         ask = partial(judge_rows, self._protocol, items, rules, self._steps, self, lambda row: None, workers=1)
         await ask()
-        once = len(self.heard)
+        first_pass = len(self.heard)
         await ask()  # a function that remembers replies would score real rows by the stand-ins
-        if len(self.heard) < 2 * once:
+        if len(self.heard) < 2 * first_pass:
             raise InputError(
                 f"'{self._protocol.name}' asks fewer questions the second time that it gets a row. Do not keep replies "
                 "in a variable outside the function. Ask again instead: you pay for each question only once."
             )
-        del self.heard[once:]
+        del self.heard[first_pass:]
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         self.heard.append(Heard(judge, question, place))
@@ -87,11 +91,12 @@ class Rehearsal:
 # What a command leaves unsaid: the judge and its prompts.
 
 
-def to_resume(out: str | Path | None, settings: FolderSettings) -> Manifest | None:
-    """The run that is already in `out`, unless it is to be replaced."""
+def _stored_names(out: str | Path | None, settings: Settings) -> list[str]:
+    """The models of the run that is resumed. Before 0.2.0, a name that was a path was stored whole."""
     with suppress(InputError):  # no run is there yet
-        return None if out is None or settings.overwrite else StoredRun(out, check=False).manifest
-    return None
+        if out is not None and not settings.overwrite:
+            return [one["name"] for one in StoredRun(out, check=False).manifest.settings.get("models", ())]
+    return []
 
 
 def protocol_choices(ref: ProtocolRef, settings: Settings) -> list[Resolved]:
@@ -108,20 +113,20 @@ def protocol_choices(ref: ProtocolRef, settings: Settings) -> list[Resolved]:
 def default_judge(resolved: Resolved, images: bool, warnings: list[str]) -> Model:
     from framejury.models import local
 
-    if (protocol := resolved.protocol).keyless_judge is False:
+    if (protocol := resolved.protocol).asking.keyless_judge is False:
         raise InputError(f"'{protocol.name}' has no keyless judge. Name a model with -m, such as -m openai/gpt-5.4.")
     writes = protocol.writer == "needed" and not all(p.answer.closed for p in resolved.prompts.values())
     name = local.VISION_DEFAULT if images else local.WRITER_DEFAULT if writes else local.TEXT_DEFAULT
-    name = protocol.keyless_judge or name
-    prompts = "".join(f", asked with {resolved.prompts[step].ref}" for step in protocol.keyless_prompts)
+    name = protocol.asking.keyless_judge or name
+    prompts = "".join(f", asked with {resolved.prompts[step].ref}" for step in protocol.asking.keyless_prompts)
     warnings.append(f"The judge is the default, {name}{prompts}. It is small. For a paper, name larger judges with -m.")
     return Model(name=name)
 
 
 def _packs(protocol: Protocol, settings: Settings) -> bool:
     """Local judges get one entry at a time, so with no other judge the prompts about one entry stay."""
-    models = settings.models or [Model(name=name) for name in filter(None, [protocol.keyless_judge])]
-    return (settings.pack or protocol.pack or 1) > 1 and not all(model.is_local for model in models)
+    models = settings.models or [Model(name=name) for name in filter(None, [protocol.asking.keyless_judge])]
+    return (settings.pack or protocol.asking.pack or 1) > 1 and not all(model.is_local for model in models)
 
 
 def _for_default_judge(resolved: Resolved, settings: Settings) -> Resolved:
@@ -129,13 +134,11 @@ def _for_default_judge(resolved: Resolved, settings: Settings) -> Resolved:
     protocol = resolved.protocol
     pins = {
         step: protocol.home / ref if is_path(ref) else ref
-        for step, ref in protocol.keyless_prompts.items()
-        if step not in settings.prompts and not (step in protocol.packed_prompts and resolved.prompts[step].answer.each)
+        for step, ref in protocol.asking.keyless_prompts.items()
+        if step not in settings.prompts
+        and not (step in protocol.asking.packed_prompts and resolved.prompts[step].answer.each)
     }
     return with_prompts(protocol, resolved.origin, pins, dict(resolved.prompts))
-
-
-# Everything that can be settled, and refused, before the first call.
 
 
 _PATHS = {"references", "media_root", "cache", "scheduler", "prompts", "progress", "strip_from_ids"}
@@ -155,37 +158,23 @@ class Plan:
     warnings: list[str]
 
 
-def plan(
-    choices: Sequence[Resolved],
-    data: Any,
-    settings: Settings,
-    cache: Cache,
-    expand: Expand | None = None,
-    earlier: Manifest | None = None,
-) -> Plan:
-    """`earlier` is the run that this one resumes."""
-    resolved, loaded = first_fit(choices, lambda needs: load_items(data, needs, settings, cache.memo))
-    return plan_rows(resolved, loaded, settings, expand, earlier)
-
-
 def plan_rows(
     resolved: Resolved,
     loaded: Loaded,
     settings: Settings,
     expand: Expand | None = None,
-    earlier: Manifest | None = None,
+    out: str | Path | None = None,
 ) -> Plan:
-    """For rows that are already read and checked."""
+    """For rows that are already read and checked. `out` may hold a run to resume."""
     protocol, warnings = resolved.protocol, loaded.warnings
     _check_options(resolved, settings)
     items = by_id(expand(loaded.items, protocol.needs, settings.seed) if expand else loaded.items)
     if protocol.declared.opponents and not expand:
         warnings += check_opponents(items, protocol.needs, settings.baseline)
-    if protocol.asks:
+    if protocol.asks or (protocol.asks is None and _asks(resolved, items, settings)):
         images = any(is_frames(value) for item in items for value in item.values())
         models = settings.models or [default_judge(resolved, images, warnings)]
-        stored = [one["name"] for one in earlier.settings.get("models", ())] if earlier else []
-        judges, rules = _judges(resolved, models, settings, stored)
+        judges, rules = _judges(resolved, models, settings, _stored_names(out, settings))
     else:
         judges, rules = {}, Rules(judges=(), decomposer=None, seed=settings.seed, baseline=settings.baseline)
         warnings += [f"'{protocol.name}' asks no question, so -m is not used."] if settings.models else []
@@ -221,12 +210,25 @@ def plan_rows(
     return Plan(resolved, settings, items, judges, rules, manifest, warnings)
 
 
-def first_fit(choices: Sequence[Resolved], load: Callable[[Needs], Loaded]) -> tuple[Resolved, Loaded]:
+def _asks(resolved: Resolved, items: list[Item], settings: Settings) -> bool:
+    """Try each id until the protocol asks a question."""
+    rehearsal, rules = Rehearsal(resolved), Rules(judges=(STAND_IN,), decomposer=STAND_IN, baseline=settings.baseline)
+    for _, rows in groupby(items, lambda item: item.id):
+        with suppress(Exception):  # the real run shows the fault
+            blocking(rehearsal.run(list(rows), rules))
+        if rehearsal.heard:
+            return True
+    return False
+
+
+def first_fit(
+    choices: Sequence[Resolved], data: Any, settings: DataSettings, cache: Cache, only: str | None = None
+) -> tuple[Resolved, Loaded]:
     """The first protocol that can read the data. If none can, the first one's problems are the error."""
     problems = []
     for resolved in choices:
         try:
-            return resolved, load(resolved.protocol.needs).checked()
+            return resolved, load_items(data, resolved.protocol.needs, settings, cache.memo, only).checked()
         except InputError as error:
             problems.append(error)
     raise problems[0]
@@ -235,7 +237,7 @@ def first_fit(choices: Sequence[Resolved], load: Callable[[Needs], Loaded]) -> t
 async def rehearse(plan: Plan) -> None:
     """Try a row or two on stand-in replies, so that a fault in the protocol, or a judge that cannot answer, is free."""
     protocol, rehearsal = plan.resolved.protocol, Rehearsal(plan.resolved)
-    if protocol.needs.open or not protocol.asks:
+    if protocol.needs.open or not plan.rules.judges:
         return
     shown = next((item for item in plan.items if any(map(is_frames, item.values()))), plan.items[0])
     rows = [item for item in plan.items if item.id in (plan.items[0].id, shown.id)]
@@ -287,7 +289,7 @@ def _check_options(resolved: Resolved, settings: Settings) -> None:
     """Refuse an option that would do nothing, as the user expects it to do something."""
     protocol, answers = resolved.protocol, [prompt.answer for prompt in resolved.prompts.values()]
     name = protocol.name
-    if (settings.shuffle or settings.rotations) and not protocol.shuffles:
+    if (settings.shuffle or settings.rotations) and not protocol.asking.shuffles:
         raise InputError(f"--shuffle and --rotations reorder options, as in caption matching, and '{name}' does not.")
     if settings.baseline is not None and not protocol.declared.opponents:
         raise InputError(
@@ -299,7 +301,7 @@ def _check_options(resolved: Resolved, settings: Settings) -> None:
         raise InputError(f"--scoring weighted is for scales, and '{name}' has none.")
     if settings.decomposer and all(answer.closed for answer in answers):
         raise InputError(f"'{name}' has no step for --decomposer. Leave it out.")
-    if settings.pack and not protocol.packed_prompts and not any(answer.each for answer in answers):
+    if settings.pack and not protocol.asking.packed_prompts and not any(answer.each for answer in answers):
         raise InputError(f"--pack is for prompts about many entries, and '{name}' has none. Leave it out.")
 
 

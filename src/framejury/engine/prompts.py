@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from framejury.cache.store import Cache
-from framejury.data.items import load_items
 from framejury.engine.loop import blocking
-from framejury.engine.plan import Rehearsal, first_fit
+from framejury.engine.plan import STAND_IN, Rehearsal, first_fit
 from framejury.judges.catalog import PROTOCOLS, USUAL_PACK, Resolved, own_protocol, packed, with_prompts
 from framejury.judges.classifiers import entailments
 from framejury.judges.lone_prompt import from_prompt
@@ -21,7 +20,6 @@ from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
 from framejury.prompts.registry import find
 from framejury.runs.result import Outcome
-from framejury.schemas.call import Identity
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Origin, Rules
@@ -29,44 +27,49 @@ from framejury.schemas.settings import DataSettings, GenerateSettings
 
 # `prompts render`: the questions that one row gives rise to, without asking them.
 
-_JUDGE = Identity(model="preview")
 
-
-def preview(
-    ref: str,
-    data: Any,
-    row: str | None,
-    system: str | None,
-    values: dict[str, str],
-    user: str | None,
-    given: dict[str, Any],
-) -> dict[str, Any]:
-    """`user` is the protocol or pipeline to read the data for; without it, the first that can."""
-    prompt, settings = find(ref), DataSettings.parse(given | {"limit": 1})
-    rows: Any = data
-    if values or data is None:
-        if data is not None:
-            raise InputError("Give either DATA or --set, not both.")
-        filled = {name: _value(prompt, name, text) for name, text in values.items()}
-        blanks = {
-            name: [f"[{name} {n}]" for n in (1, 2)] if kind == "texts" else f"[{name}]"
-            for name, kind in prompt.inputs.items()
-            if kind != "images"
-        }
-        rows = [{"id": "1"} | blanks | filled]
+def render_prompt(
+    prompt: str | Path,
+    data: Any = None,
+    *,
+    id: str | int | None = None,
+    system: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    protocol: str | None = None,
+    **data_settings: Any,
+) -> Outcome:
+    """All that is sent for one row of `data`, read as `protocol` would, or for the given `inputs`. Asks nothing."""
+    found, settings = find(str(prompt)), DataSettings.parse(data_settings | {"limit": 1})
+    if inputs and data is not None:
+        raise InputError("Give either DATA or --set, not both.")
+    rows = [_made_up_row(found, inputs or {})] if data is None else data
     with Cache(settings.cache) as cache:
-        readers = _readers(prompt, ref, user)
-        resolved, loaded = first_fit(readers, lambda needs: load_items(rows, needs, settings, cache.memo, only=row))
-    items = loaded.items
+        readers = _readers(found, str(prompt), protocol)
+        resolved, loaded = first_fit(readers, rows, settings, cache, only=None if id is None else str(id))
+    return Outcome(_preview(found, resolved, loaded.items, system))
+
+
+def _made_up_row(prompt: Prompt, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    blanks = {
+        name: [f"[{name} {n}]" for n in (1, 2)] if kind == "texts" else f"[{name}]"
+        for name, kind in prompt.inputs.items()
+        if kind != "images"
+    }
+    return {"id": "1"} | blanks | {name: _value(prompt, name, value) for name, value in inputs.items()}
+
+
+def _preview(prompt: Prompt, resolved: Resolved, items: list[Item], system: str | None) -> dict[str, Any]:
     if (item := next((one for one in items if system in (None, one.system)), None)) is None:
         raise InputError("No row has that --id and --system. Leave them out to see the first row.")
     protocol, rehearsal = resolved.protocol, Rehearsal(resolved)
     items = items if protocol.together else [item]
     if protocol.files:  # each row names the model that writes it
-        items = [Item({**one, "model": _JUDGE.name}) for one in items]
-    packs = _is_packed(protocol, prompt) and (protocol.pack or 1) == 1
+        items = [Item({**one, "model": STAND_IN.name}) for one in items]
+    packs = _is_packed(protocol, prompt) and (protocol.asking.pack or 1) == 1
     blocking(
-        rehearsal.run(items, Rules(judges=(_JUDGE,), decomposer=_JUDGE, pack=USUAL_PACK if packs else protocol.pack))
+        rehearsal.run(
+            items, Rules(judges=(STAND_IN,), decomposer=STAND_IN, pack=USUAL_PACK if packs else protocol.asking.pack)
+        )
     )
     calls = [
         {
@@ -82,7 +85,7 @@ def preview(
     written = any(not heard.question.answer.closed for heard in rehearsal.heard)
     if protocol.writer == "optional" and written and prompt.answer.closed:
         notes.insert(0, "This preview shows sentences in place of the facts that the decomposer will write.")
-    elif protocol.staged and protocol.writer != "optional":
+    elif protocol.asking.staged and protocol.writer != "optional":
         notes.insert(
             0, f"As '{protocol.name}' asks it with its default settings, and with made-up replies to the earlier steps."
         )
@@ -95,12 +98,12 @@ def preview(
 
 
 def _step(protocol: Protocol, prompt: Prompt) -> str:
-    others = [*protocol.keyless_prompts.items(), *protocol.packed_prompts.items()]
+    others = [*protocol.asking.keyless_prompts.items(), *protocol.asking.packed_prompts.items()]
     return next((step for step, ref in others if step_name(ref) == prompt.name), prompt.name)
 
 
 def _is_packed(protocol: Protocol, prompt: Prompt) -> bool:
-    return bool(prompt.answer.each) and _step(protocol, prompt) in protocol.packed_prompts
+    return bool(prompt.answer.each) and _step(protocol, prompt) in protocol.asking.packed_prompts
 
 
 def _using(protocol: Protocol, origin: Origin, prompt: Prompt, ref: str) -> Resolved:
@@ -130,7 +133,8 @@ def _readers(prompt: Prompt, ref: str, user: str | None) -> list[Resolved]:
     return readers if user is None else [users[user]]
 
 
-def _value(prompt: Prompt, name: str, text: str) -> Any:
+def _value(prompt: Prompt, name: str, value: Any) -> Any:
+    text = value if isinstance(value, str) else json.dumps(value)
     if name not in [*prompt.inputs, "video"]:
         raise InputError(f"--set: {prompt.ref} has no input '{name}'. Its inputs are {', '.join(prompt.inputs)}.")
     if prompt.inputs.get(name, "text") == "text" or not text.startswith("["):
@@ -158,22 +162,6 @@ def show_prompt(prompt: str | Path) -> Outcome:
     """A prompt's file and its hash."""
     found = registry.find(prompt)
     return Outcome({"results": [], "prompt": found.ref, "sha256": found.sha256, "source": found.source})
-
-
-def render_prompt(
-    prompt: str | Path,
-    data: Any = None,
-    *,
-    id: str | int | None = None,
-    system: str | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    protocol: str | None = None,
-    **data_settings: Any,
-) -> Outcome:
-    """All that is sent for one row of `data`, read as `protocol` would, or for the given `inputs`. Asks nothing."""
-    values = {name: one if isinstance(one, str) else json.dumps(one) for name, one in (inputs or {}).items()}
-    row = None if id is None else str(id)
-    return Outcome(preview(str(prompt), data, row, system, values, protocol, data_settings))
 
 
 def diff_prompts(first: str | Path, second: str | Path) -> Outcome:

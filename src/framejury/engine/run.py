@@ -10,7 +10,7 @@ from framejury.cache.store import Cache
 from framejury.engine.config import read_config
 from framejury.engine.estimate import estimate
 from framejury.engine.loop import blocking, finishing_paid_calls
-from framejury.engine.plan import Expand, Plan, by_id, plan, protocol_choices, rehearse, to_resume
+from framejury.engine.plan import Expand, Plan, by_id, first_fit, plan_rows, protocol_choices, rehearse
 from framejury.engine.runner import execute
 from framejury.judges.catalog import ProtocolRef, with_prompts
 from framejury.judges.protocol import Protocol
@@ -24,8 +24,6 @@ from framejury.schemas.item import Item
 from framejury.schemas.settings import GenerateSettings, Model, Settings
 
 log = logging.getLogger("framejury")
-
-# `run` and `arun`.
 
 
 def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
@@ -59,7 +57,7 @@ def prepare(
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
     with Cache(settings.cache) as cache:
-        return plan(choices, data, settings, cache, expand, to_resume(out, settings)), cache, out
+        return plan_rows(*first_fit(choices, data, settings, cache), settings, expand, out), cache, out
 
 
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
@@ -155,7 +153,7 @@ def _produce(
         raise InputError(f"--{used[0].replace('_', '-')} is for judge runs; a pipeline uses every vote. Leave it out.")
     resolved = with_prompts(protocol, "pipeline", settings.prompts)
     with Cache(settings.cache) as cache:
-        planned = plan([resolved], data, settings, cache, expand, to_resume(out, settings))
+        planned = plan_rows(*first_fit([resolved], data, settings, cache), settings, expand, out)
     for notice in notices:
         log.warning(notice)
         planned.warnings.append(notice)

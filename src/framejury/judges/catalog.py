@@ -73,7 +73,7 @@ def with_prompts(
         if protocol.steps and step not in prompts:
             raise InputError(f"--prompt: '{protocol.name}' has no step '{step}'. {suggest(step, prompts)}")
         prompt = find_checked(pin)
-        if step in protocol.packed_prompts and bool(prompt.answer.each) != bool(prompts[step].answer.each):
+        if step in protocol.asking.packed_prompts and bool(prompt.answer.each) != bool(prompts[step].answer.each):
             fix = (
                 "asks about many entries. Add --pack N, with N above 1, and a judge that is not local."
                 if prompt.answer.each
@@ -93,7 +93,7 @@ USUAL_PACK = 25  # what a dry run and `prompts render` show, where no size is gi
 def packed(resolved: Resolved) -> Resolved:
     """With the protocol's `packed_prompts` in place of those about one entry."""
     protocol, prompts = resolved.protocol, dict(resolved.prompts)
-    for step, ref in protocol.packed_prompts.items():
+    for step, ref in protocol.asking.packed_prompts.items():
         prompts[step] = find_prompt(protocol, ref)
         _check_packs(prompts[step], find_prompt(protocol, protocol.prompts[step]))
     return resolved._replace(prompts=prompts)
@@ -101,9 +101,9 @@ def packed(resolved: Resolved) -> Resolved:
 
 def pack_size(resolved: Resolved, given: int | None) -> int | None:
     """The most entries in a call. A run that keeps to prompts about one entry has none, and so keeps its signature."""
-    if resolved.protocol.packed_prompts and not any(prompt.answer.each for prompt in resolved.prompts.values()):
+    if resolved.protocol.asking.packed_prompts and not any(prompt.answer.each for prompt in resolved.prompts.values()):
         return None
-    return given or resolved.protocol.pack
+    return given or resolved.protocol.asking.pack
 
 
 def _check_packs(many: Prompt, one: Prompt) -> None:

@@ -16,12 +16,12 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item, texts_in
 from framejury.schemas.manifest import Rules
 
-# What an entailment classifier reads of a protocol, and warnings where that is not what the user may think.
-
 
 def entailments(protocol: Protocol, prompts: Mapping[str, Prompt]) -> dict[str, Entailment]:
     """By step. A prompt's own header comes before the protocol's."""
-    declared = {step: prompt.header.entailment or protocol.entailment.get(step) for step, prompt in prompts.items()}
+    declared = {
+        step: prompt.header.entailment or protocol.asking.entailment.get(step) for step, prompt in prompts.items()
+    }
     return {step: one for step, one in declared.items() if one}
 
 
@@ -30,7 +30,7 @@ def unread_prompts(
 ) -> Iterator[str]:
     """Prompts that a judge does not read, though the user chose them, and steps that a judge reads only in part."""
     declared = entailments(protocol, prompts)
-    usual = [*protocol.steps, *protocol.keyless_prompts.values(), *protocol.packed_prompts.values()]
+    usual = [*protocol.steps, *protocol.asking.keyless_prompts.values(), *protocol.asking.packed_prompts.values()]
     usual = [Path(ref).name.removesuffix(".jinja") for ref in usual]
     for judge in {one.name: one for one in [*rules.judges, rules.decomposer] if one and one.reads_pairs}.values():
         for step, prompt in prompts.items():

@@ -5,7 +5,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from framejury.judges.panel import Panel
-from framejury.judges.protocol import Protocol, Scores
+from framejury.judges.protocol import Asking, Protocol, Scores
 from framejury.prompts.prompt import Header, Prompt
 from framejury.schemas.answers import Answer
 from framejury.schemas.item import CANDIDATE_FIELDS, Item, Needs
@@ -59,7 +59,7 @@ def from_prompt(prompt: Prompt, step: str | None = None) -> Protocol:
         (name,),
         tuple(metrics),
         version="prompt-v1",
-        keyless_judge=None if header.keyless_judge is True else header.keyless_judge,
+        asking=Asking(keyless_judge=None if header.keyless_judge is True else header.keyless_judge, staged=False),
         declared=declared,
     )
 

@@ -1,15 +1,14 @@
 """A protocol: an async function, what it may return, and all that the engine must know about it."""
 
-import dis
 import inspect
 import math
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, ValidationError
 
 from framejury.judges.perturbations import PERTURBATIONS
 from framejury.schemas.answers import Entailment
@@ -94,11 +93,26 @@ def harmonic(one: Score, other: Score) -> Score:
 
 # A protocol: an async function, and all that the engine must know about it.
 
-__all__ = ["Protocol", "Scores", "protocol", "share"]
-
 # Who writes lists and texts. "needed": --decomposer, or else the first judge. "optional": the same, but the protocol
 # can take each sentence as one fact instead. "named": --decomposer alone.
 Writer = Literal["needed", "optional", "named"]
+
+
+_Refs = dict[str, Annotated[str, BeforeValidator(str)]]  # by step: NAME.vN, or a path
+
+
+class Asking(BaseModel):
+    """How a protocol asks: its default judge, and the other forms that its questions can take."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    keyless_judge: str | Literal[False] | None = None
+    keyless_prompts: _Refs = {}
+    packed_prompts: _Refs = {}
+    pack: PositiveInt | None = None
+    entailment: dict[str, Entailment] = {}  # by step
+    shuffles: bool = False
+    staged: bool = True  # some question depends on a reply
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,21 +124,15 @@ class Protocol:
     steps: tuple[str, ...]  # its prompts: NAME.vN, or paths from `home`
     metrics: tuple[Metric, ...]
     version: str = "v1"
-    staged: bool = False
     together: bool = False
     files: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # a pipeline's own settings, for the signature
-    keyless_judge: str | Literal[False] | None = None
-    keyless_prompts: Mapping[str, str] = field(default_factory=dict)
-    packed_prompts: Mapping[str, str] = field(default_factory=dict)
-    entailment: Mapping[str, Entailment] = field(default_factory=dict)  # by step
     writer: Writer = "needed"
-    shuffles: bool = False
-    pack: int | None = None
+    asking: Asking = field(default_factory=Asking)
     warnings: Mapping[str, str] = field(default_factory=dict)
     declared: Declared = field(default_factory=Declared)
     home: Path = Path()
-    asks: bool = True
+    asks: bool | None = True  # None for a function with no source, which has to be tried
     code: str = ""  # a hash of a user's function, for the signature
 
     @property
@@ -159,37 +167,37 @@ def protocol(
     check: Callable[[Item], str | None] = lambda item: None,
     warn: Callable[[Item], str | None] = lambda item: None,
     warnings: Mapping[str, str] | None = None,
-    keyless_judge: str | Literal[False] | None = None,
-    keyless_prompts: Mapping[str, str] | None = None,
-    packed_prompts: Mapping[str, str] | None = None,
-    entailment: Mapping[str, Mapping[str, Any]] | None = None,
     writer: Writer = "needed",
-    shuffles: bool = False,
-    pack: int | None = None,
-    staged: bool = True,
     together: bool = False,
     files: Sequence[str] = (),
-    **shown: Any,
+    **options: Any,
 ) -> Callable[[Callable[..., Awaitable[Any]]], Protocol]:
     """Make a protocol of `async def name(panel, item)`, which returns a dict of scores by metric.
 
     `candidate` are the fields that a system wrote, and `truth` those that it is held against. Each has a kind: text,
     texts, images, labels, segments or number. All are required, but for those in `optional`, and at least `one_of`.
     `prompts` lists the prompts that it asks; a path is relative to the function's file. `version` is in the signature.
-    `description`, `note`, `direct`, `overall` and `layout` are for reports. docs/own-protocol.md explains the rest.
+    The other `options` say how it asks (`keyless_judge`, `pack`, `entailment`, ...) and what reports show
+    (`description`, `layout`, ...). docs/own-protocol.md explains them all.
     """
     truth = truth or {}
     for lone in (names for names in (prompts, optional, one_of, files) if isinstance(names, str)):
         raise InputError(f'@framejury.protocol: give a list, as in ["{lone}"].')
-    if writer not in get_args(Writer) or (pack is not None and pack < 1):
-        raise InputError(f"@framejury.protocol: 'writer' is one of {get_args(Writer)}, and 'pack' is 1 or more.")
+    if writer not in get_args(Writer):
+        raise InputError(f"@framejury.protocol: 'writer' is one of {get_args(Writer)}.")
     for problem in _problems(candidate, truth, [*optional, *one_of, *filter(None, [frame_for_each])], metrics):
         raise InputError(f"@framejury.protocol: {problem}")
+    options = {name: value for name, value in options.items() if value is not None}
     try:
-        declared = Declared(candidate=tuple(candidate), **shown)
-        pairs = {step: Entailment.model_validate(one) for step, one in (entailment or {}).items()}
+        asking = Asking(**{name: options.pop(name) for name in Asking.model_fields if name in options})
+        declared = Declared(candidate=tuple(candidate), **options)
     except ValidationError as error:
-        known = [*inspect.signature(protocol).parameters, *Declared.model_fields, *Entailment.model_fields]
+        known = [
+            *inspect.signature(protocol).parameters,
+            *Asking.model_fields,
+            *Declared.model_fields,
+            *Entailment.model_fields,
+        ]
         raise InputError(f"@framejury.protocol: {explain(error, known)}") from None
     if (declared.opponents and not together) or (any(m.is_rating for m in metrics) and not declared.opponents):
         raise InputError("@framejury.protocol: to set systems against each other, give together=True, opponents=True.")
@@ -205,12 +213,11 @@ def protocol(
         source = Path(inspect.unwrap(function).__code__.co_filename)
         in_file = source.is_file() and "ipykernel" not in source.parent.name
         made = Protocol(
-            function, needs, tuple(map(str, prompts)), tuple(metrics), str(version), staged, together, tuple(files),
-            keyless_judge=keyless_judge, keyless_prompts=keyless_prompts or {}, writer=writer, shuffles=shuffles,
-            pack=pack, warnings=warnings or {}, declared=declared, home=source.parent if in_file else Path(),
-            asks=_uses_panel(function), packed_prompts=packed_prompts or {}, entailment=pairs,
+            function, needs, tuple(map(str, prompts)), tuple(metrics), str(version), together, tuple(files),
+            writer=writer, asking=asking, warnings=warnings or {}, declared=declared,
+            home=source.parent if in_file else Path(),
         )  # fmt: skip
-        for option, steps in (("packed_prompts", made.packed_prompts), ("entailment", pairs)):
+        for option, steps in (("packed_prompts", asking.packed_prompts), ("entailment", asking.entailment)):
             for step in steps.keys() - made.prompts.keys():
                 fix = suggest(step, made.prompts) if prompts else "List its prompt in 'prompts'."
                 raise InputError(f"@framejury.protocol: '{option}' names '{step}', which is not a step. {fix}")
@@ -245,12 +252,3 @@ def _problems(
             yield f"'{metric.name}' is the harmonic mean of '{part}', which is not declared. {suggest(part, parts)}"
         for probe in set(metric.probes or ()) - set(perturbations):
             yield f"'{metric.name}' names the probe '{probe}'. {suggest(probe, perturbations)}"
-
-
-def _uses_panel(function: Any) -> bool:
-    """A function that never mentions its panel asks nothing, so its run needs no model."""
-    code = function.__code__
-    if not code.co_argcount:  # it passes *args on
-        return True
-    used = (op.argval if isinstance(op.argval, tuple) else (op.argval,) for op in dis.get_instructions(code))
-    return any(code.co_varnames[0] in names for names in used)

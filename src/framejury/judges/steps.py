@@ -31,12 +31,12 @@ class Steps:
 
     def is_packed(self, step: str) -> bool:
         """Whether --pack has put a prompt about many entries in the place of this step's prompt about one."""
-        return step in self._protocol.packed_prompts and bool(self.prompts[step].answer.each)
+        return step in self._protocol.asking.packed_prompts and bool(self.prompts[step].answer.each)
 
     def pair(self, step: str, inputs: Mapping[str, Any]) -> Pair | None:
         """What an entailment classifier reads for one question of a step, if its prompt or the protocol says."""
         prompt = self.prompts[step]
-        if not (declared := prompt.header.entailment or self._protocol.entailment.get(step)):
+        if not (declared := prompt.header.entailment or self._protocol.asking.entailment.get(step)):
             return None
         if self.is_packed(step) and not prompt.header.entailment:  # it names the inputs of the prompt about one entry
             single = find_prompt(self._protocol, self._protocol.prompts[step])

@@ -74,7 +74,7 @@ def _with_siblings(folder: Path) -> Iterator[None]:
 
 def from_function(function: Callable[..., Any], place: str = "") -> Protocol:
     if isinstance(function, Protocol):
-        return replace(function, code=code_hash(function))
+        return replace(function, code=code_hash(function), asks=_names_its_panel(function.judge))
     if not inspect.iscoroutinefunction(function):
         raise InputError(f"{place}A protocol of your own is an async function: async def name(panel, item).")
     inner = getattr(function, "func", function)  # a functools.partial
@@ -83,18 +83,14 @@ def from_function(function: Callable[..., Any], place: str = "") -> Protocol:
     except OSError:  # typed at a prompt
         source = repr([inner.__code__.co_code, [c for c in inner.__code__.co_consts if not inspect.iscode(c)]])
     version = digest([source, _bound(function)])[:8]
-    return Protocol(function, Needs(inner.__name__, {}, open=True), (), (), version, staged=True)
+    return Protocol(function, Needs(inner.__name__, {}, open=True), (), (), version)
 
 
 def code_hash(protocol: Protocol) -> str:
     """Of the function, and of what it uses from its own file. Comments, docstrings and layout do not count."""
     code = inspect.unwrap(getattr(protocol.judge, "func", protocol.judge)).__code__
-    linecache.checkcache(code.co_filename)
-    tree = ast.parse("".join(linecache.getlines(code.co_filename)))
-    used: list[ast.AST] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.AsyncFunctionDef) and _first_line(node) == code.co_firstlineno:
-            used = [*node.args.defaults, *node.body]
+    tree, function = _parsed(code)
+    used: list[ast.AST] = [*function.args.defaults, *function.body] if function else []
     defined = {name: node for node in tree.body for name in _names_defined(node) if name != code.co_name}
     shape = []
     for node in used:  # the list grows as it is read
@@ -106,6 +102,24 @@ def code_hash(protocol: Protocol) -> str:
             used.append(defined.pop(node.id))
     figures = sorted([metric.name, metric.pooling, *(metric.harmonic_of or ())] for metric in protocol.metrics)
     return digest([shape or _compiled(code), figures, _bound(protocol.judge)])[:8]
+
+
+def _names_its_panel(judge: Callable[..., Any]) -> bool | None:
+    """A function that never mentions its panel asks nothing, so its run needs no model. None if it has no source."""
+    _, function = _parsed(judge.__code__)
+    if function is None:
+        return None
+    arguments = [*function.args.posonlyargs, *function.args.args]  # none, if it passes *args on
+    names = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+    return not arguments or arguments[0].arg in names
+
+
+def _parsed(code: CodeType) -> tuple[ast.Module, ast.AsyncFunctionDef | None]:
+    """A function's file, and its definition there."""
+    linecache.checkcache(code.co_filename)
+    tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.AsyncFunctionDef))
+    return tree, next((node for node in functions if _first_line(node) == code.co_firstlineno), None)
 
 
 def _compiled(code: CodeType) -> list[Any]:

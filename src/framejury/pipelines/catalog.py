@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from framejury.judges.panel import Panel
-from framejury.judges.protocol import Protocol, Scores
+from framejury.judges.protocol import Asking, Protocol, Scores
 from framejury.pipelines import captions, plans, recursive, screenplay
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.pipelines.writing import GENERATED
@@ -104,7 +104,7 @@ def build(name: str, options: GenerateSettings) -> Protocol:
         _needs(name, options),
         tuple(f"{step}.v1" for step in pipeline.steps),
         (Metric("length", better="neither", high=None),),
-        staged=pipeline.staged,
+        asking=Asking(staged=pipeline.staged),
         writer="named",
         warnings=_WARNINGS,
         declared=Declared(description=pipeline.description),

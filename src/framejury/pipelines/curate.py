@@ -7,7 +7,7 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from framejury.judges.panel import Panel
-from framejury.judges.protocol import Protocol, Scores
+from framejury.judges.protocol import Asking, Protocol, Scores
 from framejury.judges.protocols.caption_matching import match, row_problem
 from framejury.judges.protocols.progression import NO_CHANGE
 from framejury.pipelines.writing import preference, supervised
@@ -115,6 +115,7 @@ def _record(
     ]
 
 
+_CHANGE = Entailment.model_validate(NO_CHANGE | {"answers": ["same", "different", "different"]})
 PROTOCOL = Protocol(
     curate,
     Needs(
@@ -130,11 +131,9 @@ PROTOCOL = Protocol(
         Metric("rejection-rate", better="lower"),
         Metric("drop-rate", better="neither"),
     ),
-    entailment={"change": Entailment.model_validate(NO_CHANGE | {"answers": ["same", "different", "different"]})},
-    staged=True,
+    asking=Asking(entailment={"change": _CHANGE}, shuffles=True),
     together=True,
     writer="named",
-    shuffles=True,
     warnings={"single-candidate": "curation needs two or more systems for each id"},
     declared=Declared(description="the two-stage caption filter of Xue et al. (CVPR 2025)"),
     files=("decisions.jsonl", "sft.jsonl", "dpo.jsonl"),

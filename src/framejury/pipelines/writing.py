@@ -11,8 +11,6 @@ from framejury.schemas.item import Item
 from framejury.schemas.score import Score
 from framejury.schemas.verdict import Verdict
 
-# What the generating pipelines share: who writes, which frames are shown, and the rows that come out.
-
 GENERATED = "generated.jsonl"
 _CARRIED = ("references", "action", "progress")  # so that the rows can be scored as they are
 

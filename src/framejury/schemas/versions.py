@@ -15,7 +15,3 @@ NEWEST = {
     # in a written text or list is a failure, and a judge gets no scores of its own for a row that another model wrote.
     "rows": 2,
 }
-
-
-def version(method: str) -> int:
-    return NEWEST[method]
