@@ -104,14 +104,14 @@ def test_a_vision_model_averages_rotations_against_a_grey_image(vision, tmp_path
 
     @torch.no_grad()
     def letters(listing, colour):
-        text = f"<|im_start|>User:<image>Which colour?\n{readout}<end_of_utterance>\nAssistant: Answer:"
+        text = f"<|im_start|>User:<image>Which colour?\n{listing}<end_of_utterance>\nAssistant: Answer:"
         inputs = processor(text=text, images=[Image.new("RGB", (64, 48), colour)], return_tensors="pt")
         # The vision encoder takes seconds, so each image goes through it once.
         model.model.vision_model.forward = lambda **given: seen.get(colour) or seen.setdefault(colour, see(**given))
         return model(**inputs).logits[0, -1].softmax(-1)[processor.tokenizer(" A B")["input_ids"]]
 
     (a, b), (turned_a, turned_b) = (
-        (letters(readout, "blue") / letters(readout, "grey")).tolist()
+        (letters(listing, "blue") / letters(listing, "grey")).tolist()
         for listing in ["A. red\nB. blue", "A. blue\nB. red"]
     )
     assert blue.probabilities["answer"] == shares({"A": (a * turned_b) ** 0.5, "B": (b * turned_a) ** 0.5})

@@ -84,7 +84,9 @@ def test_a_run_has_only_the_last_part_of_a_models_folder(tiny, others):
     framejury.run("support", [ROW], models=[f"local/{tiny}{others}"], out="run")
     files = [path for path in Path("run").rglob("*") if path.is_file()]
     assert [path.name for path in files if Path(tiny).parent.name in path.read_text()] == []
-    assert framejury.replay("run").ok and framejury.run("support", [ROW], out="run").to_dict()["calls"]["sent"] == 0
+    assert framejury.replay("run").ok
+    again = framejury.run("support", [ROW], models=[f"local/{tiny}{others}"], out="run")
+    assert again.to_dict()["calls"]["sent"] == 0
 
 
 def test_a_classifier_of_something_else_is_refused():

@@ -25,7 +25,7 @@ RESULTS = ["Results", "Accuracy is 71 percent"]
 
 
 @pytest.fixture
-def readings(monkeypatch):
+def frames_read(monkeypatch):
     """Grows by one each time the OCR runs."""
     made, read_frame = [], ocr.read_frame
     monkeypatch.setattr(ocr, "read_frame", lambda *given: made.append(1) or read_frame(*given))
@@ -43,7 +43,7 @@ def slides_of(path):
     return [(line["start"], line["end"], line["text"].split("\n")) for line in lines]
 
 
-def test_three_slides_give_three_texts_each_once_and_a_second_run_reads_nothing(cli, readings):
+def test_three_slides_give_three_texts_each_once_and_a_second_run_reads_nothing(cli, frames_read):
     write("talk.mp4", shown((INTRO, 4), (METHOD, 6), (RESULTS, 3)))
     assert cli("transcribe", "talk.mp4", "--from", "screen", "-o", "out").exit_code == 0
     assert Path("out/talk.vtt").read_text() == (
@@ -51,10 +51,10 @@ def test_three_slides_give_three_texts_each_once_and_a_second_run_reads_nothing(
         "\n00:00:04.000 --> 00:00:10.000\nOur method\nSplit the text into claims\nAsk a panel\n"
         "\n00:00:10.000 --> 00:00:13.000\nResults\nAccuracy is 71 percent\n"
     )
-    assert len(readings) == 3
+    assert len(frames_read) == 3
     Path("talk.mp4").rename("renamed.mp4")
     assert slides_of("renamed.mp4") == [(0, 4, INTRO), (4, 10, METHOD), (10, 13, RESULTS)]
-    assert len(readings) == 3
+    assert len(frames_read) == 3
 
 
 def test_a_slide_that_builds_up_or_comes_back_is_there_once_and_a_new_digit_is_a_new_slide():
@@ -95,7 +95,7 @@ def test_a_video_that_fails_later_keeps_its_transcript():
     assert not Path("out/talk.vtt").exists()
 
 
-def test_a_speaker_and_a_pointer_cause_few_readings(readings):
+def test_a_speaker_and_a_pointer_cause_few_frames_to_be_read(frames_read):
     with av.open(ROOT / "src/framejury/demo/bunny.mp4") as clip:
         speaker = [frame.to_image(width=160, height=120) for frame in clip.decode(video=0)]
     pictures, dice = [], np.random.default_rng(0)
@@ -107,25 +107,25 @@ def test_a_speaker_and_a_pointer_cause_few_readings(readings):
         ImageDraw.Draw(image).polygon([(x, y), (x, y + 11), (x + 7, y + 8)], fill="black")
         pictures.append(np.asarray(image))
     assert slides_of(write("talk.mp4", pictures)) == [(0, 20, INTRO), (20, 40, METHOD)]
-    assert len(readings) <= 6  # of 80 pictures
+    assert len(frames_read) <= 6  # of 80 pictures
 
 
-def test_a_pointer_that_rests_on_the_words_makes_no_new_slide(readings):
+def test_a_pointer_that_rests_on_the_words_makes_no_new_slide(frames_read):
     pictures = shown((RESULTS, 14))
     for n, x in enumerate([300, 200, 150, *[100] * 21], 4):
         pictures[n] = pictures[n].copy()
         pictures[n][76:88, x : x + 8][np.tri(12, 8, dtype=bool)] = 0
     assert slides_of(write("talk.mp4", pictures)) == [(0, 14, RESULTS)]
-    assert len(readings) == 2  # at the start, and once the pointer has rested for long
+    assert len(frames_read) == 2  # at the start, and once the pointer has rested for long
 
 
-def test_one_new_letter_is_noticed_while_a_pointer_moves(readings):
+def test_one_new_letter_is_noticed_while_a_pointer_moves(frames_read):
     first, second = ["We test model A"], ["We test model B"]
     pictures = [picture.copy() for picture in shown((first, 3), (second, 4))]
     for n, picture in enumerate(pictures):
         picture[250:262, 300 + 12 * n : 308 + 12 * n][np.tri(12, 8, dtype=bool)] = 0
     assert slides_of(write("talk.mp4", pictures)) == [(0, 3, first), (3, 7, second)]
-    assert len(readings) == 2
+    assert len(frames_read) == 2
 
 
 def test_a_slide_after_a_slow_fade_is_read_and_the_fade_is_not():
@@ -163,12 +163,12 @@ def test_markup_on_a_slide_stays_text():
     assert [line["text"] for line in read_lines(Path("out/talk.vtt"))] == [" ".join(lines)]
 
 
-def test_an_interrupted_job_does_not_read_a_slide_twice(readings, monkeypatch):
+def test_an_interrupted_job_does_not_read_a_slide_twice(frames_read, monkeypatch):
     write("talk.mp4", shown((INTRO, 2), (RESULTS, 2)))
     counted = ocr.read_frame
 
     def first_only(*given):
-        if readings:
+        if frames_read:
             raise KeyboardInterrupt
         return counted(*given)
 
@@ -176,7 +176,7 @@ def test_an_interrupted_job_does_not_read_a_slide_twice(readings, monkeypatch):
         patch.setattr(ocr, "read_frame", first_only)
         slides_of("talk.mp4")
     assert slides_of("talk.mp4") == [(0, 2, INTRO), (2, 4, RESULTS)]
-    assert len(readings) == 2
+    assert len(frames_read) == 2
 
 
 def test_opencv_that_needs_libgl_gives_the_cure(monkeypatch):

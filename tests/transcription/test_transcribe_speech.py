@@ -118,7 +118,7 @@ def test_a_sentence_longer_than_a_piece_loses_and_doubles_no_word(monkeypatch):
     text += "to rise over the city while the birds were singing in the trees"
     monkeypatch.setattr(speech_detection, "LONGEST_PIECE", 7.0)
     path = write("long.mp4", sound=say(text), rate=8000)
-    assert len(speech_detection.pieces(Path(path))) > 1
+    assert len(speech_detection.find_pieces(Path(path))) > 1
     lines = transcribe(path, language="English")[1]["long"]
     assert Levenshtein.editops(words(text), words(" ".join(line["text"] for line in lines))).as_list() == []
 
@@ -182,9 +182,9 @@ def test_a_sound_track_that_is_not_read_gets_a_warning():
 )
 def test_speech_that_gives_no_words_is_doubtful(said, doubtful, monkeypatch):
     heard = whisper.Heard(None, 9.0, {"en": 1.0}, 0.1)
-    model = SimpleNamespace(hear=lambda _: heard, read=lambda *_: whisper.Reading(said))
+    model = SimpleNamespace(hear=lambda _: heard, read=lambda *_: whisper.Decoded(said))
     monkeypatch.setattr(whisper, "Whisper", lambda _: model)
-    monkeypatch.setattr(speech_detection, "pieces", lambda _: [speech_detection.Piece(1, 10, [(1, 10)])])
+    monkeypatch.setattr(speech_detection, "find_pieces", lambda _: [speech_detection.Piece(1, 10, [(1, 10)])])
     outcome, _ = transcribe(write_sound("talk.wav", "pcm_s16le", silence(10)))
     assert outcome.summary["doubtful"][0] == doubtful
     assert len(outcome.warnings) == len(doubtful)

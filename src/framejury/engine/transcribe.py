@@ -27,10 +27,10 @@ from framejury.transcription.slides import Slides
 from framejury.transcription.speech import Speech
 from framejury.transcription.transcript import NotTranscribed, Transcript, remembered
 
-# From videos, folders and data files to the list of videos to transcribe.
-
 _RECORDINGS = VIDEOS | {".3gp", ".mts", ".m2ts", ".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus", ".wma"}
 _FIELDS = ("id", "video", "group", "language", "start", "end")
+_LIBRARIES = {"speech": ("torch", "transformers", "onnxruntime", "silero_vad"), "screen": ("onnxruntime", "rapidocr")}
+_SURE_OF_LANGUAGE = 0.7
 
 
 class Video(NamedTuple):
@@ -111,12 +111,6 @@ def _row(row: Row, settings: TranscribeSettings, by_stem: Mapping[str, list[Path
     if video.start >= video.end:
         raise InputError(f"'end' ({video.end:g}) must be after 'start' ({video.start:g}). Give both in seconds.")
     return video
-
-
-# `transcribe`: from videos to transcripts that judges and pipelines can read.
-
-_LIBRARIES = {"speech": ("torch", "transformers", "onnxruntime", "silero_vad"), "screen": ("onnxruntime", "rapidocr")}
-_SURE_OF_LANGUAGE = 0.7
 
 
 def transcribe(videos: Any, out: str | Path, **given: Any) -> Outcome:

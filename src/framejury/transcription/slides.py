@@ -23,8 +23,14 @@ from framejury.transcription import recording
 from framejury.transcription.screen_changes import HEIGHT, STEP, WIDTH, Box, ScreenChanges
 from framejury.transcription.transcript import Line, NotTranscribed, Transcript, remembered
 
-# The text in one frame, by RapidOCR, and how much of it the model could not read.
-
+_VERSION = 4  # raise it with any change that gives other texts or times
+_CLOCK = re.compile(r"\d?\d(:\d\d){1,2}( ?[AP]M)?", re.IGNORECASE)
+_EDGE = 0.15  # of the height; a time this near the top or the bottom is a clock
+_CLEAR = 0.95  # a line that nothing covers is read with a confidence of 0.96 or more
+_ALIKE = 85  # of 100
+_REMEMBERED = 500  # screens; each new one is compared with these
+_A_WORD = 3  # letters missed in one line; a pointer or a symbol makes one or two
+_VIETNAMESE = re.compile("[ơưẠồ]", re.IGNORECASE)  # its letters that the model has
 _LONGEST_SIDE = 1920  # pixels
 _LEAST_CONFIDENCE = 0.8  # under this, it reads a drawing or a face as a few characters
 _WORD = 1.8  # a box that is this many times as wide as it is high holds a word
@@ -165,18 +171,6 @@ def _engine(model: Path | None) -> Any:
     )
 
 
-# A video's slides as timed lines: each slide once. Each reading of the screen is cached as soon as it is made.
-
-_VERSION = 4  # raise it with any change that gives other texts or times
-_CLOCK = re.compile(r"\d?\d(:\d\d){1,2}( ?[AP]M)?", re.IGNORECASE)
-_EDGE = 0.15  # of the height; a time this near the top or the bottom is a clock
-_CLEAR = 0.95  # a line that nothing covers is read with a confidence of 0.96 or more
-_ALIKE = 85  # of 100
-_REMEMBERED = 500  # screens; each new one is compared with these
-_A_WORD = 3  # letters missed in one line; a pointer or a symbol makes one or two
-_VIETNAMESE = re.compile("[ơưẠồ]", re.IGNORECASE)  # its letters that the model has
-
-
 class Screen(NamedTuple):
     start: float
     texts: list[Text]
@@ -315,8 +309,8 @@ def _number_changed(before: list[Text], after: list[Text]) -> bool:
 
 def _clearest(texts: list[Text], others: list[Text], is_reread: Callable[[Text, Text], bool]) -> list[Text]:
     """Each line as it was read with most confidence."""
-    readings = ([text, *(one for one in others if is_reread(text, one))] for text in texts)
-    return [max(line, key=lambda one: one.confidence) for line in readings]
+    versions = ([text, *(one for one in others if is_reread(text, one))] for text in texts)
+    return [max(line, key=lambda one: one.confidence) for line in versions]
 
 
 def _alike(one: Text, other: Text) -> bool:

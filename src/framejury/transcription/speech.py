@@ -1,4 +1,7 @@
-"""A video's speech as timed lines. Each piece is cached as soon as it is transcribed."""
+"""A video's speech as timed lines. Silero VAD finds where people speak, and that is cut into pieces for Whisper.
+
+Each piece is cached as soon as it is transcribed, so a killed job loses only one.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from framejury.media.sampling import Memo
-from framejury.models.local.checkpoint import Checkpoint, find
+from framejury.models.local.checkpoint import find
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import Model
 from framejury.transcription.recording import RATE, Samples, SoundReader
@@ -18,8 +21,6 @@ from framejury.transcription.transcript import Line, NotTranscribed, Transcript,
 
 if TYPE_CHECKING:
     from framejury.transcription.whisper import Heard, Whisper
-
-# Finding where people speak, with Silero VAD, and cutting that into pieces that Whisper can take.
 
 Span = tuple[float, float]  # seconds
 
@@ -30,6 +31,14 @@ _BLOCK, _LEAD_IN = 2000 * _WINDOW, 60 * _WINDOW  # about a minute at a time, aft
 _LONG_PAUSE = 2.0  # seconds; Whisper never hears a longer one, in which it would invent words or lose the time
 _MARGIN = 0.4  # seconds kept around a piece, because the detector is late for soft sounds
 
+DEFAULT_MODEL = "openai/whisper-base"
+_VERSION = 2  # raise it with any change that gives other words or times
+_ENOUGH_FOR_LANGUAGE, _MOST_FOR_LANGUAGE = 20, 8  # seconds of speech; pieces
+_LEAST_FOR_LANGUAGE = 0.3  # probability; noisy English from an old film gets 0.4
+_SHORTEST = 0.1  # seconds; a WebVTT cue must end after it starts
+_SKIPPED = 2  # seconds of speech without words, which is more than an error in the times
+_NOT_WORDS = re.compile(r"\W*|\[[^]]*\]\W*|\([^)]*\)\W*|\*[^*]*\*")  # as in "[Music]"
+
 
 class Piece(NamedTuple):
     start: float
@@ -37,7 +46,7 @@ class Piece(NamedTuple):
     spoken: list[Span]
 
 
-def pieces(path: Path) -> list[Piece]:
+def find_pieces(path: Path) -> list[Piece]:
     """The parts of a file that hold speech, in order. They never overlap."""
     probabilities, loudness = _listen(path)
     spoken = _silero()[0].get_speech_timestamps_from_probs(
@@ -101,23 +110,16 @@ def _silero() -> tuple[Any, Any]:
     return silero_vad, silero_vad.load_silero_vad(sequence=True)
 
 
-# A video's speech as timed lines. Each piece is cached as soon as it is read, so a killed job loses only one.
-
-DEFAULT_MODEL = "openai/whisper-base"
-_VERSION = 2  # raise it with any change that gives other words or times
-_ENOUGH_FOR_LANGUAGE, _MOST_FOR_LANGUAGE = 20, 8  # seconds of speech; pieces
-_LEAST_FOR_LANGUAGE = 0.3  # probability; noisy English from an old film gets 0.4
-_SHORTEST = 0.1  # seconds; a WebVTT cue must end after it starts
-_SKIPPED = 2  # seconds of speech without words, which is more than an error in the times
-_NOT_WORDS = re.compile(r"\W*|\[[^]]*\]\W*|\([^)]*\)\W*|\*[^*]*\*")  # as in "[Music]"
-
-
 class Speech:
     needs_sound = True
 
     def __init__(self, memo: Memo, model: str | None, offline: bool) -> None:
         name = (model or DEFAULT_MODEL).removeprefix("local/")
-        self._memo, self._found = memo, _whisper_checkpoint(name, offline)
+        self._memo, self._found = memo, find(Model(name=name), name, offline)
+        if self._found.model_type != "whisper":
+            raise InputError(
+                f"{name} is not a Whisper model. Give one such as {DEFAULT_MODEL} or openai/whisper-small."
+            )
         self.identity = {"from": "speech", "model": str(self._found), "version": _VERSION}
         self._key = [_VERSION, self._found.revision]
         self._heard: dict[float, Heard] = {}  # by the piece's start, so that finding the language costs no pass
@@ -136,7 +138,7 @@ class Speech:
                 "unknown-language",
                 f"{self._found.name} does not know the language '{language}'. Give a code such as en or de.",
             )
-        found = remembered(self._memo, "pieces", [_VERSION, sha256], lambda: pieces(path))
+        found = remembered(self._memo, "pieces", [_VERSION, sha256], lambda: find_pieces(path))
         if not (pieces := [Piece(*piece) for piece in found]):
             return Transcript([])
         self._heard.clear()
@@ -185,14 +187,14 @@ class Speech:
         lines, doubtful, start = [], False, piece.start
         while True:
             heard = self._heard.pop(start, None) or self._whisper.hear(_samples(reader, start, piece.end))
-            reading = self._whisper.read(heard, language)
-            doubtful |= reading.doubtful
-            placed = [Line(start + line.start, start + line.end, line.text) for line in reading.lines]
+            decoded = self._whisper.read(heard, language)
+            doubtful |= decoded.doubtful
+            placed = [Line(start + line.start, start + line.end, line.text) for line in decoded.lines]
             lines += [fitted(line, piece) for line in placed if not _NOT_WORDS.fullmatch(line.text)]
             if not placed or placed[-1].end < start + 0.5:
                 break
             start = placed[-1].end
-            if _spoken(piece, start, piece.end) < (0.3 if reading.unfinished else _SKIPPED):
+            if _spoken(piece, start, piece.end) < (0.3 if decoded.unfinished else _SKIPPED):
                 break
         gaps = zip([piece.start, *(one.end for one in lines)], [*(one.start for one in lines), piece.end], strict=True)
         return lines, doubtful or any(_spoken(piece, *gap) >= _SKIPPED for gap in gaps)
@@ -212,10 +214,3 @@ def fitted(line: Line, piece: Piece) -> Line:
 
 def _samples(reader: SoundReader, start: float, end: float) -> Samples:
     return reader.read(round(start * RATE), round(end * RATE))
-
-
-def _whisper_checkpoint(name: str, offline: bool) -> Checkpoint:
-    found = find(Model(name=name), name, offline)
-    if found.model_type != "whisper":
-        raise InputError(f"{name} is not a Whisper model. Give one such as {DEFAULT_MODEL} or openai/whisper-small.")
-    return found

@@ -1,10 +1,5 @@
-"""Whisper on one piece of sound.
+"""Whisper on one piece of sound. One encoder pass serves the language, the test for speech and the text."""
 
-The decoding loop is here because `generate` cannot share one encoder pass between the language, the test for speech
-and the text, and lets a loop run for hundreds of tokens past the end of the sound.
-"""
-
-import inspect
 import re
 from typing import Any, NamedTuple
 
@@ -14,7 +9,6 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
-from framejury.models.local.shortcuts import widen_products
 from framejury.schemas.errors import InputError
 from framejury.transcription.recording import RATE, Samples
 from framejury.transcription.transcript import Line
@@ -36,7 +30,7 @@ class Heard(NamedTuple):
     no_speech: float
 
 
-class Reading(NamedTuple):
+class Decoded(NamedTuple):
     lines: list[Line]  # timed from the start of the piece
     log_probability: float = 0.0
     loops: bool = False
@@ -50,19 +44,13 @@ class Reading(NamedTuple):
 class Whisper:
     def __init__(self, found: Checkpoint) -> None:
         self._processor = loading.processor(found)
-        self._model = loading.model(
-            transformers.WhisperForConditionalGeneration, found, "float32", use_safetensors=True
-        )
-        if not loading.fits(lambda: self._model.to("cuda" if torch.cuda.is_available() else "cpu")):
-            raise loading.too_large(found.name)
-        widen_products(self._model)
+        kind = transformers.WhisperForConditionalGeneration
+        self._model = loading.on_device(loading.model(kind, found, "float32", use_safetensors=True), found)
         self._config = self._model.generation_config
         if getattr(self._config, "no_timestamps_token_id", None) is None:
             raise InputError(
                 f"{found.name} cannot give times. Copy generation_config.json from the Whisper that it was tuned from."
             )
-        # transformers renamed it within version 5.
-        self._past = "cache" if "cache" in inspect.signature(self._model.forward).parameters else "past_key_values"
         self._first_time = self._config.no_timestamps_token_id + 1
         known = getattr(self._config, "lang_to_id", None) or {}  # an English-only model has none
         self._languages: dict[str, int] = {name.strip("<|>"): token for name, token in known.items()}
@@ -74,18 +62,19 @@ class Whisper:
 
     def hear(self, samples: Samples) -> Heard:
         features = self._processor(samples, sampling_rate=RATE, return_tensors="pt").input_features
+        start = torch.tensor([[self._config.decoder_start_token_id]], device=self._model.device)
         with torch.inference_mode():
-            states = self._model.get_encoder()(features.to(self._model.device)).last_hidden_state
-        first = self._next(states, torch.tensor([[self._config.decoder_start_token_id]]), None)[0][0]
+            made = self._model(features.to(self._model.device), decoder_input_ids=start, use_cache=False)
+        first = made.logits[0, -1]
         languages = dict(zip(self._languages, first[list(self._languages.values())].softmax(0).tolist(), strict=True))
         no_speech = float(first.softmax(0)[self._config.no_timestamps_token_id - 1])
-        return Heard(states, len(samples) / RATE, languages or {"en": 1.0}, no_speech)
+        return Heard(made.encoder_last_hidden_state, len(samples) / RATE, languages or {"en": 1.0}, no_speech)
 
-    def read(self, heard: Heard, language: str) -> Reading:
+    def read(self, heard: Heard, language: str) -> Decoded:
         """The likeliest words, up to any loop. Failing that it draws others, which are the same each time."""
         best = self._decode(heard, language, 0.0)
         if heard.no_speech > NO_SPEECH and (best.loops or best.log_probability < _SURE):
-            return Reading([])
+            return Decoded([])
         if kept := before_loop(best.lines):
             return best._replace(lines=kept, unfinished=True)
         for temperature in _RETRIES:
@@ -94,36 +83,41 @@ class Whisper:
                 best = max(best, again, key=lambda one: (not one.loops, one.log_probability))
         return best._replace(lines=without_loops(best.lines)) if best.loops else best
 
-    def _next(self, states: Any, tokens: Any, past: Any) -> tuple[Any, Any]:
-        """The logits of the next token, and the decoder's cache."""
-        inputs = {"encoder_outputs": (states,), "decoder_input_ids": tokens.to(states.device), self._past: past}
-        with torch.inference_mode():
-            out = self._model(**inputs, use_cache=True)
-        return out.logits[:, -1].cpu(), out[self._past]
+    def _decode(self, heard: Heard, language: str, temperature: float) -> Decoded:
+        end = self._config.eos_token_id
+        task = {"language": f"<|{language}|>", "task": "transcribe"} if self._languages else {}
+        prompt = 1 + len(task)  # tokens
 
-    def _decode(self, heard: Heard, language: str, temperature: float) -> Reading:
-        config, stop = self._config, self._config.eos_token_id
-        task = [self._languages[language], config.task_to_id["transcribe"]] if self._languages else []
-        prompt = [config.decoder_start_token_id, *task]
-        times_pair_up = transformers.WhisperTimeStampLogitsProcessor(config, len(prompt))
-        banned = torch.zeros(self._model.config.vocab_size, dtype=torch.bool)
-        banned[list(config.suppress_tokens or ())] = banned[stop + 1 : self._first_time] = True
-        tokens: list[int] = []
-        total, past, dice = 0.0, None, torch.Generator().manual_seed(round(100 * temperature))
-        for _ in range(self._model.config.max_target_positions - len(prompt)):
-            logits, past = self._next(heard.states, torch.tensor([tokens[-1:] or prompt]), past)
-            logits = times_pair_up(torch.tensor([prompt + tokens]), logits.masked_fill(banned, -torch.inf))[0]
-            drawn = (logits / temperature).softmax(0).multinomial(1, generator=dice) if temperature else logits.argmax()
-            total += float(logits.log_softmax(0)[token := int(drawn)])
-            if token == stop:
-                break
-            tokens.append(token)
-            if len(tokens) % 8 == 0 and _loops(self._lines(tokens, heard.seconds), heard.seconds):
-                break
+        def is_looping(made: Any, _: Any, **__: Any) -> Any:
+            """Left alone, a loop would run for hundreds of tokens past the end of the sound."""
+            tokens = made[0, prompt:].tolist()
+            loops = len(tokens) % 8 == 0 and _loops(self._lines(tokens, heard.seconds), heard.seconds)
+            return torch.tensor([loops], device=made.device)
+
+        with torch.random.fork_rng():  # the caller's random numbers stay as they were
+            torch.manual_seed(round(100 * temperature))
+            made = self._model.generate(
+                encoder_outputs=transformers.modeling_outputs.BaseModelOutput(heard.states),
+                **task,
+                return_timestamps=True,
+                force_unique_generate_call=True,  # the caller decides whether to hear the rest of the piece again
+                temperature=temperature,
+                top_k=0,
+                num_beams=1,
+                max_new_tokens=self._model.config.max_target_positions - prompt,
+                suppress_tokens=[*(self._config.suppress_tokens or ()), *range(end + 1, self._first_time)],
+                stopping_criteria=[is_looping],
+                return_dict_in_generate=True,
+                output_scores=True,
+            )
+        drawn = made.sequences[0, prompt:].tolist()
+        logs = (torch.cat(made.scores) * (temperature or 1)).log_softmax(-1)  # as they were before the temperature
+        tokens = [token for token in drawn if token != end]
         lines = self._lines(tokens, heard.seconds)
         # Two times in a row, and then the end, is how Whisper says that it has left a sentence for the next pass.
-        unfinished = token != stop or min(tokens[-2:], default=0) >= self._first_time
-        return Reading(lines, total / (len(tokens) + 1), _loops(lines, heard.seconds), unfinished)
+        unfinished = drawn[-1] != end or min(tokens[-2:], default=0) >= self._first_time
+        mean = float(logs[range(len(drawn)), drawn].sum()) / (len(tokens) + 1)
+        return Decoded(lines, mean, _loops(lines, heard.seconds), unfinished)
 
     def _lines(self, tokens: list[int], seconds: float) -> list[Line]:
         """Each line's words stand between two time tokens."""
@@ -159,5 +153,5 @@ def before_loop(lines: list[Line]) -> list[Line]:
 def without_loops(lines: list[Line]) -> list[Line]:
     """Each repeated line or phrase once, and no line that takes no time."""
     first = {line.text: line for line in reversed(lines)}
-    once = (line for line in lines if first[line.text] is line and line.start < line.end)
-    return [line._replace(text=_LOOP.sub(r"\1", line.text)) for line in once]
+    kept = (line for line in lines if first[line.text] is line and line.start < line.end)
+    return [line._replace(text=_LOOP.sub(r"\1", line.text)) for line in kept]

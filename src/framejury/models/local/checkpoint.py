@@ -3,14 +3,13 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
 from framejury.files import file_sha256
-from framejury.schemas.errors import InputError, missing_extra
+from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.settings import Model
 
@@ -105,8 +104,6 @@ def find(model: Model, source: str, offline: bool) -> Checkpoint:
 
 
 def _hub_config(model: Model, repo: str, offline: bool) -> Path:
-    if find_spec("huggingface_hub") is None:
-        raise missing_extra(model.name, "local")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     revision = model.revision or PINNED.get(repo)

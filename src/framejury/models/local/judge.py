@@ -17,19 +17,10 @@ from statistics import fmean
 
 from framejury.models.local import readout
 from framejury.models.local.checkpoint import find
-from framejury.models.local.readout import (
-    CALIBRATION,
-    DUAL_CALIBRATION,
-    ENTAILMENT_CALIBRATION,
-    SIMILARITY_CALIBRATION,
-    Job,
-    windows,
-)
+from framejury.models.local.readout import Job, windows
 from framejury.schemas.call import Question, Reply
 from framejury.schemas.errors import InputError, RunStopped, missing_extra
 from framejury.schemas.settings import Model
-
-# A local judge: its identity, and the thread that gathers its questions and holds its model.
 
 _WRITES_TEXT = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "ForImageTextToText")
 _GATHER = 0.02  # seconds to wait for more questions to batch
@@ -49,9 +40,9 @@ class LocalJudge:
             if not kind.endswith("SiglipModel" if self.only_matches else _WRITES_TEXT):
                 raise InputError(f"{model.name} is a {kind}, which writes no text. Use an instruction-tuned model.")
         if self.reads_pairs:
-            calibration = SIMILARITY_CALIBRATION if self.only_compares else ENTAILMENT_CALIBRATION
+            calibration = readout.SIMILARITY_CALIBRATION if self.only_compares else readout.ENTAILMENT_CALIBRATION
         else:
-            calibration = DUAL_CALIBRATION if self.only_matches else CALIBRATION
+            calibration = readout.DUAL_CALIBRATION if self.only_matches else readout.CALIBRATION
         self.fingerprint = {"revision": self._found.revision, "precision": model.precision, "calibration": calibration}
         self._worker: tuple[threading.Thread, SimpleQueue[Job | None], threading.Event] | None = None
 
@@ -125,15 +116,19 @@ class LocalJudge:
                     job.fail(error)
 
     def _load(self, pulse: Callable[[], None]) -> Callable[[Sequence[Job]], None]:
+        import torch
+
         from framejury.models.local.answering import answer
-        from framejury.models.local.classifying import Classifier, Similarity
-        from framejury.models.local.matching import Matcher
+        from framejury.models.local.classifying import Classifier, Matcher, Similarity, one_at_a_time
         from framejury.models.local.network import Network
 
         how = self._found, self._model.precision, pulse
-        if self.reads_pairs:
-            return (Similarity if self.only_compares else Classifier)(*how).answer
-        return Matcher(*how).answer if self.only_matches else partial(answer, Network(*how))
+        work: Callable[[Sequence[Job]], None]
+        if self.only_compares or self.only_matches:
+            work = partial(one_at_a_time, (Similarity(*how) if self.only_compares else Matcher(*how)).answer)
+        else:
+            work = Classifier(*how).answer if self.reads_pairs else partial(answer, Network(*how))
+        return torch.inference_mode()(work)  # type: ignore[no-any-return]
 
 
 def _drain(queue: "SimpleQueue[Job | None]") -> list[Job]:
@@ -142,8 +137,6 @@ def _drain(queue: "SimpleQueue[Job | None]") -> list[Job]:
         queue.put(None)
     return [job for job in waiting if job]
 
-
-# Several local models as one judge, named local/A+B. It has one vote, from the mean of their probabilities.
 
 # The classifier notices a wrong detail, Flan-T5 grades a claim that is partly right, and the encoder tells a related
 # text from an unrelated one. A released name never changes its meaning.
@@ -169,7 +162,10 @@ def local_judge(model: Model, *, offline: bool = False) -> "LocalJudge | Ensembl
 
 
 class Ensemble:
-    """It is used like a `LocalJudge`. Models that read no prompt take part only where a step declares `entailment`."""
+    """Several local models, used like one `LocalJudge`. It has one vote, from the mean of their probabilities.
+
+    Models that read no prompt take part only where a step declares `entailment`.
+    """
 
     def __init__(self, model: Model, members: str, offline: bool) -> None:
         self._name, listed = model.name, [_MEMBER.fullmatch(part) for part in members.split("+")]

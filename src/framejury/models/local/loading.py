@@ -9,10 +9,7 @@ from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progre
 
 from framejury.models.faults import Unanswered
 from framejury.models.local.checkpoint import Checkpoint
-from framejury.models.local.shortcuts import widen_products
 from framejury.schemas.errors import InputError
-
-# Running out of memory, on a GPU or a CPU.
 
 # On a CPU, torch raises a plain RuntimeError.
 _SIGNS = ("can't allocate memory", "cannot allocate memory", "not enough memory", "out of memory", "bad_alloc")
@@ -42,12 +39,14 @@ def too_long(name: str) -> Unanswered:
     return Unanswered("too-long", f"{name} ran out of memory on this question alone. {_FIX}")
 
 
+def not_numbers(name: str) -> Unanswered:
+    """A counted failure that is never cached, so that the same command asks again."""
+    return Unanswered("error", f"{name} gave scores that are not numbers. Set its precision to float32")
+
+
 def too_large(name: str) -> InputError:
     """The weights themselves do not fit."""
     return InputError(f"{name} does not fit in memory. {_FIX}.")
-
-
-# Loading with transformers: quietly, at the revision in the signature, and running no code of the model's own.
 
 
 def pretrained(kind: Any, found: Checkpoint, **options: Any) -> Any:
@@ -90,9 +89,13 @@ def judge_model(kind: Any, found: Checkpoint, precision: str, pulse: Callable[[]
     for layers in loaded.modules():
         for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
             layer.register_forward_pre_hook(lambda *_: pulse())
-    if not spread and not fits(lambda: loaded.to("cuda" if torch.cuda.is_available() else "cpu")):
+    return loaded if spread else on_device(loaded, found)
+
+
+def on_device(loaded: Any, found: Checkpoint) -> Any:
+    """The model on the GPU, if there is one."""
+    if not fits(lambda: loaded.to("cuda" if torch.cuda.is_available() else "cpu")):
         raise too_large(found.name)
-    widen_products(loaded)
     return loaded
 
 

@@ -2,24 +2,24 @@
 
 import copy
 import hashlib
+import inspect
 import math
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
 import torch
 import transformers
 from PIL import Image
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from framejury.models.faults import Unanswered
 from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
-from framejury.models.local.lanes import Lanes
 from framejury.models.local.readout import complete
-from framejury.models.local.shortcuts import Prefix, by_prefix, can_resume, fuse_activations, is_spread, unprojected
 from framejury.schemas.errors import InputError
 
 T = TypeVar("T")
@@ -29,6 +29,7 @@ _Row = tuple[int, Tokens]  # which prompt, and the stem that follows it
 DEFAULT_CONTEXT = 2048
 _REMEMBERED_IMAGES = 4
 _FITS_A_CPU_CACHE = 640  # tokens in a pass of an encoder; larger passes are slower there
+_WORTH_A_PASS = 128  # tokens saved; below this, a pass of its own for a shared prefix costs more than it saves
 
 
 class Network:
@@ -57,9 +58,9 @@ class Network:
         model.generation_config = transformers.GenerationConfig(
             eos_token_id=sorted(self._ends), pad_token_id=self._pad, decoder_start_token_id=self._start
         )
-        fuse_activations(model)
-        self._lanes = Lanes(self._seq2seq and self._device == "cpu")
-        self._resumes = not (self._seq2seq or found.sees_images) and can_resume(model)
+        # transformers renamed it within version 5, and a model passes over an argument that it does not know.
+        self._past = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+        self._resumes = not (self._seq2seq or found.sees_images) and self._can_resume()
         self.score_blind = lru_cache(4096)(self._score_blind)  # the frames of a sequence share their options
         if hasattr(model.base_model, "get_image_features"):
             model.base_model.get_image_features = _remembering(model.base_model.get_image_features)
@@ -78,9 +79,9 @@ class Network:
         finally:
             self.budget = budget
 
-    def alike(self, items: Sequence[T], prompt: Callable[[T], Encoded]) -> list[tuple[Tokens, list[T]]]:
+    def alike(self, items: Sequence[T], tokens: Callable[[T], Tokens]) -> list[tuple[Tokens, list[T]]]:
         """Groups, each with the prefix that can be read once for all of it."""
-        return by_prefix(items, lambda one: prompt(one).tokens) if self._resumes else [((), list(items))]
+        return by_prefix(items, tokens) if self._resumes else [((), list(items))]
 
     def score(self, asked: Sequence[tuple[Encoded, Sequence[Tokens]]]) -> list[dict[Tokens, float]]:
         """For each prompt, the log-probability that the reply begins with each of its continuations."""
@@ -93,7 +94,7 @@ class Network:
                 if stem[: len(ending) - 1] == ending[:-1]:
                     scores[n][ending] = float(logs[range(len(ending)), list(ending)].sum())
         if not all(math.isfinite(value) for score in scores for value in score.values()):
-            raise not_numbers(self._name)
+            raise loading.not_numbers(self._name)
         return scores
 
     def _score_blind(
@@ -126,7 +127,7 @@ class Network:
 
         def checked(_: Any, scores: Any) -> Any:
             if not scores.amax(-1).isfinite().all():  # a NaN anywhere in a row is its maximum
-                raise not_numbers(self._name)
+                raise loading.not_numbers(self._name)
             return scores
 
         steps = [checked, _sampler(temperature, seed)] if temperature else [checked]
@@ -136,61 +137,67 @@ class Network:
         rows = enumerate(made[:, start:].tolist())
         return [ended.get(n) or (written(n, row).strip(), len(row), False) for n, row in rows]
 
-    def _batches(self, rows: Sequence[T], prompt: Callable[[T], Encoded], budget: int) -> Iterator[list[T]]:
-        """A prompt with images goes alone, since each model has its own layout for a batch of pixels."""
-        return batches(rows, lambda row: max(budget, 1) if prompt(row).visual else len(prompt(row).tokens), budget)
-
     def _logits(self, prompts: Sequence[Encoded], rows: Sequence[_Row]) -> Iterator[tuple[_Row, Any]]:
         """Each row, with the logits of each token of its stem and of the one after."""
-        encoded = self._encoder_states(prompts) if self._seq2seq else {}
-        for prefix, group in self.alike(rows, lambda row: prompts[row[0]]):
-            past = Prefix(self._model, prefix) if prefix else None
-            for batch in self._batches(group, lambda row: prompts[row[0]], self.budget):
+        states = self._encoder_states(prompts) if self._seq2seq else {}
+        # A prompt with images goes alone, since each model has its own layout for a batch of pixels.
+        budget = 0 if prompts[0].visual else self.budget
+        for prefix, group in self.alike(rows, lambda row: prompts[row[0]].tokens):
+            past = self._read_prefix(prefix) if prefix else None
+            for batch in batches(group, lambda row: len(prompts[row[0]].tokens), budget):
                 stems = [stem for _, stem in batch]
                 if self._seq2seq:
-                    logits = self._decode([encoded[n] for n, _ in batch], stems)
+                    logits = self._decode([states[n] for n, _ in batch], stems)
                 else:
-                    logits = self._continue([prompts[n] for n, _ in batch], stems, past)
+                    logits = self._continue([prompts[n] for n, _ in batch], stems, len(prefix), past)
                 yield from zip(batch, logits, strict=True)
 
-    def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], past: Prefix | None) -> list[Any]:
-        inputs: dict[str, Any] = self._inputs(prompts, stems) | {"use_cache": False}
-        inputs |= past.resumed(inputs["input_ids"]) if past else {}
-        ends = [len(prompt.tokens) - (past.length if past else 0) for prompt in prompts]
+    @torch.inference_mode()  # type: ignore[untyped-decorator]
+    def _read_prefix(self, tokens: Tokens) -> Any:
+        """A decoder's keys and values for the start of several prompts."""
+        return self._model(input_ids=self._tensor([tokens]), use_cache=True, logits_to_keep=1).get(self._past)
+
+    def _can_resume(self) -> bool:
+        """Whether the decoder goes on from a stored prefix as if it had read the whole prompt at once."""
+        if "longrope" in str(getattr(self._model.config, "rope_parameters", "")):  # positions depend on the length
+            return False
+        kinds = {type(layer) for layer in getattr(self._read_prefix((0,)), "layers", ())}
+        return bool(kinds) and kinds <= {DynamicLayer, DynamicSlidingWindowLayer}  # a recurrent state is neither
+
+    def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], shared: int, past: Any) -> list[Any]:
+        """`past` stands in for the first `shared` tokens of each prompt."""
+        inputs = self._inputs(prompts, stems) | {"use_cache": bool(shared)}
+        if shared:
+            inputs["input_ids"] = inputs["input_ids"][:, shared:]
+            inputs[self._past] = copy.deepcopy(past)  # a pass adds to it
+            inputs[self._past].batch_repeat_interleave(len(prompts))
+        ends = [len(prompt.tokens) - shared for prompt in prompts]
         spans = [range(end - 1, end + len(stem)) for end, stem in zip(ends, stems, strict=True)]
         kept = sorted({position for span in spans for position in span})
         width = inputs["input_ids"].shape[1]
-        # A tensor of positions would lie on the first device, and the last layer on another.
-        keep = width - kept[0] if is_spread(self._model) else self._tensor(kept)
+        # With several GPUs, a tensor of positions would lie on the first, and the last layer on another.
+        keep = width - kept[0] if torch.cuda.device_count() > 1 else self._tensor(kept)
         logits = self._model(**inputs, logits_to_keep=keep).logits
         if logits.shape[1] != len(kept):  # also a model that ignores `logits_to_keep`
             logits = logits[:, [at - width for at in kept]]
         return [row[[kept.index(at) for at in span]] for row, span in zip(logits, spans, strict=True)]
 
     def _encoder_states(self, prompts: Sequence[Encoded]) -> dict[int, Any]:
-        order = sorted(range(len(prompts)), key=lambda n: len(prompts[n].tokens))
-        shares = self._lanes.share(partial(self._encode, prompts), order)
-        return {n: state for share in shares for n, state in share.items()}
-
-    def _encode(self, prompts: Sequence[Encoded], which: Sequence[int]) -> dict[int, Any]:
         states = {}
         budget = self.budget if self._device == "cuda" else min(self.budget, _FITS_A_CPU_CACHE)
-        for batch in self._batches(which, prompts.__getitem__, budget):
+        for batch in batches(range(len(prompts)), lambda n: len(prompts[n].tokens), budget):
             inputs = self._inputs([prompts[n] for n in batch], [()] * len(batch))
             for n, state in zip(batch, self._model.get_encoder()(**inputs).last_hidden_state, strict=True):
                 states[n] = state[: len(prompts[n].tokens)]
         return states
 
     def _decode(self, states: list[Any], stems: Sequence[Tokens]) -> Any:
-        padded = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
-        mask = self._padded([(1,) * len(state) for state in states], 0)
-        with unprojected(self._model, padded, mask):
-            return self._model(
-                encoder_outputs=transformers.modeling_outputs.BaseModelOutput(last_hidden_state=padded),
-                attention_mask=mask,
-                decoder_input_ids=self._padded([(self._start, *stem) for stem in stems], self._pad),
-                use_cache=False,
-            ).logits
+        return self._model(
+            encoder_outputs=(torch.nn.utils.rnn.pad_sequence(states, batch_first=True),),
+            attention_mask=self._padded([(1,) * len(state) for state in states], 0),
+            decoder_input_ids=self._padded([(self._start, *stem) for stem in stems], self._pad),
+            use_cache=False,
+        ).logits
 
     def _inputs(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], left: bool = False) -> dict[str, Any]:
         rows = [prompt.tokens + stem for prompt, stem in zip(prompts, stems, strict=True)]
@@ -213,11 +220,6 @@ class Network:
         return torch.tensor(values, device=self._device)
 
 
-def not_numbers(name: str) -> Unanswered:
-    """A counted failure that is never cached, so that the same command asks again."""
-    return Unanswered("error", f"{name} gave scores that are not numbers. Set its precision to float32")
-
-
 def batches(items: Sequence[T], size: Callable[[T], int], budget: int) -> Iterator[list[T]]:
     """Shortest first, each batch within `budget` once padded. An item over the budget goes alone."""
     batch: list[T] = []
@@ -228,6 +230,24 @@ def batches(items: Sequence[T], size: Callable[[T], int], budget: int) -> Iterat
         batch.append(item)
     if batch:
         yield batch
+
+
+def by_prefix(items: Sequence[T], tokens: Callable[[T], Tokens]) -> list[tuple[Tokens, list[T]]]:
+    """Groups that begin alike, each with what it shares. The rest come first, sharing nothing."""
+    groups: list[tuple[Tokens, list[T]]] = []
+    for item in sorted(items, key=tokens):
+        own = tokens(item)[:-1]  # the last token is never shared, as the answer is read there
+        prefix, members = groups[-1] if groups else ((), [])
+        shared = tuple(os.path.commonprefix([prefix, own]))  # noqa: RUF071
+        # Sharing less with one more must not cost the members more than starting afresh costs the newcomer.
+        if members and 2 * len(shared) > len(prefix) and len(members) * (len(prefix) - len(shared)) <= len(shared):
+            members.append(item)
+            groups[-1] = shared, members
+        else:
+            groups.append((own, [item]))
+    kept = {prefix for prefix, members in groups if len(prefix) * (len(members) - 1) >= _WORTH_A_PASS}
+    rest = [item for prefix, members in groups if prefix not in kept for item in members]
+    return [((), rest), *((prefix, members) for prefix, members in groups if prefix in kept)]
 
 
 def _stems(endings: Sequence[Tokens]) -> list[Tokens]:

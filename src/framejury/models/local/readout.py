@@ -6,13 +6,23 @@ import random
 import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from framejury.models.local.encoding import Tokens
+from framejury.models.faults import Unanswered
+from framejury.models.local.encoding import Tokens, Unreadable
 from framejury.schemas.answers import Answer, Value
 from framejury.schemas.call import ENTAILMENT, SIMILARITY, Question, Reply, now
+from framejury.schemas.errors import InputError
+
+# In every cache key and signature. Raise it when this package changes a reply by more than rounding error.
+CALIBRATION = "option-probabilities.v1"
+DUAL_CALIBRATION = "image-text-similarity.v1"  # the same, for a dual encoder
+ENTAILMENT_CALIBRATION = f"{ENTAILMENT}.v1"  # for an entailment classifier
+SIMILARITY_CALIBRATION = f"{SIMILARITY}.v1"  # for a sentence encoder
+# SmolVLM-256M rates "none" up to 13 times above a caption that is right.
+NONE_DISCOUNT = 50.0
 
 
 @dataclass
@@ -32,20 +42,27 @@ class Job:
         with suppress(InvalidStateError):  # cancelled meanwhile
             self.future.set_result(Reply(**fields, served_model=self.served_model, date=now(), cost_usd=0.0))
 
+    def answer(self, chances: dict[str, dict[str, float]], tokens: int) -> None:
+        """Settle a closed question from its options' probabilities."""
+        text = json.dumps({"answer": choose(self.question.answer, chances, self.temperature, self.seed)})
+        self.settle(text=text, probabilities=chances, input_tokens=tokens)
+
     def fail(self, error: BaseException) -> None:
         with suppress(InvalidStateError):
             self.future.set_exception(error)
 
 
-# From a closed question to the texts a model scores, and from those scores to each option's probability.
-
-# In every cache key and signature. Raise it when this package changes a reply by more than rounding error.
-CALIBRATION = "option-probabilities.v1"
-DUAL_CALIBRATION = "image-text-similarity.v1"  # the same, for a dual encoder
-ENTAILMENT_CALIBRATION = f"{ENTAILMENT}.v1"  # for an entailment classifier
-SIMILARITY_CALIBRATION = f"{SIMILARITY}.v1"  # for a sentence encoder
-# SmolVLM-256M rates "none" up to 13 times above a caption that is right.
-NONE_DISCOUNT = 50.0
+@contextmanager
+def failing_only(*jobs: Job) -> Iterator[None]:
+    """What goes wrong with these jobs' input or scores leaves the other jobs alone."""
+    try:
+        yield
+    except Unreadable as error:
+        for job in jobs:
+            job.settle(text=str(error), finish="refusal")
+    except (InputError, Unanswered) as error:
+        for job in jobs:
+            job.fail(error)
 
 
 class Probe(NamedTuple):
@@ -190,12 +207,6 @@ def complete(text: str, count: int | None) -> str | None:
     return None
 
 
-# What the readers of a premise and a hypothesis share: windows over a long text, and the reply.
-
-Shares = tuple[float, float, float]  # entailment, neutral, contradiction
-
-LONGEST = 512  # tokens; these models were trained on no more, whatever their position tables allow
-SPARE = 8  # tokens kept in hand, as they can merge differently at a window's edges
 SENTENCE_END = re.compile(r"""[.!?]["”')]*\s|[\n。！？]""")
 
 
@@ -221,15 +232,3 @@ def windows(text: str, starts: Sequence[int], size: int) -> Iterator[str]:
 def _ends_sentence(text: str, start: int, end: int) -> bool:
     """A tokenizer may count a space with the token before it or with the one after it."""
     return bool(SENTENCE_END.search(text, start, end + 1))
-
-
-def settle(job: Job, shares: Shares, tokens: int) -> None:
-    """Reply with the options that the step gives to the three classes."""
-    kind, pair = job.question.answer, job.question.pair
-    assert pair
-    chances = {
-        option: round(sum(share for one, share in zip(pair.options, shares, strict=True) if one == option), 6)
-        for option in kind.options or ("true", "false")
-    }
-    text = json.dumps({"answer": choose(kind, {"answer": chances}, job.temperature, job.seed)})
-    job.settle(text=text, probabilities={"answer": chances}, input_tokens=tokens)

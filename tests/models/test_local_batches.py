@@ -1,7 +1,4 @@
-"""The savings in scoring, against whole prompts in a plain transformers forward pass."""
-
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+"""Batches and shared prefixes, against whole prompts in a plain transformers forward pass."""
 
 import pytest
 from hypothesis import given
@@ -16,7 +13,7 @@ from support.local_models import T5, ask
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from framejury.models.local.shortcuts import by_prefix, widen_products  # noqa: E402
+from framejury.models.local.network import by_prefix  # noqa: E402
 
 SMALL = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SMALL |= {"num_key_value_heads": 2, "vocab_size": 49152, "initializer_range": 0.3, "pad_token_id": 2}
@@ -64,24 +61,10 @@ def test_a_decoder_reads_a_shared_prefix_once_where_that_changes_no_probability(
         assert list(reply.probabilities["answer"].values()) == pytest.approx(logits.softmax(0).tolist(), abs=1e-4)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU takes one pass at a time")
-@pytest.mark.parametrize(("cores", "each"), [(2, 1), (3, 3)])
 @torch.no_grad()
-def test_an_encoders_lanes_change_no_probability_and_no_other_threads_cores(cores, each, request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(cores)
-    used = set()
+def test_batching_changes_no_probability_of_an_encoder_decoder():
     texts = [f"{claim} {'Is it so? ' * times}How likely?" for times in (3, 0, 1) for claim in CLAIMS]
-
-    def watch(module, _):
-        if type(module).__name__ == "T5Stack" and not module.is_decoder:
-            used.add((torch.get_num_threads(), torch.is_inference_mode_enabled()))
-
-    with torch.nn.modules.module.register_module_forward_pre_hook(watch):
-        replies = rated(LocalJudge(Model(name=f"local/{T5}")), texts)
-    assert used == {(each, True)}
-    with ThreadPoolExecutor(1) as later:
-        assert later.submit(torch.get_num_threads).result() == cores
+    replies = rated(LocalJudge(Model(name=f"local/{T5}")), texts)
     tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
     for text, reply in zip(texts, replies, strict=True):
@@ -89,18 +72,6 @@ def test_an_encoders_lanes_change_no_probability_and_no_other_threads_cores(core
         logits = model(**whole, decoder_input_ids=torch.tensor([[0]])).logits[0, -1]
         expected = logits[tokenizer("1 2", add_special_tokens=False)["input_ids"]].softmax(0).tolist()
         assert list(reply.probabilities["answer"].values()) == pytest.approx(expected, abs=1e-4)
-
-
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-@pytest.mark.parametrize("shape", [(2,), (0, 2), (3, 2), (2, 3, 2)])
-@torch.no_grad()
-def test_a_widened_layer_gives_the_same_product_without_torchs_own(shape, monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
-    monkeypatch.delattr(torch.nn.functional, "linear")
-    layer = torch.nn.Linear(2, 3)
-    layer.load_state_dict({"weight": torch.tensor([[1, 2], [3, 4], [5, 6]]), "bias": torch.tensor([10, 20, 30])})
-    widen_products(layer)
-    assert torch.equal(layer(torch.tensor([1.0, -2]).expand(shape)), torch.tensor([7.0, 15, 23]).expand(*shape[:-1], 3))
 
 
 RUNS = st.lists(st.tuples(st.integers(0, 2), st.integers(1, 90)), min_size=1, max_size=4)
