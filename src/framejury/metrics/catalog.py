@@ -11,8 +11,6 @@ from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
 from framejury.schemas.signature import Computing
 
-# What a family of metrics offers to `score` and to `Scorer`.
-
 # From items to each metric's values, in the items' order. A value is None where `score` would give none.
 ScoreBatch = Callable[[Sequence[Item]], dict[str, list[float | None]]]
 
@@ -44,9 +42,6 @@ class Family(Protocol):
 
     def batch_scorer(self) -> ScoreBatch:
         """A function that scores other candidates for the items' ids, with their idf, and keeps nothing of them."""
-
-
-# Every metric's name, and the family that computes it. A family is imported only when it is used.
 
 
 class Entry(NamedTuple):

@@ -14,7 +14,12 @@ from framejury.schemas.errors import InputError, missing_extra
 from framejury.schemas.score import UNDEFINED, Score
 from framejury.schemas.settings import SHORT, Model, ScoreSettings
 
-# Choosing a back end and a precision, which needs no model, and starting a network on them.
+_LACKS = {
+    "no-reference": "have no reference. Add 'references', or join them with --references",
+    "no-video": "have no 'video' or 'frames'. Add one, or map it with --column video=COLUMN",
+    "too-long": "do not fit the model's context. Shorten the candidate, or use fewer --frames",
+}
+_KINDS = {"bertscore": "text", "factvc": "dual", "emscore": "dual", "videoscore": "regression"}
 
 
 @dataclass(frozen=True)
@@ -62,17 +67,6 @@ def has_gpu() -> bool:
     return bool(torch.cuda.is_available())
 
 
-# What the embedding metrics share about rows and settings.
-
-EMPTY = Score(0.0, flags=("empty-candidate",))
-_LACKS = {
-    "no-reference": "have no reference. Add 'references', or join them with --references",
-    "no-video": "have no 'video' or 'frames'. Add one, or map it with --column video=COLUMN",
-    "too-long": "do not fit the model's context. Shorten the candidate, or use fewer --frames",
-}
-_KINDS = {"bertscore": "text", "factvc": "dual", "emscore": "dual", "videoscore": "regression"}
-
-
 def find_encoder(metric: str, name: str, settings: ScoreSettings) -> Checkpoint:
     """A folder, if there is one of that name, else a hub model. At most its config is fetched."""
     asked = [one for one in settings.metrics if one in _KINDS]
@@ -86,7 +80,7 @@ def find_encoder(metric: str, name: str, settings: ScoreSettings) -> Checkpoint:
 
 def unscored(state: str) -> Score:
     """The score of a row that was not matched: `state` is "empty", or a status."""
-    return EMPTY if state == "empty" else Score(None, state)
+    return Score(0.0, flags=("empty-candidate",)) if state == "empty" else Score(None, state)
 
 
 def scored(value: float | None, cut: bool) -> Score:

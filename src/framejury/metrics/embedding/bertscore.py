@@ -108,17 +108,16 @@ class BertScore:
         return [text.strip() for text in (self._items[n].candidate, *self._items[n].get("references", ()))]
 
     def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
-        texts, jobs, settled = self.texts, {}, []
+        texts, jobs = self.texts, {}
         texts.add(text for n in due for text in self._row(n))
         for n in due:
             candidate, *references = self._row(n)
             if not (references := [text for text in references if not texts[text].empty]):
-                settled.append((n, {"state": "no-reference"}))
+                yield [(n, {"state": "no-reference"})]
             elif texts[candidate].empty:
-                settled.append((n, {"state": "empty"}))
+                yield [(n, {"state": "empty"})]
             else:
                 jobs[n] = [candidate, *references]
-        yield settled
         if not jobs:
             return
         numbers, listed = list(jobs), list(jobs.values())
@@ -141,13 +140,9 @@ class BertScore:
         ids = self.texts[text].ids
         if self._idf:
             return self._idf.weights(ids.tolist())
-        start, end = self._specials
-        weights: Floats = ((ids != start) & (ids != end)).astype(float)
+        tokenizer = self.texts.tokenizer
+        weights: Floats = ((ids != tokenizer.cls_token_id) & (ids != tokenizer.sep_token_id)).astype(float)
         return weights
-
-    @cached_property
-    def _specials(self) -> tuple[int | None, int | None]:
-        return self.texts.tokenizer.cls_token_id, self.texts.tokenizer.sep_token_id
 
     @cached_property
     def _idf(self) -> Idf | None:

@@ -1,4 +1,7 @@
-"""CLIP or SigLIP: texts and frames as vectors in one space, and the arithmetic on them."""
+"""CLIP or SigLIP: texts and frames as vectors in one space.
+
+The arithmetic on them is that of FactVC (Liu and Wan, EMNLP 2023) and EMScore (Shi et al., CVPR 2022).
+"""
 
 import hashlib
 import re
@@ -15,13 +18,19 @@ from framejury.media import frames as files
 from framejury.metrics.embedding import store
 from framejury.metrics.embedding.backends import Runtime, start
 from framejury.metrics.embedding.engine import Engine, Floats, Network, ahead, batched
-from framejury.metrics.embedding.store import Kept
+from framejury.metrics.embedding.store import Store
 from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, inert, weighted
 from framejury.models.local.checkpoint import Checkpoint, weights_sha256
 from framejury.progress import Display
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import ScoreSettings
+
+_PIECE = 16  # frames decoded in one go, while the model works
+_DECODERS = 3
+_CONTEXTS = {"clip": 77, "siglip": 64}  # where the config leaves them out
+_WORD = re.compile(r"[^\W_](?:.*[^\W_])?")  # without the punctuation around it
+_END = ""  # stands for the end token among words
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +52,6 @@ def held(image: Image.Image, max_side: int) -> HeldFrame:
 def load(frames: Sequence[Frame]) -> list[Image.Image]:
     """The frames are all held, or all in files."""
     return [frame.image for frame in frames if isinstance(frame, HeldFrame)] or files.load(frames)
-
-
-# Frames to vectors: each distinct frame once, decoded a few at a time while the model works.
-
-_PIECE = 16  # frames decoded in one go
-_DECODERS = 3
 
 
 def embedded(
@@ -77,9 +80,6 @@ def _pieces(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     for _, run in groupby(sorted(frames, key=lambda frame: (video(frame), frame.time or 0)), video):
         listed = list(run)
         yield from (listed[first : first + _PIECE] for first in range(0, len(listed), _PIECE))
-
-
-# The arithmetic of FactVC (Liu and Wan, EMNLP 2023) and EMScore (Shi et al., CVPR 2022), on unit vectors.
 
 
 class Side(NamedTuple):
@@ -141,13 +141,6 @@ def _centre(vectors: Floats) -> Floats:
     return unit
 
 
-# CLIP or SigLIP: texts and frames as vectors in one space.
-
-_CONTEXTS = {"clip": 77, "siglip": 64}  # where the config leaves them out
-_WORD = re.compile(r"[^\W_](?:.*[^\W_])?")  # without the punctuation around it
-_END = ""  # stands for the end token among words
-
-
 class DualEncoder:
     """With --word-alone, each word is embedded as a text of its own, in place of its tokens in context."""
 
@@ -190,7 +183,7 @@ class DualEncoder:
         """The text as the model is given it. Both kinds were trained on lower case."""
         return inert(" ".join(text.lower().split()), self.texts.tokenizer)
 
-    def embed_frames(self, wanted: Iterable[Frame], kept: Kept) -> None:
+    def embed_frames(self, wanted: Iterable[Frame], kept: Store) -> None:
         """See that the store holds the vector of each."""
         new = [frame for frame in dict.fromkeys(wanted) if kept.get(self._frame_key(frame)) is None]
         if not new:
@@ -203,10 +196,10 @@ class DualEncoder:
                 kept.add_vectors([self._frame_key(frame) for frame in part], vectors)
                 shown.update(len(part))
 
-    def frame_vectors(self, wanted: Sequence[Frame], kept: Kept) -> Floats:
+    def frame_vectors(self, wanted: Sequence[Frame], kept: Store) -> Floats:
         return kept.vectors([self._frame_key(frame) for frame in wanted])
 
-    def sides(self, rows: Sequence[Sequence[str]], kept: Kept) -> Iterator[tuple[range, dict[str, Side]]]:
+    def sides(self, rows: Sequence[Sequence[str]], kept: Store) -> Iterator[tuple[range, dict[str, Side]]]:
         """Runs of rows, with their texts embedded. The texts are `plain`."""
         engine = self._start("TextTower")
         if self._word_alone:
@@ -228,7 +221,7 @@ class DualEncoder:
             yield slice(first, first + count if self._word_alone else min(first + count, end))
             first += count
 
-    def _side(self, text: str, vectors: Floats, kept: Kept) -> Side:
+    def _side(self, text: str, vectors: Floats, kept: Store) -> Side:
         terms: list[Any] = self.texts[text].ids.tolist()
         if self._word_alone:
             terms = [*_words(text), _END]

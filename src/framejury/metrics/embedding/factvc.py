@@ -11,7 +11,7 @@ from framejury.metrics.embedding import backends, dual, store
 from framejury.metrics.embedding.backends import choose_runtime
 from framejury.metrics.embedding.dual import DualEncoder, Parts, Side
 from framejury.metrics.embedding.engine import Floats
-from framejury.metrics.embedding.store import InMemory, Kept
+from framejury.metrics.embedding.store import InMemory, Store
 from framejury.metrics.embedding.texts import idf_corpus
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
@@ -93,22 +93,21 @@ class FactVC:
         with store.opened(self._cache) as kept:
             yield from self._compute(self._encoders[name], kept, due)
 
-    def _compute(self, encoder: DualEncoder, kept: Kept, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
-        jobs, settled = {}, []
+    def _compute(self, encoder: DualEncoder, kept: Store, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+        jobs = {}
         for n in due:
             item = self._items[n]
             candidate = self._pieces(encoder, item.candidate)
             listed = item.get("references", ()) if "T" in self._mode else ()
             references = [pieces for text in listed if (pieces := self._pieces(encoder, text))]
             if "V" in self._mode and "frames" not in item:
-                settled.append((n, {"state": "no-video"}))
+                yield [(n, {"state": "no-video"})]
             elif "T" in self._mode and not references:
-                settled.append((n, {"state": "no-reference"}))
+                yield [(n, {"state": "no-reference"})]
             elif not candidate:
-                settled.append((n, {"state": "empty"}))
+                yield [(n, {"state": "empty"})]
             else:
                 jobs[n] = [candidate, *references]
-        yield settled
         if not jobs:
             return
         if "V" in self._mode:
@@ -127,7 +126,7 @@ class FactVC:
         return [piece for piece in pieces if not encoder.texts[encoder.plain(piece)].empty]
 
     def _result(
-        self, encoder: DualEncoder, kept: Kept, item: Item, row: list[list[str]], sides: dict[str, Side]
+        self, encoder: DualEncoder, kept: Store, item: Item, row: list[list[str]], sides: dict[str, Side]
     ) -> dict[str, Any]:
         plain = [[encoder.plain(piece) for piece in pieces] for pieces in row]
         own, *references = ([sides[piece] for piece in pieces] for pieces in plain)

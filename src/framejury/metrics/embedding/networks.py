@@ -14,8 +14,6 @@ from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
 
-# Laying a tuned checkpoint over CLIP or SigLIP. Only tensors are read from it: no code is unpickled.
-
 # From the names in OpenAI's CLIP package, which FactVC's checkpoint has, to those in transformers.
 _RENAMES = [
     (r"^visual\.conv1", "vision_model.embeddings.patch_embedding"),
@@ -51,6 +49,7 @@ def apply_checkpoint(model: Any, path: Path, base: str) -> None:
 
 
 def _tensors(path: Path) -> dict[str, Any]:
+    """Only tensors are read: no code is unpickled."""
     try:
         with warnings.catch_warnings(action="ignore"):
             found = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
@@ -78,9 +77,6 @@ def _renamed(tensors: dict[str, Any]) -> Iterator[tuple[str, Any]]:
                 yield name.replace("in_proj_", f"{part}_proj."), third
         else:
             yield name, tensor
-
-
-# The torch modules that both back ends run. Each gives unit vectors.
 
 
 class _ReadsText(torch.nn.Module):  # type: ignore[misc]

@@ -23,9 +23,9 @@ Compute = Callable[[list[int]], Iterable[list[tuple[int, Any]]]]
 
 class Store(TextStore):
     def add_all(self, entries: Iterable[tuple[str, str]]) -> None:
-        with self._guarded(), self._cache.transact(retry=True):
+        with self.transaction():
             for key, value in entries:
-                self._cache.add(key, value)
+                self.add(key, value)
 
     def add_vectors(self, keys: Sequence[str], vectors: Iterable[Floats]) -> None:
         texts = (base64.b64encode(vector.astype("<f4").tobytes()).decode() for vector in vectors)
@@ -48,23 +48,17 @@ class Store(TextStore):
         return [found[key] for key in keys]
 
 
-class InMemory:
-    """Holds vectors as a `Store` does, for one batch of a training loop."""
+class InMemory(Store):
+    """For one batch of a training loop, which writes no file."""
 
     def __init__(self) -> None:
-        self._vectors: dict[str, Floats] = {}
+        self._entries: dict[str, str] = {}
 
-    def get(self, key: str) -> Floats | None:
-        return self._vectors.get(key)
+    def get(self, key: str) -> str | None:
+        return self._entries.get(key)
 
-    def add_vectors(self, keys: Sequence[str], vectors: Iterable[Floats]) -> None:
-        self._vectors.update(zip(keys, (vector.astype(np.float32) for vector in vectors), strict=True))
-
-    def vectors(self, keys: Sequence[str]) -> Floats:
-        return np.stack([self._vectors[key] for key in keys])
-
-
-Kept = Store | InMemory
+    def add_all(self, entries: Iterable[tuple[str, str]]) -> None:
+        self._entries.update(entries)
 
 
 def uncached(compute: Compute, rows: int) -> list[Any]:

@@ -1,8 +1,8 @@
 """VideoScore (He et al., EMNLP 2024): the text-to-video alignment output of its regression model."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from framejury.files import read_text
@@ -50,6 +50,7 @@ class VideoScore:
             raise InputError(f"--encoder {self._source.name} is a '{kind}' model. videoscore needs one like {DEFAULT}.")
         backend, usual = ("torch-cuda", "bfloat16") if has_gpu() else ("torch-cpu", "float32")  # trained in bfloat16
         self._runtime = Runtime(backend, settings.precision or usual)
+        self._model = lru_cache(self._load)
 
     def signature(self) -> Computing:
         return Computing(
@@ -61,6 +62,7 @@ class VideoScore:
         keys = [store.key(method, item.candidate.strip(), [one.spec() for one in _shown(item)]) for item in self._items]
         with store.opened(self._cache) as kept:
             results = map(json.loads, kept.results(keys, self.compute, self._progress))
+        self._model.cache_clear()  # the next metric may need its memory
         column = list(map(_score, results))
         warnings = list(backends.advice("videoscore", column, self._runtime))
         if thinned := sum(len(item.get("frames", ())) > MAX_FRAMES for item in self._items):
@@ -70,38 +72,31 @@ class VideoScore:
         return Scored({Metric(name="videoscore", low=None, high=None): column}, warnings=warnings)
 
     def batch_scorer(self) -> ScoreBatch:
-        compute = partial(self._compute, cache(self._load))
-
         def score_batch(items: Sequence[Item]) -> dict[str, list[float | None]]:
             self._items = items
-            results = store.uncached(compute, len(items))
+            results = store.uncached(self.compute, len(items))
             self._items = ()  # they hold images
             return {"videoscore": [_score(result).value for result in results]}
 
         return score_batch
-
-    def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
-        return self._compute(self._load, due)
 
     def _load(self) -> "Regressor":
         from framejury.metrics.embedding.regressor import Regressor
 
         return Regressor(self._source, self._runtime)
 
-    def _compute(self, load: Callable[[], "Regressor"], due: list[int]) -> Iterator[list[tuple[int, Any]]]:
+    def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         videos: dict[tuple[Frame, ...], list[int]] = {}
-        settled = []
         for n in due:
             if not (frames := _shown(self._items[n])):
-                settled.append((n, {"state": "no-video"}))
+                yield [(n, {"state": "no-video"})]
             elif not self._items[n].candidate.strip():
-                settled.append((n, {"state": "empty"}))
+                yield [(n, {"state": "empty"})]
             else:
                 videos.setdefault(frames, []).append(n)
-        yield settled
         if not videos:
             return
-        model = load()
+        model = self._model()
         for numbers, images in zip(videos.values(), ahead(model.prepare, videos, threads=1), strict=True):
             seen = model.watch(images)
             for n in numbers:
