@@ -39,7 +39,7 @@ def test_the_table_the_json_and_the_folder_agree(run):
     assert document == json.loads(Path("run/summary.json").read_text()) and document["signature"] in table.stdout
     assert [row["system"] for row in document["results"]] == ["ours", "base"] * 2
     files = {"manifest.json", "prompts", "items.jsonl", "calls.jsonl", "votes.jsonl", "scores.jsonl", "summary.json"}
-    assert {path.name for path in Path("run").iterdir()} == files
+    assert {path.name for path in Path("run").iterdir()} == files | {"questions.jsonl", "inputs.jsonl"}
     assert {vote["call"] for vote in read_rows("run/votes.jsonl")} == {c["key"] for c in read_rows("run/calls.jsonl")}
 
 

@@ -170,11 +170,12 @@ def test_a_failed_run_keeps_its_columns_and_the_text_ignores_where_runs_lie(two)
     table = TableSettings(columns=["B/rouge-1", "C/support", "C/support/odd"], names={"absent": "Lost"})
     shutil.copytree("b", "elsewhere/b")
     here, there = (
-        paper.document({"B": [StoredRun(path)], "C": []}, table, ["C/support"], "r.md") for path in ("b", "elsewhere/b")
+        paper.Paper({"B": [StoredRun(path)], "C": []}, table, ["C/support"]).text("r.md")
+        for path in ("b", "elsewhere/b")
     )
     assert here == there and grid(here)[1]["top"] == ["_50.0_", "×", "×"]
     assert "× means that the run failed: C support and C support (odd)." in here
-    plain = paper.document({"C": [], "B": [StoredRun("b")]}, TableSettings(), ["C/support"], "r.tex")
+    plain = paper.Paper({"C": [], "B": [StoredRun("b")]}, TableSettings(), ["C/support"]).text("r.tex")
     assert r"top & \ensuremath{\times} & \underline{50.0}" in plain
 
 

@@ -9,10 +9,8 @@ from typing import Any
 
 import click
 
-from framejury.cli import cache, data, people, prompts, results, runs
-from framejury.cli.data import transcribe
+from framejury.cli import cache, people, prompts, results, runs
 from framejury.cli.output import printable
-from framejury.cli.people import reliability
 from framejury.schemas.versions import VERSION
 
 _INTERRUPTED = "Interrupted. Every reply received is kept, and the same command resumes."
@@ -60,18 +58,18 @@ def cli() -> None:
 
 for _command in (
     runs.demo,
-    data.check,
+    runs.check,
     runs.run,
     runs.score,
     runs.paper,
     results.replay,
     runs.rejudge,
     results.compare,
-    reliability,
+    people.reliability,
     runs.probe,
     runs.curate,
     runs.generate,
-    transcribe,
+    runs.transcribe,
     results.report,
     people.rate,
     results.export,

@@ -47,6 +47,10 @@ def with_folder(options: dict[str, Any], protocol: str = "") -> dict[str, Any]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+replace_file = flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
+retry_failed = flag(
+    "--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money."
+)
 cache = click.option(
     "--cache", type=Path, metavar="DIR", help="Where replies are kept. [default: $FRAMEJURY_CACHE, or the user's cache]"
 )
@@ -173,7 +177,7 @@ calls = group(
         metavar="USD",
         help="The most that the run may cost in US dollars, over all the commands that resume it.",
     ),
-    flag("--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money."),
+    retry_failed,
     flag("--batch", "Send the calls as batch jobs, at half price. Run the same command again to collect the replies."),
     flag("--no-wait", "With --batch: do not wait for the jobs. The exit status is 3 while they are running."),
 )

@@ -135,7 +135,7 @@ _TITLES = {
     help="Use only one of two fixed halves of the data. Choose a judge or a prompt on tune, and report it on test.",
 )
 @click.option("-o", "--out", type=Path, metavar="FILE", help="Write the table of agreement with people: .tex or .md.")
-@options.flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
+@options.replace_file
 @options.seed
 @options.as_json
 def reliability(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> None:

@@ -8,6 +8,7 @@ import click
 from framejury.cli import options, output
 
 _PROBLEMS_SHOWN = 20
+_FLIPS_SHOWN = 5
 
 
 @click.command()
@@ -36,12 +37,10 @@ def _render_replay(document: output.Document) -> str:
         lines += ["", f"This version's parser reads {len(changed):,} votes differently. The recorded ones were used."]
         lines += [output.table(rows), ""]
     if problems := document["problems"]:
-        more = (
-            [f"... and {len(problems) - _PROBLEMS_SHOWN:,} more; --json lists all."]
-            if len(problems) > _PROBLEMS_SHOWN
-            else []
-        )
-        return "\n".join([*lines, "", "The replay does NOT match the stored run:", *problems[:_PROBLEMS_SHOWN], *more])
+        lines += ["", "The replay does NOT match the stored run:", *problems[:_PROBLEMS_SHOWN]]
+        if more := problems[_PROBLEMS_SHOWN:]:
+            lines.append(f"... and {len(more):,} more; --json lists all.")
+        return "\n".join(lines)
     checked = ", ".join(
         f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in document["checked"].items()
     )
@@ -71,7 +70,7 @@ def _render_replay(document: output.Document) -> str:
 @click.option(
     "--cache", type=Path, metavar="DIR", help="Where thumbnails are cached. [default: the same cache as for run]"
 )
-@options.flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
+@options.replace_file
 @options.as_json
 def report(
     runs: tuple[str, ...],
@@ -117,7 +116,7 @@ def _by_dataset(words: tuple[str, ...]) -> dict[str, list[str]] | list[str]:
     show_default=True,
     help="The table to write.",
 )
-@options.flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
+@options.replace_file
 @options.as_json
 def export(run: Path, out: Path, table: str, overwrite: bool, as_json: bool) -> None:
     """Write a run's scores, votes or summary as CSV or Parquet."""
@@ -125,9 +124,6 @@ def export(run: Path, out: Path, table: str, overwrite: bool, as_json: bool) -> 
 
     rows = export(run, out, table=table, overwrite=overwrite)
     output.finish({"results": [], "rows": rows}, as_json, lambda _: f"Wrote {rows:,} rows to {out}.")
-
-
-_SHOWN = 5
 
 
 @click.command(short_help="Test systems against each other, or compare two judges.")
@@ -189,7 +185,7 @@ def _render_comparison(document: output.Document) -> str:
         "By category": output.table([test for test in tests if test["category"]]),
     }
     if judges:
-        flips = verdict_flips(document["flipped"])[:_SHOWN]
+        flips = verdict_flips(document["flipped"])[:_FLIPS_SHOWN]
         blocks["Largest changes (--json lists all)"] = "\n".join(map(_flip, flips))
         blocks["Cost"] = ", ".join(
             f"{side.upper()}: {output.dollars(cost)}" for side, cost in document["total_cost_usd"].items()

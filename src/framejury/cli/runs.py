@@ -1,4 +1,4 @@
-"""The commands that make runs."""
+"""The commands that make runs, and those that prepare their data."""
 
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,18 @@ DATA is a file of the texts to judge. To name the system that wrote them, write 
 
 The shipped protocols are {", ".join(NAMES)}.
 """
+_judges_data = options.group(
+    click.argument("protocol"),
+    click.argument("data", nargs=-1),
+    options.folder,
+    options.calls,
+    options.judging,
+    options.data,
+)
 
 
 @click.command(help=_HELP)
-@click.argument("protocol")
-@click.argument("data", nargs=-1)
-@options.folder
-@options.calls
-@options.judging
-@options.data
+@_judges_data
 def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     from framejury.engine.run import run
 
@@ -143,16 +146,11 @@ def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) ->
     from framejury.engine.rejudge import rejudge
 
     document = rejudge(run, data or None, **options.with_folder(settings)).to_dict()
-    output.finish(document, as_json, render if "notes" in document else output.run_summary)
+    output.finish(document, as_json, _render_probe if "notes" in document else output.run_summary)
 
 
 @click.command(short_help="Test whether a judge notices planted errors.")
-@click.argument("protocol")
-@click.argument("data", nargs=-1)
-@options.folder
-@options.calls
-@options.judging
-@options.data
+@_judges_data
 def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Test whether a judge notices errors that are added on purpose.
 
@@ -162,10 +160,10 @@ def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) 
     from framejury.engine.probe import probe
 
     probed = probe(protocol, data or None, **options.with_folder(settings, protocol))
-    output.finish(probed.to_dict(), as_json, render)
+    output.finish(probed.to_dict(), as_json, _render_probe)
 
 
-def render(document: output.Document) -> str:
+def _render_probe(document: output.Document) -> str:
     if document.get("dry_run"):
         return output.run_summary(document)
     rows = [
@@ -247,7 +245,7 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
     "--max-cost", type=float, metavar="USD", help="The most that all the runs together may spend, in US dollars."
 )
 @options.flag("--offline", "Use only cached replies, and send nothing.")
-@options.flag("--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money.")
+@options.retry_failed
 @options.flag("--overwrite", "Replace files that were edited or that paper did not write, and runs with other replies.")
 @options.cache
 @options.as_json
@@ -262,13 +260,13 @@ def paper(file: Path, as_json: bool, **settings: Any) -> None:
 
     document = paper(file, **options.given(settings)).to_dict()
     try:
-        output.finish(document, as_json, _render)
+        output.finish(document, as_json, _render_paper)
     finally:
         if any(run["stopped"] for run in document["failed"]):
             raise SystemExit(3)
 
 
-def _render(document: output.Document) -> str:
+def _render_paper(document: output.Document) -> str:
     if document.get("dry_run"):
         return output.run_summary(document)
     blocks = {"Results": output.figures(document["results"])}
@@ -323,3 +321,103 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
         f"To see each frame, prompt, reply and vote, open {page}"
     )
     output.finish(document, as_json, lambda doc: f"{output.figures(doc['results'])}\n\n{notes}")
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--for",
+    "protocol",
+    required=True,
+    metavar="PROTOCOL",
+    help="What the data is for: a protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
+)
+@options.flag("--dense", "Read dense captions, as score --dense does.")
+@tiou
+@options.data
+@options.as_json
+def check(data: tuple[str, ...], protocol: str, as_json: bool, **settings: Any) -> None:
+    """Show how DATA is read, and list its problems.
+
+    Nothing is sent to a model. The exit status is 1 if there is a problem.
+    """
+    from framejury.engine.check import check
+
+    output.finish(check(data, protocol, **options.given(settings)).to_dict(), as_json, _render_check)
+
+
+def _render_check(document: output.Document) -> str:
+    from framejury.engine.check import structure_text
+
+    files = [
+        {
+            "file": file["name"],
+            "format": file["format"],
+            "rows": f"{file['rows']:,}",
+            "columns": ", ".join(file["columns"]),
+        }
+        for file in document["files"]
+    ]
+    rows = ["\n".join(f"  {name}: {value!r:.100}" for name, value in row.items()) for row in document["first_rows"]]
+    problems = document["problems"]
+    ready = ", ".join(f"{count:,} of '{system}'" for system, count in document["systems"].items())
+    blocks = {
+        "Read": output.table(files),
+        "First rows": "\n\n".join(rows),
+        "Warnings": "\n".join(document["warnings"]),
+        f"Problems ({len(problems):,})": "\n".join(problems),
+        "Structure": structure_text(document),
+    }
+    return output.sections(
+        blocks, [f"Rows ready for {document['for']}: {ready or 'none'}; {document['groups']:,} groups."]
+    )
+
+
+@click.command(short_help="Make transcripts from speech or from slides.")
+@click.argument("videos", metavar="VIDEO_OR_DATA...", nargs=-1, required=True)
+@click.option("-o", "--out", type=Path, required=True, metavar="FOLDER", help="The folder to write.")
+@click.option(
+    "--from",
+    "source",
+    type=click.Choice(["speech", "screen"]),
+    help="Read what is said, or the text on the screen. [default: speech]",
+)
+@click.option(
+    "-m", "--model", metavar="NAME", help="A Whisper model's hub id or folder. [default: openai/whisper-base]"
+)
+@click.option(
+    "--language",
+    metavar="CODE",
+    help="The language spoken or shown, such as en. [default for speech: found for each video]",
+)
+@options.flag("--overwrite", "Replace files that were edited, or made in another way.")
+@options.flag("--offline", "Never download the model.")
+@options.data_format
+@click.option(
+    "--media-root",
+    type=Path,
+    metavar="DIR",
+    help="The folder that paths to videos start from. [default: DATA's folder]",
+)
+@options.data_layout
+@options.limit
+@options.cache
+@options.as_json
+def transcribe(videos: tuple[str, ...], out: Path, as_json: bool, **settings: Any) -> None:
+    """Write ID.vtt for each video, and transcripts.jsonl for --references.
+
+    Give videos, folders of videos, or data files with the columns id and video. A bare video's id is its name
+    without the ending. Exits 1 if any video could not be transcribed. The same command resumes.
+    """
+    from framejury.engine.transcribe import transcribe
+
+    output.finish(transcribe(videos, out, **options.given(settings)).to_dict(), as_json, _render_transcripts)
+
+
+def _render_transcripts(document: output.Document) -> str:
+    results = document["results"]
+    columns = ("id", "status", "language", "lines", "file")
+    rows = [{name: "" if result[name] is None else str(result[name]) for name in columns} for result in results]
+    failed = [f"{result['id']}: {result['reason']}" for result in results if result["reason"]]
+    done = f"{len(results) - len(failed):,} of {len(results):,} transcribed, in {document['transcripts']}."
+    return output.sections({"Videos": output.table(rows), "Failed": "\n".join(failed)}, [done])

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +24,7 @@ from framejury.judges.catalog import resolve
 from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.reports import html
 from framejury.reports.paper import Paper
+from framejury.reports.paper.tables import check_column, whole_metric
 from framejury.reports.report import each_warning_once
 from framejury.runs.anonymous import write_archive
 from framejury.runs.files import UNREADABLE
@@ -37,8 +37,6 @@ from framejury.schemas.item import CATEGORY, Item
 from framejury.schemas.settings import TableSettings
 
 log = logging.getLogger("framejury")
-
-# What `paper` writes beside its runs, and how a reader checks the table in its archive.
 
 INDEX = "paper.json"
 TABLES = ("results.tex", "results.md")
@@ -89,7 +87,7 @@ class Publication:
         """Returns the outputs of the earlier command, if there are any."""
         if kept := [path for path in self._files.paths if path.is_file()]:
             names = ", ".join(path.name for path in kept)
-            logging.getLogger("framejury").warning(
+            log.warning(
                 f"{self._out} keeps the {names} of an earlier command. They are out of date until this one succeeds."
             )
         return kept
@@ -168,9 +166,6 @@ def table_differences(archive: Path, index: Index) -> Iterator[tuple[str, bool]]
             stored = opened.read(name).decode(errors="replace") if name in opened.namelist() else ""
             if stored != paper.text(name):
                 yield name, not paper.has_values_of(name, stored)
-
-
-# `paper`: every run of a paper, its table and its archive, from one file.
 
 
 class _Expected(NamedTuple):
@@ -291,36 +286,32 @@ def _expect(job: Job, folder: Path) -> _Expected:
 
 
 def _check_table(table: TableSettings, jobs: list[Job], expected: list[_Expected], place: str) -> None:
-    by_dataset: defaultdict[str, list[_Expected]] = defaultdict(list)
-    for job, due in zip(jobs, expected, strict=True):
-        by_dataset[job.dataset].append(due)
-
-    def need(what: str, name: str, known: Any, within: str = "") -> None:
-        if name not in known:
-            fix = suggest(name, sorted(known)) if known else 'Give the data set a line such as: breakdown = "COLUMN"'
-            raise InputError(f"{place}: there is no {what} '{name}'{within}. {fix}")
-
+    datasets = dict.fromkeys(job.dataset for job in jobs)
+    known = [
+        (job.dataset, metric, category)
+        for job, due in zip(jobs, expected, strict=True)
+        for metric in due.metrics or [""]  # a plain function declares none
+        for category in ["", *sorted(due.categories)]
+    ]
     systems = {system for due in expected for system in due.systems}
     rows = {*systems, *(row.system for row in table.quoted)}
-    renamed = [name for name in table.names.keys() - rows if name.partition("/")[0] in by_dataset and "/" in name]
-    table.check_names(rows, by_dataset)
+    renamed = [name for name in table.names.keys() - rows if name.partition("/")[0] in datasets and "/" in name]
+    table.check_names(rows, datasets)
     for column in [*table.columns, *renamed, *(column for row in table.quoted for column in row.values)]:
         dataset, _, rest = column.partition("/")
         metric, _, category = rest.partition("/")
-        need("data set", dataset, by_dataset)
-        metrics = {name for due in by_dataset[dataset] for name in due.metrics}
-        # A family of metrics may add NAME-precision and NAME-recall. The table checks those once they are there.
-        whole = metric if metric in metrics else metric.replace("-precision", "").replace("-recall", "")
-        need("metric", whole if whole in metrics else metric, metrics, f" in '{dataset}'")
-        if category:
-            need(
-                "category", category, {one for due in by_dataset[dataset] for one in due.categories}, f" in '{dataset}'"
-            )
+        if (dataset, metric, "") not in known and (dataset, whole_metric(metric), "") in known:
+            metric = whole_metric(metric)  # the table checks its parts once they are there
+        check_column(place, (dataset, metric, category), known)
+
+    def need(name: str, names: set[str]) -> None:
+        if name not in names:
+            raise InputError(f"{place}: there is no system '{name}'. {suggest(name, sorted(names))}")
+
     for name in table.names.keys() - renamed:
-        others = [*by_dataset, *(metric for due in expected for metric in due.metrics)]
-        need("system", name, {*rows, *others})
+        need(name, {*rows, *datasets, *(metric for _, metric, _ in known)})
     if table.baseline is not None:
-        need("system", table.baseline, systems)
+        need(table.baseline, systems)
 
 
 def _document(made: list[tuple[Job, Run]], failed: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,28 +1,24 @@
 """`reliability`, and its table of how well each judge, panel and metric follows people."""
 
-import logging
 from collections.abc import Iterator, Mapping
-from itertools import count, groupby
+from itertools import count
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from framejury.analysis.differences import SIGNIFICANT
 from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import EPSILON, Findings, Part
 from framejury.data.ratings import Mapped
 from framejury.files import OutputFiles
-from framejury.reports.paper.latex import OTHER, signed, table_label, table_row, text
-from framejury.reports.paper.markdown import escaped
-from framejury.reports.paper.tables import MARK
+from framejury.reports.paper import latex, markdown
+from framejury.reports.paper.tables import MARK, Cell, Row, Table
 from framejury.runs.files import archive_of
 from framejury.runs.result import Outcome
 from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import ReadOnce, StoredRun
 from framejury.schemas.errors import InputError, suggest
 from framejury.stats.agreement import Level
-
-# How well each judge, panel and metric follows people, as a table for a paper, in LaTeX or Markdown.
 
 Result = dict[str, Any]
 
@@ -36,31 +32,6 @@ _TESTS = {
     "kendall": "a jackknife t-test over groups for correlations",
     "balanced-accuracy": "a permutation test over groups for balanced accuracy",
 }
-_HEAD = r"""% Written by framejury. Use it with \input{FILE}. It needs \usepackage{booktabs,graphicx}.
-\def\framejuryend{}%
-\ifdefined\section\else % compiled alone
-  \documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\def\framejuryend{\end{document}}%
-\fi
-\providecommand{\framejurychar}[2]{[U+#1]}%"""
-
-
-class Cell(NamedTuple):
-    value: str = "–"
-    interval: str = ""
-    best: bool = False
-    worse: bool = False  # significantly, than the best
-
-
-class Row(NamedTuple):
-    kind: str
-    name: str
-    cells: list[Cell]
-
-
-class Table(NamedTuple):
-    heads: list[str]
-    rows: list[Row]
-    caption: str
 
 
 def _table_file(found: dict[str, Any], file_name: str) -> str:
@@ -69,17 +40,9 @@ def _table_file(found: dict[str, Any], file_name: str) -> str:
     if not tables:
         raise InputError(f"{file_name}: no row has both a score and a rating by people. Check the ids in --human.")
     name = PurePath(file_name)
-    if name.suffix.lower() != ".tex":
-        return "\n\n".join("\n".join(_markdown(table)) for table in tables) + "\n"
-    body = "\n".join(
-        line for n, table in enumerate(tables, 1) for line in _latex(table, table_label(name.stem, "agreement", n))
-    )
-    if OTHER in body:
-        logging.getLogger("framejury").warning(
-            "LaTeX's base fonts lack some of the characters, which print as their codes. If your paper's fonts have "
-            f"them, put \\newcommand{{{OTHER}}}[2]{{#2}} in its preamble."
-        )
-    return f"{_HEAD}\n{body}\n\\framejuryend\n"
+    if name.suffix.lower() == ".tex":
+        return latex.document(tables, [], [], name.stem, "agreement")
+    return "\n\n".join(map(markdown.captioned, tables)) + "\n"
 
 
 def _table(found: dict[str, Any], against: str) -> Table:
@@ -101,20 +64,21 @@ def _table(found: dict[str, Any], against: str) -> Table:
         counts["No verdict"] = lacking
     rows = [
         Row(
-            scorer["kind"],
             scorer["name"] + (" ↓" if scorer["reversed"] else ""),
             [column.get(scorer["name"], Cell()) for column in columns.values()]
             + [Cell(f"{count[scorer['name']]:,}") for count in counts.values()],
+            section=scorer["kind"],
         )
         for scorer in scorers
     ]
     standard = [people.get(_PEOPLE.get(metric)) for metric in columns]
     if size := next((one["n"] for one in standard if one), None):
         last = [Cell(f"{size:,}") if head == "n" else Cell() for head in counts]
-        rows.append(Row("people", "People", [_cell(one) if one else Cell() for one in standard] + last))
+        rows.append(Row("People", [_cell(one) if one else Cell() for one in standard] + last, section="people"))
     tested = [name for name in columns if any(r["metric"] == f"{name}-difference" and r["p_holm"] for r in results)]
     caption = " ".join(_caption(found, against, scorers, [*columns, *counts], tested))
-    return Table([*(titles[metric] for metric in columns), *counts], rows, caption)
+    heads = [("", titles.get(name, name)) for name in [*columns, *counts]]
+    return Table("Rater", heads, heads, rows, [], caption)
 
 
 def _figures(scorer: Result, results: list[Result]) -> dict[str, Result]:
@@ -130,7 +94,7 @@ def _figures(scorer: Result, results: list[Result]) -> dict[str, Result]:
 
 
 def _column(figures: dict[str, Result], rivals: set[str], tests: list[Result]) -> dict[str, Cell]:
-    """Only `rivals` can be marked as the best."""
+    """Only `rivals` can be the best. A figure is marked if it is significantly worse than that."""
     values = {name: one["value"] for name, one in figures.items() if name in rivals}
     top = max(values.values(), default=0)
     best = {name for name, value in values.items() if value >= top - 1e-12} if len(figures) > 1 else set()
@@ -140,7 +104,7 @@ def _column(figures: dict[str, Result], rivals: set[str], tests: list[Result]) -
             loser, winner = (test["name_a"], test["name_b"])[:: 1 if test["value"] > 0 else -1]
             if winner in best:
                 worse.add(loser)
-    return {name: _cell(one)._replace(best=name in best, worse=name in worse) for name, one in figures.items()}
+    return {name: _cell(one)._replace(best=name in best, marked=name in worse) for name, one in figures.items()}
 
 
 def _cell(result: Result) -> Cell:
@@ -184,44 +148,6 @@ def _caption(
         yield "↓ marks a metric whose scale runs against the people's, so its correlations have their sign reversed."
     for run, judges in {scorer["run"]: scorer["judges"] for scorer in scorers if scorer["judges"]}.items():
         yield f"Judge{'s' if len(judges) > 1 else ''}{f' of {run}' if run else ''}: {', '.join(judges)}."
-
-
-def _markdown(table: Table) -> Iterator[str]:
-    def shown(cell: Cell) -> str:
-        value = f"**{cell.value}**" if cell.best else cell.value
-        return f"{value}{MARK if cell.worse else ''} {cell.interval}".strip()
-
-    lines = [["Rater", *table.heads], [":--", *("--:" for _ in table.heads)]]
-    lines += [[escaped(row.name), *map(shown, row.cells)] for row in table.rows]
-    yield from (f"| {' | '.join(line)} |" for line in lines)
-    yield f"\n{escaped(table.caption)}"
-
-
-def _latex(table: Table, label: str) -> Iterator[str]:
-    def shown(cell: Cell) -> str:
-        value = text(cell.value) if cell.value == Cell().value else signed(cell.value)
-        return (rf"\textbf{{{value}}}" if cell.best else value) + (r"\rlap{$^\dagger$}" if cell.worse else "")
-
-    yield r"\begin{table}[tp]"
-    yield r"\centering\small"
-    yield rf"\sbox0{{\begin{{tabular}}{{l{'c' * len(table.heads)}}}"
-    yield r"\toprule"
-    yield table_row("Rater", map(text, table.heads))
-    for _, rows in groupby(table.rows, key=lambda row: row.kind):
-        yield r"\midrule"
-        for row in rows:
-            yield table_row(text(row.name), map(shown, row.cells))
-            if any(cell.interval for cell in row.cells):
-                yield table_row("", (rf"{{\scriptsize {signed(cell.interval)}}}" for cell in row.cells))
-    yield r"\bottomrule"
-    yield r"\end{tabular}}%"
-    yield r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
-    yield rf"\caption{{{text(table.caption)}}}"
-    yield rf"\label{{{label}}}"
-    yield r"\end{table}"
-
-
-# Can a judge be trusted?
 
 
 def reliability(

@@ -3,17 +3,24 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from framejury.data.ratings import Mapped
 from framejury.engine.config import read_toml
 from framejury.files import OutputFiles
+from framejury.reports import plots
+from framejury.reports.paper import Paper
 from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import TableSettings
+
+RunRef = str | PathLike[str]
+Runs = RunRef | Iterable[RunRef]
+
+_ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
 
 
 @contextmanager
@@ -31,14 +38,6 @@ def each_warning_once() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(is_new)
-
-
-# Runs as something to look at or to publish: a page of evidence, a table for a paper, or a plot.
-
-RunRef = str | PathLike[str]
-Runs = RunRef | Iterable[RunRef]
-
-_ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
 
 
 @each_warning_once()
@@ -69,16 +68,15 @@ def report(
     ending = path.suffix.lower()
     if ending not in _ENDINGS:
         raise InputError(f"{path}: a report's name must end in {', '.join(_ENDINGS[:-1])} or {_ENDINGS[-1]}.")
-    if human is not None and ending != ".html":
-        raise InputError(f"--human is for an .html report, and {path} is not one. Leave it out.")
-    if frame_limit is not None and ending != ".html":
-        raise InputError(f"--frame-limit is for an .html report, and {path} is not one. Leave it out.")
+    for option, value in (("--human", human), ("--frame-limit", frame_limit)):
+        if value is not None and ending != ".html":
+            raise InputError(f"{option} is for an .html report, and {path} is not one. Leave it out.")
     if frame_limit not in (None, "all") and not (isinstance(frame_limit, int) and frame_limit >= 0):
         raise InputError(f"--frame-limit is {frame_limit!r}. Give a number of frames, or 'all'.")
     if columns:
         if human is None:
             raise InputError("--column is for the ratings in --human. Add that file, or leave it out.")
-        human = import_module("framejury.data.ratings").Mapped(human, columns)
+        human = Mapped(human, columns)
     if baseline is not None and ending in (".pdf", ".svg"):
         raise InputError(f"--baseline chooses the tests, and {path} is a plot, which shows none. Leave it out.")
     if table is not None and ending not in (".tex", ".md"):
@@ -88,7 +86,7 @@ def report(
     datasets = _datasets(runs)
     warn_of_corrections(run for own in datasets.values() for run in own)
     if ending == ".html":
-        from framejury.reports import html
+        from framejury.reports import html  # it is slow to load
 
         output = OutputFiles("report", [path], overwrite, html.page.is_untouched)
         output.check()  # the frames can take minutes
@@ -97,10 +95,9 @@ def report(
         return path
     with OutputFiles("report", [path], overwrite).drafts() as [draft]:
         if ending in (".tex", ".md"):
-            text = import_module("framejury.reports.paper").Paper(datasets, settings).text(path.name)
-            draft.write_text(text, "utf-8")
+            draft.write_text(Paper(datasets, settings).text(path.name), "utf-8")
         else:
-            import_module("framejury.reports.plots").write(datasets, draft)
+            plots.write(datasets, draft)
     return path
 
 

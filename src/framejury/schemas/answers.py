@@ -18,8 +18,6 @@ from pydantic import (
 
 from framejury.schemas.errors import InputError
 
-# The kinds of answer that a prompt can declare, and the JSON schema sent for each.
-
 Value = bool | int | float | str | list[str] | dict[str, Any]
 
 BRIEF = "At most 15 words."  # an entry's reason; the reasons are most of what a packed call costs

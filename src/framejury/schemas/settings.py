@@ -34,8 +34,6 @@ EitherSpelling = BeforeValidator(lambda given: next((full for full in SHORT if S
 AsShort = PlainSerializer(lambda full: SHORT[full])
 
 
-# The settings of a run. The command line, a TOML file and Python all arrive here.
-
 BATCH_DISCOUNT = 0.5
 DEFAULT_FRAMES = 8
 MAX_FRAMES = 256
@@ -218,9 +216,6 @@ class Settings(FolderSettings):
         if self.offline and self.retry_failed:
             raise ValueError("--retry-failed buys replies, which --offline forbids")
         return self
-
-
-# The settings of `score`.
 
 
 class ScoreSettings(FolderSettings):

@@ -27,7 +27,7 @@ class Paper:
     def text(self, file_name: str) -> str:
         """LaTeX if `file_name` ends in .tex, and else Markdown. The text does not depend on where the runs lie."""
         if _is_latex(file_name):
-            return latex.document(self._tables, self._methods, self._prompts, PurePath(file_name).stem)
+            return latex.document(self._tables, self._methods, self._prompts, PurePath(file_name).stem, "results")
         return markdown.document(self._tables, self._methods, self._prompts)
 
     def has_values_of(self, file_name: str, printed: str) -> bool:
@@ -64,7 +64,7 @@ class _Figure(NamedTuple):
 def _figures(tables: Sequence[Table], is_latex: bool) -> Iterator[tuple[_Figure, Cell]]:
     spell = latex.text if is_latex else str
     for table in tables:
-        heads = table.stacked if is_latex else list(zip(table.groups, table.heads, strict=True))
+        heads = table.stacked if is_latex else table.heads
         for row in [*table.rows, *table.quoted]:
             name = _key(spell(row.system if is_latex else row.system + row.source))
             for (above, head), cell in zip(heads, row.cells, strict=True):

@@ -87,8 +87,6 @@ def _beyond(letter: str) -> str:
     return f"{OTHER}{{{ord(letter):04X}}}{{{letter * letter.isprintable()}}}"
 
 
-# One .tex file that compiles alone, and that a paper can \input whole or part by part.
-
 _HEAD = r"""% Written by framejury. It needs \usepackage{booktabs}; with graphicx, a wide table shrinks to fit.
 % \input{FILE} sets everything. For one part (table, methods or prompts) where it belongs:
 %   \def\framejurypart{table}\input{FILE}
@@ -113,10 +111,11 @@ _TYPED = r"{\ttfamily\footnotesize\raggedright\frenchspacing\parskip=0pt"
 _NARROW = 3  # metrics that fit one column of a two-column paper
 
 
-def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt], name: str) -> str:
-    """LaTeX that compiles alone, and that a paper can also take part by part."""
+def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt], name: str, unnamed: str) -> str:
+    """The tables are labelled by the file's `name`, or by `unnamed` if that has no Latin letter or digit."""
+    label = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or unnamed)
     parts = {
-        "table": [line for n, table in enumerate(tables, 1) for line in _table(table, table_label(name, "results", n))],
+        "table": [line for n, one in enumerate(tables, 1) for line in _table(one, f"{label}-{n}" if n > 1 else label)],
         "methods": [line for paragraph in methods for line in _methods(paragraph)],
         "prompts": ([r"\section*{Prompts}"] if prompts else [])
         + [line for prompt in prompts for line in _prompt(prompt)],
@@ -134,30 +133,30 @@ def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt],
 
 
 def _table(table: Table, label: str) -> Iterator[str]:
-    kind = "table*" if len(table.heads) > _NARROW or len(set(table.groups)) > 1 else "table"
+    kind = "table*" if len(table.heads) > _NARROW or len({group for group, _ in table.heads}) > 1 else "table"
     yield rf"\begin{{{kind}}}[tp]"
     yield r"\centering\small"
     yield rf"\sbox0{{\begin{{tabular}}{{l{'c' * len(table.heads)}}}"
     yield r"\toprule"
     if any(spanning := [above for above, _ in table.stacked]):
         yield from _groups(spanning)
-    yield table_row("System", [text(head) for _, head in table.stacked])
+    yield _row(table.corner, [text(head) for _, head in table.stacked])
     yield r"\midrule"
-    for number, (system, cells, _) in enumerate(table.rows):
+    for number, (system, cells, _, section) in enumerate(table.rows):
         if number:
-            yield r"\addlinespace[2pt]"
-        yield table_row(text(system), [_value(cell) for cell in cells])
+            yield r"\addlinespace[2pt]" if section == table.rows[number - 1].section else r"\midrule"
+        yield _row(text(system), [_value(cell) for cell in cells])
         for notes in ([cell.interval for cell in cells], [cell.coverage for cell in cells]):
             if any(notes):
-                yield r"\noalign{\vskip-2pt}" + table_row(
-                    "", [note and rf"{{\scriptsize {signed(note)}}}" for note in notes]
+                yield r"\noalign{\vskip-2pt}" + _row(
+                    "", [note and rf"{{\scriptsize {_signed(note)}}}" for note in notes]
                 )
     # A source can be long, so it goes into the caption, where it wraps.
     sources = {source: _letters(n) for n, source in enumerate(dict.fromkeys(row.source for row in table.quoted))}
     if table.quoted:
         yield r"\midrule"
-    for system, cells, source in table.quoted:
-        yield table_row(rf"{text(system)}\textsuperscript{{{sources[source]}}}", [_value(cell) for cell in cells])
+    for system, cells, source, _ in table.quoted:
+        yield _row(rf"{text(system)}\textsuperscript{{{sources[source]}}}", [_value(cell) for cell in cells])
     cited = "; ".join(rf"\textsuperscript{{{mark}}}{text(source)}" for source, mark in sources.items())
     cited = cited and f" Sources: {cited.removesuffix('.')}."
     yield r"\bottomrule"
@@ -178,7 +177,7 @@ def _groups(groups: list[str]) -> Iterator[str]:
         cells.append(rf"\multicolumn{{{width}}}{{c}}{{{text(name)}}}")
         rules.append(rf"\cmidrule(lr){{{start}-{start + width - 1}}}")
         start += width
-    yield table_row("", cells)
+    yield _row("", cells)
     yield "".join(rules)
 
 
@@ -188,24 +187,18 @@ def _letters(number: int) -> str:
     return (_letters(rounds - 1) if rounds else "") + chr(ord("a") + letter)
 
 
-def table_label(name: str, unnamed: str, number: int) -> str:
-    """The label of a file's table, counted from 1. `unnamed` stands in for a name with no Latin letter or digit."""
-    label = "tab:" + (re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or unnamed)
-    return f"{label}-{number}" if number > 1 else label
-
-
-def table_row(first: str, cells: Iterable[str]) -> str:
+def _row(first: str, cells: Iterable[str]) -> str:
     return " & ".join([first, *cells]) + r" \\"
 
 
 def _value(cell: Cell) -> str:
-    value = text(FAILED) if cell.value == FAILED else signed(cell.value) or "--"
+    value = text(FAILED) if cell.value == FAILED else _signed(cell.value) or "--"
     if cell.best or cell.second:
         value = rf"\{'textbf' if cell.best else 'underline'}{{{value}}}"
     return value + (r"\rlap{$^\dagger$}" if cell.marked else "")
 
 
-def signed(figures: str) -> str:
+def _signed(figures: str) -> str:
     return figures.replace("-", "$-$")
 
 

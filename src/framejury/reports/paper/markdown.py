@@ -14,29 +14,29 @@ _BOTH_MARKED = "The best in each column is in bold, and the second best is in it
 
 def document(tables: list[Table], methods: list[Methods], prompts: list[Prompt]) -> str:
     """The tables, the methods and the prompts, each under a heading."""
-    blocks = ["## Results"]
-    for table in tables:
-        blocks += ["\n".join(_table(table)), escaped(table.caption.replace(BOTH_MARKED, _BOTH_MARKED))]
-    blocks.append("## Methods")
+    blocks = ["## Results", *map(captioned, tables), "## Methods"]
     for paragraph in methods:
-        blocks += [escaped(paragraph.text) + (" The signature is:" if paragraph.signature else "")]
+        blocks += [_escaped(paragraph.text) + (" The signature is:" if paragraph.signature else "")]
         blocks += [_fenced(paragraph.signature.line(), "text")] if paragraph.signature else []
     blocks += ["## Prompts"] if prompts else []
     for prompt in prompts:
-        blocks += [f"### {escaped(prompt.ref)}", f"SHA-256: `{prompt.sha256}`", _fenced(prompt.source, "jinja")]
+        blocks += [f"### {_escaped(prompt.ref)}", f"SHA-256: `{prompt.sha256}`", _fenced(prompt.source, "jinja")]
     return "\n\n".join(blocks) + "\n"
 
 
+def captioned(table: Table) -> str:
+    return "\n".join([*_table(table), "", _escaped(table.caption.replace(BOTH_MARKED, _BOTH_MARKED))])
+
+
 def _table(table: Table) -> Iterator[str]:
-    heads = zip(table.groups, table.heads, strict=True)
-    yield _row("System", [escaped(f"{group}: {head}" if group else head) for group, head in heads])
+    yield _row(table.corner, [_escaped(f"{group}: {head}" if group else head) for group, head in table.heads])
     yield _row(":--", ["--:"] * len(table.heads))
     for row in table.rows:
-        yield _row(escaped(row.system), [_cell(cell) for cell in row.cells])
+        yield _row(_escaped(row.system), [_cell(cell) for cell in row.cells])
     if table.quoted:
         yield _row("*Quoted from other work*", [""] * len(table.heads))
     for row in table.quoted:
-        yield _row(escaped(f"{row.system} ({row.source})"), [_cell(cell) for cell in row.cells])
+        yield _row(_escaped(f"{row.system} ({row.source})"), [_cell(cell) for cell in row.cells])
 
 
 def _row(first: str, cells: list[str]) -> str:
@@ -49,7 +49,7 @@ def _cell(cell: Cell) -> str:
     return " ".join(filter(None, [value, cell.interval, cell.coverage and f"({cell.coverage})"]))
 
 
-def escaped(raw: str) -> str:
+def _escaped(raw: str) -> str:
     """Any text, as one line that Markdown shows as it is."""
     return _SIGNS.sub(r"\\\g<0>", " ".join(raw.split()))
 

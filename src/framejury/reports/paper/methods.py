@@ -1,7 +1,7 @@
 """The methods paragraph, as plain text. It says only what the runs recorded."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from framejury.reports.paper.columns import Alike, Column, Dataset, systems
@@ -220,7 +220,7 @@ def _models(
                 yield f"{what} were written by {listed(team)}."
 
 
-def _voting(manifests: list[Manifest], rules: Rules, judging: Judging, types: set[str]) -> Iterator[str]:
+def _voting(manifests: list[Manifest], rules: Rules, judging: Judging, types: Collection[str]) -> Iterator[str]:
     if len(rules.judges) * rules.samples > 1 and manifests[0].kind not in _VERBS:  # a pipeline has its own rules
         votes = dict.fromkeys(_VOTES["median" if one == "scale" else "majority"] for one in sorted(types))
         yield f"Each judge gave {_count(rules.samples, 'vote')} on each question; {listed(votes)}."

@@ -1,6 +1,6 @@
 """What a table says, whatever its markup: the user's choice of columns and rows, the figures, and the best ones."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, groupby
 from typing import NamedTuple
 
@@ -11,7 +11,29 @@ from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.score import undeclared
 from framejury.schemas.settings import Quoted, TableSettings
 
-# The user's settings for a table, checked against the runs: which columns, under which names.
+MARK, FAILED = "†", "×"
+BOTH_MARKED = "The best in each column is in bold, and the second best is underlined."
+_ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
+_COLUMNS, ROWS = 6, 14  # more would not fit a page
+_SEED = 0  # that of `compare`, so that the marks are its findings
+
+
+def check_column(place: str, column: tuple[str, str, str], known: Collection[tuple[str, str, str]]) -> None:
+    """Name the first of a column's data set, metric and category that no `known` column has."""
+    for depth, what in enumerate(("data set", "metric", "category")):
+        names = dict.fromkeys(one[depth] for one in known if one[:depth] == column[:depth])
+        if column[depth] not in names:
+            within = f" in '{column[0]}'" if depth and column[0] else ""
+            offered = list(filter(None, names))
+            breakdown = 'Give the data set a line breakdown = "COLUMN", or make the run with --breakdown COLUMN.'
+            fix = suggest(column[depth], offered) if offered or depth < 2 else breakdown
+            form = "" if depth else " A column is DATASET/METRIC."
+            raise InputError(f"{place}: there is no {what} '{column[depth]}'{within}. {fix}{form}")
+
+
+def whole_metric(metric: str) -> str:
+    """A family of metrics may add NAME-precision and NAME-recall to the NAME that was asked for."""
+    return metric.replace("-precision", "").replace("-recall", "")
 
 
 class Choices:
@@ -60,20 +82,11 @@ class Choices:
         if found := [column for column in self.columns if column.key == key]:
             return found
         dataset, metric, category = self._split(key)
-        if f"{dataset}/{metric.replace('-precision', '').replace('-recall', '')}" in self._gaps or (
-            f"{dataset}/{metric}" in self._gaps
-        ):
-            return [self._gap(dataset, metric, category)]
-        place, within = f"The table's column '{key}'", f" in '{dataset}'" if dataset else ""
-        if dataset not in self._datasets:
-            fix = suggest(dataset, self._datasets)
-            raise InputError(f"{place}: there is no data set '{dataset}'. {fix} A column is DATASET/METRIC.")
-        own = [column for column in self.columns if column.dataset == dataset]
-        if metric not in (metrics := _distinct(column.metric.name for column in own)):
-            raise InputError(f"{place}: there is no metric '{metric}'{within}. {suggest(metric, metrics)}")
-        categories = _distinct(column.category for column in own if column.metric.name == metric)
-        fix = suggest(category, categories) if categories else "Make the run with --breakdown COLUMN."
-        raise InputError(f"{place}: there is no category '{category}'{within}. {fix}")
+        if not any(f"{dataset}/{name}" in self._gaps for name in (metric, whole_metric(metric))):
+            known = [(column.dataset, column.metric.name, column.category) for column in self.columns]
+            check_column(f"The table's column '{key}'", (dataset, metric, category), known)
+            raise InputError(f"The table's column '{key}' must not end in '/'.")
+        return [self._gap(dataset, metric, category)]
 
     def _gap(self, dataset: str, metric: str, category: str) -> Column:
         none = Alike({}, {})
@@ -90,19 +103,6 @@ def _check_range(system: str, column: Column, value: float) -> None:
             f"The quoted row '{system}': {value:g} is outside the range of {column.key}. "
             f"Give it on the metric's own scale{hint}."
         )
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, names)))
-
-
-# What a table says, whatever its markup: the figures as printed, the best, the significant, and the caption.
-
-MARK, FAILED = "†", "×"
-BOTH_MARKED = "The best in each column is in bold, and the second best is underlined."
-_ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
-_COLUMNS, ROWS = 6, 14  # more would not fit a page
-_SEED = 0  # that of `compare`, so that the marks are its findings
 
 
 class Cell(NamedTuple):
@@ -123,17 +123,18 @@ class Row(NamedTuple):
     system: str
     cells: list[Cell]
     source: str = ""  # of a quoted row
+    section: str = ""  # a rule is drawn where it changes
 
 
 class Table(NamedTuple):
     """The columns that the user chose, or else as many as fit a page."""
 
-    groups: list[str]  # each column's data set, if they are named
-    heads: list[str]
+    corner: str  # the heading of the rows' names
+    heads: list[tuple[str, str]]  # each column's data set, if they are named, and its heading
+    stacked: list[tuple[str, str]]  # the same for print, where the first of the two lines can span columns
     rows: list[Row]
     quoted: list[Row]
     caption: str
-    stacked: list[tuple[str, str]]  # each column's heading in two lines, of which the first can span columns
 
 
 def tables(choices: Choices, settings: TableSettings) -> list[Table]:
@@ -152,14 +153,12 @@ def tables(choices: Choices, settings: TableSettings) -> list[Table]:
         present = names if choices.chosen else [name for name in names if any(name in own for own in cells)]
         quoted = [_quoted(row, columns, settings) for row in settings.quoted]
         quoted = [row for row in quoted if choices.chosen or any(cell.value for cell in row.cells)]
-        heads = [column.title + _ARROWS[column.metric.better] for column in columns]
-        stacked = [(column.group, head) for column, head in zip(columns, heads, strict=True)]
-        if not choices.chosen and columns[0].category:
-            stacked = [_under_metric(column) for column in columns]
+        heads = [(column.group, column.title + _ARROWS[column.metric.better]) for column in columns]
+        stacked = list(map(_under_metric, columns)) if columns[0].category and not choices.chosen else heads
         for down in [slice(None)] if choices.chosen else _parts(len(present), ROWS):
             rows = [Row(_shown(name, settings), [own.get(name, Cell()) for own in cells]) for name in present[down]]
             caption = " ".join(_caption(columns, rows, quoted, settings))
-            found.append(Table([column.group for column in columns], heads, rows, quoted, caption, stacked))
+            found.append(Table("System", heads, stacked, rows, quoted, caption))
     return found
 
 
