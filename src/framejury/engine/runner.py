@@ -53,7 +53,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
     settings, manifest, protocol = plan.settings, plan.manifest, plan.resolved.protocol
     # Batch jobs are paid for, so they must outlive a temporary folder.
     jobs = cache.folder / BATCHES / manifest.identity[:16] if out is None else Path(out).expanduser() / BATCHES
-    totals, steps, questions = CallTotals(), Steps(protocol, plan.resolved.prompts), QuestionWriter()
+    totals, steps = CallTotals(), Steps(protocol, plan.resolved.prompts)
     scores: list[RowScore] = []
     written = dict.fromkeys(protocol.files, 0)
     with (
@@ -97,7 +97,8 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
             await _check_same_figures(folder, summary, plan, cache, metrics)
         home, manifest.fields = folder.path.resolve(), list(protocol.needs.fields)
         images = ChainMap(manifest.images, folder.earlier.manifest.images if folder.earlier else {})
-        folder.write_records("items.jsonl", records.item_records(plan.items, home, manifest))
+        folder.write_records("items.jsonl", rows := list(records.item_records(plan.items, home, manifest)))
+        questions = QuestionWriter(rows)
         names = ((one.identity.model, one.model.name) for one in plan.judge_models.values())
         remember(manifest, {public: full for public, full in names if public != full})
         if out is not None:

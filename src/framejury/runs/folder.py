@@ -38,7 +38,7 @@ _NUMBERS = {
     "ci_high": "the interval's end for ",
     "scored": "the rows scored for ",
 }
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _sparing = ContextVar("sparing", default=False)
 
 

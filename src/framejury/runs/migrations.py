@@ -11,7 +11,7 @@ from jinja2 import nodes
 from framejury.judges.protocol import Protocol
 from framejury.judges.vote import decide, option_orders
 from framejury.prompts.prompt import Prompt
-from framejury.runs.questions import QUESTION_FILES, question_key, read_frame, read_questions, read_vote
+from framejury.runs.questions import question_key, read_frame, read_questions, read_vote
 from framejury.runs.records import Record
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import earlier_key
@@ -197,7 +197,7 @@ _ROTATION = re.compile(r", rotation (\d+)$")
 def questions(run: "StoredRun") -> Iterator[Asked]:
     if run.manifest.format < 3:
         return _recovered(run)
-    return read_questions(*map(run.records, QUESTION_FILES))
+    return read_questions(run.records)
 
 
 def _recovered(run: "StoredRun") -> Iterator[Asked]:

@@ -1,7 +1,7 @@
 """questions.jsonl, with inputs.jsonl for its long inputs and votes.jsonl for each vote's details, both ways."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from string import ascii_uppercase
 from typing import Any
 
@@ -12,6 +12,7 @@ from framejury.runs.records import Record, by_content, is_frames
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame
 from framejury.schemas.hashing import digest
+from framejury.schemas.item import texts_in
 from framejury.schemas.verdict import Asked, Vote
 
 QUESTION_FILES = ("questions.jsonl", "inputs.jsonl", "votes.jsonl")
@@ -20,28 +21,44 @@ _LONG = 160  # characters; a longer input is stored once
 
 
 class QuestionWriter:
-    def __init__(self) -> None:
+    """`rows` are the lines of items.jsonl. A long text that a question's row holds is not stored again."""
+
+    def __init__(self, rows: Iterable[Record]) -> None:
+        self._rows = {(row["id"], row["system"]): row for row in rows}
         self._hashes: dict[Any, str] = {}  # of the long inputs that are stored already
 
     def records(self, asked: Asked, prompt: Prompt) -> Iterator[tuple[str, Record]]:
         """Each line that a question adds to the run, with its file."""
-        inputs = {}
+        inputs = dict(asked.inputs)
         for name, value in asked.inputs.items():
-            if not is_frames(value) and sum(map(len, value) if isinstance(value, list) else [len(value)]) <= _LONG:
-                inputs[name] = value
+            if not is_frames(value) and sum(map(len, texts_in(value))) <= _LONG:
+                continue
+            if field := _field_with(value, self._rows[asked.id, asked.system]):
+                inputs[name] = field
                 continue
             if (held := tuple(value) if isinstance(value, list) else value) not in self._hashes:
                 self._hashes[held] = digest(by_content(value))[:16]
                 yield "inputs.jsonl", {"hash": self._hashes[held], "value": by_content(value)}
             inputs[name] = {"hash": self._hashes[held]}
-        about = {"id": asked.id, "system": asked.system, "step": asked.step, "subject": asked.subject}
-        record: Record = about | {"prompt": asked.prompt, "inputs": inputs, "tags": asked.tags}
+        record: Record = {"id": asked.id, "system": asked.system, "step": asked.step, "prompt": asked.prompt}
+        record |= {"inputs": inputs, "tags": asked.tags}
         record |= {"orders": asked.orders} if asked.orders else {}
         record |= {"rater": asked.rater} if asked.rater else {}
         record |= {"verdict": asked.verdict, "status": asked.status, "votes": list(map(_in_short, asked.votes))}
+        # Rotations add their number to the subject in votes.jsonl, so only then is it needed here.
+        record |= {"subject": asked.subject} if len(asked.orders) > 1 else {}
         yield "questions.jsonl", record
         for vote in asked.votes:
             yield "votes.jsonl", vote_record(asked, vote, prompt.answer)
+
+
+def _field_with(value: Any, row: Record) -> Record | None:
+    for name, field in row.items():
+        if field == value:
+            return {"field": name}
+        if isinstance(field, list) and value in field:
+            return {"field": name, "entry": field.index(value)}
+    return None
 
 
 def vote_record(asked: Asked, vote: Vote, answer: Answer) -> Record:
@@ -67,16 +84,28 @@ def vote_record(asked: Asked, vote: Vote, answer: Answer) -> Record:
     return public_vote(record)
 
 
-def read_questions(questions: Iterable[Record], inputs: Iterable[Record], votes: Iterable[Record]) -> Iterator[Asked]:
-    """The votes are in the same order in both files. Raises ValueError where the two disagree."""
-    long = {record["hash"]: _restored(record["value"]) for record in inputs}
-    details = iter(votes)
-    for number, record in enumerate(questions, 1):
-        given = {name: long[v["hash"]] if isinstance(v, dict) else v for name, v in record["inputs"].items()}
-        asked = replace(Asked(**record), inputs=given, votes=[])
-        for short in record["votes"]:
-            if (line := next(details, None)) is None:
-                raise ValueError(f"votes.jsonl ends before the votes on line {number} of questions.jsonl")
+def read_questions(records: Callable[[str], Iterable[Record]]) -> Iterator[Asked]:
+    """`records` reads a file of the run. Raises ValueError where questions.jsonl and votes.jsonl disagree."""
+    rows = {(row["id"], row["system"]): row for row in records("items.jsonl")}
+    long = {record["hash"]: _restored(record["value"]) for record in records("inputs.jsonl")}
+
+    def given(value: Any, row: tuple[str, str]) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if "hash" in value:
+            return long[value["hash"]]
+        if row not in rows:
+            raise ValueError(f"items.jsonl has no row with id '{row[0]}' and system '{row[1]}'")
+        field = rows[row][value["field"]]
+        return field[value["entry"]] if "entry" in value else field
+
+    details = iter(records("votes.jsonl"))  # in the same order
+    for number, record in enumerate(records("questions.jsonl"), 1):
+        if len(lines := list(islice(details, len(record["votes"])))) < len(record["votes"]):
+            raise ValueError(f"votes.jsonl ends before the votes on line {number} of questions.jsonl")
+        inputs = {name: given(value, (record["id"], record["system"])) for name, value in record["inputs"].items()}
+        asked = Asked(**{"subject": lines[0]["subject"], **record, "inputs": inputs, "votes": []})
+        for short, line in zip(record["votes"], lines, strict=True):
             asked.votes.append(vote := read_vote(line, tuple(short["calls"]), short.get("rotation", 0)))
             place = asked.id, asked.system, asked.step, asked.subject_in(vote.rotation)
             if _in_short(vote) != short or place != (line["id"], line["system"], line["step"], line["subject"]):
@@ -146,9 +175,9 @@ def _scale(answer: Answer) -> Any:
 
 
 def _in_short(vote: Vote) -> Record:
-    """Its reason is left to votes.jsonl."""
-    record = {"model": vote.model, "sample": vote.sample, "value": vote.value, "status": vote.status}
-    return record | {"calls": list(vote.calls)} | ({"rotation": vote.rotation} if vote.rotation else {})
+    """Its sample, status and reason are left to votes.jsonl."""
+    record = {"model": vote.model, "value": vote.value, "calls": list(vote.calls)}
+    return record | ({"rotation": vote.rotation} if vote.rotation else {})
 
 
 def _restored(value: Any) -> Any:
