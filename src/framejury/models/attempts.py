@@ -1,4 +1,4 @@
-"""The attempts at one vote, and the rule for when another is worth buying."""
+"""The attempts at one vote, and the rule for when another is worth buying, as when a server has cut the prompt."""
 
 import re
 from dataclasses import replace
@@ -9,7 +9,7 @@ from framejury.schemas.call import Call, Identity, Question, Reply, request
 from framejury.schemas.hashing import digest
 from framejury.schemas.verdict import Reading, Vote
 
-# A server's context: asking for one that holds the prompt, and noticing when a prompt was cut to fit.
+REASKS = 2
 
 _SMALLEST_ASKED = 8192
 _REPLY_ROOM = 2048  # tokens, without --max-tokens
@@ -21,10 +21,6 @@ _BEYOND_DOUBT = 2000  # a smaller count may be a server's constant, or only what
 # A word, a mark, or a few characters of another script. No tokenizer in use joins many of these.
 _PIECE = re.compile(r"[\u3040-\u9fff]{1,3}|[!-~]?[A-Za-z0-9'_]+|[^\s!-~]{1,12}|[!-~][^\w\s]*")
 _ACCENTED = re.compile(r"[\u00c0-\u024f\u0300-\u036f\u1e00-\u1eff\u2019]")
-
-
-class CutPrompt(Exception):
-    """The server answered about a part of the prompt. Unlike one that it turns away, this call may be billed."""
 
 
 def is_ollama(model: str) -> bool:
@@ -77,11 +73,6 @@ def _is_a_context(count: int, asked: int | None) -> bool:
     """Whether it is near a size that contexts have, or half of one, which is what some servers keep."""
     sizes = [_SMALLEST_CONTEXT, round(count / 1024) * 1024, max(round(count, -3), _BEYOND_DOUBT)]
     return any(abs(count - size) <= _NEAR for size in [*sizes, *([asked, asked // 2] if asked else [])])
-
-
-# The attempts at one vote, and the rule for when another is worth buying.
-
-REASKS = 2
 
 
 class Attempts:

@@ -1,9 +1,7 @@
 """--max-cost: money is set aside before each call, and what the call did not use is given back."""
 
-import asyncio
 import json
 import math
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
@@ -12,6 +10,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from framejury.files import replacing
+from framejury.models.limits import Gate
 from framejury.schemas.errors import InputError, RunStopped
 
 LEDGER = ".spent.jsonl"  # in the run's folder and not the cache, which a requeued job may find empty
@@ -73,17 +72,20 @@ class Reservation:
     cost: float = 0.0
 
 
-class Budget:
+class Budget(Gate):
     """What is spent, by this command and earlier ones, and what is reserved never add up to more than the limit."""
 
     def __init__(self, limit: float | None, ledger: Ledger) -> None:
-        self.limit, self.ledger = math.inf if limit is None else limit, ledger
+        super().__init__(math.inf if limit is None else limit)
+        self.ledger = ledger
         self.spent = sum(value for name, value in ledger.values.items() if name.startswith(_COST))
         self.assumed = 0.0  # the part of `spent` that no reply of this command accounts for
         self.untouched = not self.spent  # until the first call is sent
         self._calls = f"{_COST}command {uuid4().hex[:12]}"
-        self._held: list[Reservation] = []
-        self._waiting: deque[tuple[Callable[[], float], asyncio.Future[Reservation]]] = deque()
+
+    @property
+    def free(self) -> float:
+        return super().free - self.spent
 
     def count(self, reservation: Reservation, cost: float) -> None:
         """From now on, one call counts at `cost`."""
@@ -101,16 +103,12 @@ class Budget:
     @asynccontextmanager
     async def reserve(self, wanted: Callable[[], float]) -> AsyncIterator[Reservation]:
         """Wait for `wanted()` dollars. With no other call in flight, take what is left, even if that is less."""
-        turn: asyncio.Future[Reservation] = asyncio.get_running_loop().create_future()
-        self._waiting.append((wanted, turn))
-        self._admit()
-        try:
-            yield await turn
-        finally:
-            if not turn.cancelled():
-                self._held = [other for other in self._held if other is not turn.result()]
-                self.spent += turn.result().cost
-            self._admit()
+        async with self.hold(wanted) as amount:
+            reservation = Reservation(amount)
+            try:
+                yield reservation
+            finally:
+                self.spent += reservation.cost
 
     def too_little(self, judge: str, needed: float, obeys_cap: bool) -> Exception:
         """The error for a call that may cost more than is left."""
@@ -131,17 +129,6 @@ class Budget:
             f"--max-cost ${self.limit:g} is reached: ${self.spent:.4f} is spent{lost}, counting any earlier commands "
             f"of this run, and the next call to {judge} may cost ${needed:.4f}. {fix}."
         )
-
-    def _admit(self) -> None:
-        while self._waiting:
-            wanted, turn = self._waiting[0]
-            if not turn.cancelled():
-                amount, free = wanted(), self.limit - self.spent - sum(one.amount for one in self._held)
-                if amount > free and self._held:
-                    return
-                self._held.append(Reservation(max(min(amount, free), 0)))
-                turn.set_result(self._held[-1])
-            self._waiting.popleft()
 
 
 @contextmanager

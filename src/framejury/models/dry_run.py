@@ -1,7 +1,6 @@
 """--dry-run: walk the protocol through the cache, and count what would have to be bought."""
 
 from collections import Counter, defaultdict
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from framejury.models.attempts import Attempts
@@ -21,17 +20,11 @@ _FACTS_PER_SENTENCE = 3
 class DryClient(Client):
     """Sends nothing. Each missing reply gets a stand-in, so that the steps after it are counted too."""
 
-    @cached_property
-    def _tally(self) -> defaultdict[str, Counter[str]]:
-        return defaultdict(Counter)
-
-    @cached_property
-    def _counted(self) -> set[str]:
-        return set()
-
-    @cached_property
-    def _starts(self) -> dict[str, tuple["SharedStarts", list[list["Start"]]]]:
-        return {}
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._counted: set[str] = set()
+        self._starts: dict[str, tuple[SharedStarts, list[list[Start]]]] = {}
 
     async def request(self, attempts: Attempts, place: Place) -> Vote:
         judge_model, answer = self.judge_models[attempts.judge.name], attempts.question.answer
@@ -45,7 +38,7 @@ class DryClient(Client):
                 if answer.each:  # an entry's reason is brief
                     output = min(output, 50) * (answer.count or 1)
                 self._tally[judge_model.identity.name].update(
-                    input_tokens=pricing.input_tokens(attempts.question, judge_model.model),
+                    input_tokens=pricing.input_tokens(attempts.question, judge_model.model.name),
                     output_tokens=min(output, judge_model.cap or output),
                 )
                 self._announce(judge_model, attempts.question)

@@ -111,11 +111,18 @@ class NoReply(Exception):
 
 
 class Unanswered(Exception):
-    """A call that brought no reply. It costs one vote, and is never cached."""
+    """A call that brought no usable reply. It costs one vote, and is never cached."""
 
-    def __init__(self, status: VoteStatus, message: str) -> None:
+    def __init__(self, status: VoteStatus, message: str, billed: bool = False) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.billed = status, billed
+
+
+class Again(Exception):
+    """A call that failed, and is worth sending again."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault, self.billed = fault, fault.billed
 
 
 def classify(error: BaseException) -> Fault:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 
@@ -36,29 +36,34 @@ class Gate:
     def __init__(self, limit: float) -> None:
         self.limit = limit
         self._held: list[float] = []
-        self._waiting: deque[tuple[float, asyncio.Future[None]]] = deque()
+        self._waiting: deque[tuple[Callable[[], float], asyncio.Future[float]]] = deque()
+
+    @property
+    def free(self) -> float:
+        return self.limit - sum(self._held)
 
     @asynccontextmanager
-    async def hold(self, weight: float = 1) -> AsyncIterator[None]:
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    async def hold(self, weight: Callable[[], float] = lambda: 1) -> AsyncIterator[float]:
+        """Wait for `weight()`, which may change meanwhile. With no other holder, take what is free, even if less."""
+        turn: asyncio.Future[float] = asyncio.get_running_loop().create_future()
         self._waiting.append((weight, turn))
         self._admit()
         try:
-            await turn
-            yield
+            yield await turn
         finally:
             if not turn.cancelled():
-                self._held.remove(weight)
+                self._held.remove(turn.result())
             self._admit()
 
     def _admit(self) -> None:
         while self._waiting:
             weight, turn = self._waiting[0]
             if not turn.cancelled():
-                if self._held and sum(self._held) + weight > self.limit:
+                wanted, free = weight(), self.free
+                if self._held and wanted > free:
                     return
-                self._held.append(weight)
-                turn.set_result(None)
+                self._held.append(max(min(wanted, free), 0))
+                turn.set_result(self._held[-1])
             self._waiting.popleft()
 
 

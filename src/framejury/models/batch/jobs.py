@@ -9,7 +9,6 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -23,13 +22,13 @@ from framejury.models.batch.openai_api import OpenAIBatches
 from framejury.models.batch.state import Job, Ledger, OpenJobs, Room, requests_of
 from framejury.models.budget import Budget
 from framejury.models.faults import FIXES, Fault
-from framejury.models.hosted import prompt_caches, structured, transport
+from framejury.models.hosted import prompt_caches, transport
 from framejury.models.hosted.provider import litellm
 from framejury.models.hosted.spending import is_accounted
 from framejury.models.hosted.transport import Transport
 from framejury.models.judge_models import JudgeModel
 from framejury.models.servers import HIDDEN
-from framejury.schemas.call import Call, Reply
+from framejury.schemas.call import Call, Question, Reply
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import BATCH_DISCOUNT, Model
 
@@ -134,14 +133,10 @@ class Batches:
         worst_case: float,
     ) -> None:
         """`without` are defaults of ours to leave out of this request. Once one is answered so, all leave them out."""
-        judge, request = (
-            attempts.judge.name,
-            Request(attempts.key, attempts.next_request(), cap, worst_case, attempts.question.answer.closed),
-        )
-        parameters = self._parameters(judge, response_format, request.cap, without)
-        api, dropped, question = self._apis[judge], sorted(self._dropped[judge] | without), attempts.question
-        if response_format is None or "response_format" in dropped:
-            question = replace(question, text=f"{question.text}\n\n{structured.format_in_words(question.answer)}")
+        judge = attempts.judge.name
+        request = Request(attempts.key, attempts.next_request(), cap, worst_case, attempts.question.answer.closed)
+        question, parameters = self._as_sent(judge, attempts.question, response_format, cap, without)
+        api, dropped = self._apis[judge], sorted(self._dropped[judge] | without)
         asked = [transport.message(question), *turns]
 
         def line(job: Job) -> str:
@@ -284,25 +279,24 @@ class Batches:
         self._path(job, "requests").unlink()
         self.open.remove(job)
 
-    def _parameters(self, judge: str, response_format: Any, cap: int | None, without: set[str]) -> dict[str, Any]:
-        judge_model, dropped = self._judge_models[judge], self._dropped[judge] | without
-        wanted = {**judge_model.identity.settings, "response_format": response_format, "max_tokens": cap}
-        sent = {key: value for key, value in wanted.items() if value is not None and key not in dropped}
+    def _as_sent(
+        self, judge: str, question: Question, response_format: Any, cap: int | None, without: set[str]
+    ) -> tuple[Question, dict[str, Any]]:
+        judge_model = self._judge_models[judge]
+        asked, sent = transport.as_sent(judge_model, question, response_format, cap, self._dropped[judge] | without)
         try:
-            return self._apis[judge].parameters(prompt_caches.with_options(judge_model.model, sent))
+            return asked, self._apis[judge].parameters(prompt_caches.with_options(judge_model.model, sent))
         except litellm.UnsupportedParamsError as error:
             if "temperature" in sent and judge_model.model.temperature is None and "temperature" in str(error):
                 self._dropped[judge].add("temperature")
-                return self._parameters(judge, response_format, cap, without)
+                return self._as_sent(judge, question, response_format, cap, without)
             raise InputError(f"{judge} does not take these settings: {self._transport.fault(error).message}") from None
 
     def _reply(self, job: Job, result: dict[str, Any], request: Request) -> Reply:
         model = self._judge_models[job.judge].model
         reply = transport.stored_reply(self._apis[job.judge].response(result), model, job.dropped, request.closed)
-        reply.cost_usd, reply.max_tokens = (
-            reply.cost_usd and reply.cost_usd * BATCH_DISCOUNT,
-            request.cap or job.max_tokens,
-        )
+        reply.cost_usd = reply.cost_usd and reply.cost_usd * BATCH_DISCOUNT
+        reply.max_tokens = request.cap or job.max_tokens
         return self._transport.secrets.reply(reply, str(request.asked))
 
     @contextmanager

@@ -12,7 +12,7 @@ from framejury.models.faults import Fault, overflows_context, refused_default
 from framejury.schemas.hashing import digest
 from framejury.schemas.privacy import WITHHELD
 
-# What the batches/ folder remembers between commands.
+_STATE, _REQUESTS = ".job.json", ".requests.jsonl"
 
 
 class Job(BaseModel):
@@ -60,11 +60,6 @@ class Ledger(BaseModel):
 
     rooms: dict[str, Room] = {}
     costs: dict[str, float] = {}  # by job, in USD; only in folders from before the budget kept its own ledger
-
-
-# The batch jobs that any run on this cache has open, so that no other command buys their replies too.
-
-_STATE, _REQUESTS = ".job.json", ".requests.jsonl"
 
 
 class OpenJobs:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,14 +11,15 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 
 from framejury.models.attempts import Attempts
 from framejury.models.budget import Reservation, budget_for
-from framejury.models.faults import Unanswered, despite_lost_workers
+from framejury.models.faults import Again, Unanswered, despite_lost_workers
 from framejury.models.hosted import pricing, structured
 from framejury.models.hosted.prompt_caches import PromptCache, Turn
-from framejury.models.hosted.sending import Again, Route, Sender, Workers
+from framejury.models.hosted.sending import Route
 from framejury.models.hosted.spending import Spending
 from framejury.models.hosted.transport import Transport, check_media
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import Gate, StopSignal
+from framejury.models.workers.cluster import Cluster
 from framejury.schemas.call import Reply
 from framejury.schemas.settings import Settings
 
@@ -37,13 +38,15 @@ class Hosted:
         settings: Settings,
         stop_signal: StopSignal,
         answering: set[str],
-        cluster: Workers | None,
+        cluster: Cluster | None,
     ) -> None:
-        self._settings, self._stop_signal = settings, stop_signal
-        self._routes = {one.identity.name: Route(one, settings.concurrency) for one in judge_models}
+        self._stop_signal, self._cluster = stop_signal, cluster
         # Made even with workers: it refuses an unknown model at once.
         transport = Transport([judge_model.model for judge_model in judge_models])
-        self._cluster, self._sender = cluster, Sender(cluster or transport, settings, stop_signal, answering)
+        self._routes = {
+            one.identity.name: Route(one, cluster or transport, settings, stop_signal, answering)
+            for one in judge_models
+        }
         self._calls, self._frames = Gate(settings.concurrency), Gate(FRAMES_IN_FLIGHT)
         self._prompt_caches = {one.identity.name: PromptCache(one.model) for one in judge_models}
         self._spending: dict[str, Spending] = {}
@@ -54,10 +57,11 @@ class Hosted:
 
     @property
     def sending(self) -> int:
-        return self._sender.sending
+        """The paid calls to finish."""
+        return sum(route.sending for route in self._routes.values())
 
     async def answer(self, judge_model: JudgeModel, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
-        """As `Backend.answer`."""
+        """Request attempts until the vote is settled, handing each reply to `keep` as it arrives."""
         if self._cluster:  # a wait for workers is not a paid call in flight
             await self._cluster.start()
         route = self._routes[judge_model.identity.name]
@@ -88,34 +92,26 @@ class Hosted:
         self, route: Route, attempts: Attempts, turns: list[Any], response_format: Any, turn: Turn
     ) -> Reply:
         model, question = route.judge_model.model, attempts.question
-        async with route.gate.hold(), AsyncExitStack() as held:
-            tokens = pricing.input_tokens(question) if model.tokens_per_minute else 0
+        send = partial(route.send, attempts, turns, response_format, turn.mark)
+        frames = sum(_NATIVE if frame.native else 1 for frame in question.frames)
+        tokens = pricing.input_tokens(question) if model.tokens_per_minute else 0
+        async with route.gate.hold():
             output = model.max_tokens or route.longest_output
             await self._stop_signal.sleep(max(route.requests.book(1), route.tokens.book(tokens + output)))
-            await held.enter_async_context(self._calls.hold())
-            spending = self._spending.get(route.judge_model.identity.name)
-            purchase = await held.enter_async_context(spending.reserve(attempts, turns)) if spending else None
-            if question.frames:
-                await held.enter_async_context(
-                    self._frames.hold(sum(_NATIVE if frame.native else 1 for frame in question.frames))
-                )
-            self._stop_signal.check()
-            if purchase:
-                purchase.send()
-            cap = purchase.cap if purchase else model.max_tokens
             try:
-                reply = await self._sender.send(route, attempts, turns, response_format, cap, turn.mark)
+                async with self._calls.hold(), self._frames.hold(lambda: frames) if frames else nullcontext():
+                    self._stop_signal.check()
+                    if spending := self._spending.get(route.judge_model.identity.name):
+                        reply = await spending.buy(attempts, turns, send)
+                    else:
+                        reply = await send(model.max_tokens)
+                        self._budget.count(Reservation(0), reply.cost_usd or 0)  # a later command may set a limit
             except Again as failure:
                 if failure.fault.timed_out or failure.fault.kind == "unreachable":
                     turn.release.set()  # waiting for this call could take minutes
                 raise
-            route.longest_output = max(route.longest_output, reply.output_tokens or 0)
             if reply.input_tokens:
                 route.tokens.book(max(reply.input_tokens - tokens, 0))
-            if purchase:
-                purchase.settle(reply)
-            else:  # a later command may set a limit
-                self._budget.count(Reservation(0), reply.cost_usd or 0)
             return reply
 
 

@@ -15,15 +15,18 @@ from framejury.schemas.call import Frame, Question
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import Model, Settings
 
-# How many input tokens a call has: an estimate, and the most that a provider may count.
-
 _SCHEMA = 60  # tokens of a usual schema
 _OTHER_TOKENIZERS = 1.6  # tokens for each one of ours, at most
 _PER_SECOND = {"video": 300, "audio": 32}  # Gemini's tokens
+CACHE_WRITE = 1.25  # of the input price, for a model with prices of its own
+ROOM_TO_THINK = 8192
+_DEARER_TIERS = {"priority": "priority", "fast": "priority", "ultrafast": "ultrafast"}  # as the table names them
+_SHORTEST_OUTPUT = 128
+_LONGEST_OUTPUT = 131072  # of a model that litellm's table lacks
 
 
-def estimate(question: Question, model: str = "") -> int:
-    """The likely count, with frames taken as 16:9."""
+def input_tokens(question: Question, model: str = "") -> int:
+    """An estimate, with frames taken as 16:9. Providers' tokenizers differ."""
     return count(question.text) + _SCHEMA + of_frames(question.frames, model)
 
 
@@ -94,15 +97,6 @@ def _tiles(long: int, short: int) -> int:
     return math.ceil(min(long, 2048) / 512) * math.ceil(min(short, 768) / 512)
 
 
-# What a call costs, and the most that it can cost.
-
-CACHE_WRITE = 1.25  # of the input price, for a model with prices of its own
-ROOM_TO_THINK = 8192
-_DEARER_TIERS = {"priority": "priority", "fast": "priority", "ultrafast": "ultrafast"}  # as the table names them
-_SHORTEST_OUTPUT = 128
-_LONGEST_OUTPUT = 131072  # of a model that litellm's table lacks
-
-
 def price(
     model: Model, input_tokens: int, output_tokens: int, cached_tokens: int = 0, cache_write_tokens: int = 0
 ) -> float | None:
@@ -150,11 +144,6 @@ def _setting(model: Model, name: str) -> str | None:
     return value.lower() if isinstance(value, str) else None
 
 
-def input_tokens(question: Question, model: Model | None = None) -> int:
-    """An estimate: providers' tokenizers differ, and an image's tokens depend on the model."""
-    return estimate(question, model.name if model else "")
-
-
 def worst_case(
     judge_model: JudgeModel, question: Question, turns: Sequence[dict[str, Any]], cap: int | None, miscount: float = 1
 ) -> float:
@@ -162,28 +151,19 @@ def worst_case(
 
     `miscount` scales the input, for a server that is seen to count more of it.
     """
-    model = judge_model.model
-    most = _dearest(
-        model,
-        int(at_most(question, turns, model.name) * miscount),
-        cap or output_limit(model),
-    )
-    known = facts(model.name)
-    if model.input_price is None and any(frame.native for frame in question.frames):
-        sound = at_most(question, (), model.name) - count(question.text)
-        dearer = (known.get("input_cost_per_audio_token") or 0) - (known.get("input_cost_per_token") or 0)
-        most += sound * max(dearer, 0)
-    return most
-
-
-def _dearest(model: Model, input_tokens: int, output_tokens: int) -> float:
-    """The price if all the input is written to a prompt cache, and all the output is reasoning."""
-    known = facts(model.name)
+    model, known = judge_model.model, facts(judge_model.model.name)
+    tokens, output = int(at_most(question, turns, model.name) * miscount), cap or output_limit(model)
+    # All the input may be written to a prompt cache, and all the output may be reasoning.
     writes = "claude" in model.name or known.get("cache_creation_input_token_cost")
-    most = max(price(model, input_tokens, output_tokens, 0, n) or 0 for n in {0, input_tokens if writes else 0})
-    if model.input_price is None:
-        dearer = (known.get("output_cost_per_reasoning_token") or 0) - (known.get("output_cost_per_token") or 0)
-        most += output_tokens * max(dearer, 0)
+    most = max(price(model, tokens, output, 0, written) or 0 for written in {0, tokens if writes else 0})
+
+    def dearer(kind: str, than: str) -> float:
+        return max((known.get(kind) or 0) - (known.get(than) or 0), 0) if model.input_price is None else 0
+
+    most += output * dearer("output_cost_per_reasoning_token", than="output_cost_per_token")
+    if any(frame.native for frame in question.frames):
+        sound = at_most(question, (), model.name) - count(question.text)
+        most += sound * dearer("input_cost_per_audio_token", than="input_cost_per_token")
     return most
 
 
@@ -216,7 +196,7 @@ def thinks_past_cap(model: Model) -> bool:
 def longest_output(model: Model, question: Question) -> int:
     """The highest token cap that the model takes. In a small context, the question leaves less."""
     known = facts(model.name)
-    left = (known.get("max_input_tokens") or math.inf) - input_tokens(question, model) * 1.1
+    left = (known.get("max_input_tokens") or math.inf) - input_tokens(question, model.name) * 1.1
     return int(min(output_limit(model), left if left > _SHORTEST_OUTPUT else math.inf))
 
 

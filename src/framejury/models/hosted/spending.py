@@ -2,17 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 from framejury.models.attempts import Attempts
-from framejury.models.budget import Budget, Reservation
-from framejury.models.faults import Unanswered
+from framejury.models.budget import Budget
+from framejury.models.faults import Again, Unanswered
 from framejury.models.hosted import pricing
-from framejury.models.hosted.pricing import at_most
-from framejury.models.hosted.sending import Again
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import StopSignal
 from framejury.schemas.call import Question, Reply
@@ -64,9 +61,8 @@ class Spending:
             if needed > self._budget.limit:
                 raise self._stop_signal.stop(self.too_little(needed))
 
-    @asynccontextmanager
-    async def reserve(self, attempts: Attempts, turns: list[Any]) -> AsyncIterator["Purchase"]:
-        """Wait until the call's worst case is set aside, and choose a token cap that keeps within it."""
+    async def buy(self, attempts: Attempts, turns: list[Any], send: Callable[[int | None], Awaitable[Reply]]) -> Reply:
+        """Wait until the call's worst case is set aside, and `send` it with a token cap that keeps within that."""
         question, room = attempts.question, self._room(attempts)
 
         @cache
@@ -87,17 +83,20 @@ class Spending:
                 cap = least + int((cap - least) * (reservation.amount - needed) / (worst - needed))
                 worst = self.worst(question, turns, cap)
             self._lone_tries = max(self._lone_tries - 1, 0)
-            purchase = Purchase(self._budget, reservation, cap, worst)
+            self._budget.count(reservation, worst)  # until more is known
+            reply = None
             try:
-                yield purchase
+                reply = await send(cap)
+                self._learn(attempts, turns, reply, cap)
+                return reply
             except (Again, Unanswered) as failure:
-                if not _may_be_billed(failure):
+                if not failure.billed:  # the provider turned it away
                     self._budget.count(reservation, 0)
                 raise
             finally:
-                if purchase.reply:
-                    self._learn(attempts, turns, purchase.reply, cap)
-                if not (purchase.reply and is_accounted(purchase.reply)):
+                if reply and is_accounted(reply):
+                    self._budget.count(reservation, reply.cost_usd or 0)
+                else:
                     self._budget.assumed += reservation.cost
 
     def worst(self, question: Question, turns: list[Any], cap: int | None) -> float:
@@ -131,7 +130,7 @@ class Spending:
     def _learn(self, attempts: Attempts, turns: list[Any], reply: Reply, cap: int | None) -> None:
         model, question = self._judge_model.model, attempts.question
         self._lone_tries = 0
-        if (ratio := (reply.input_tokens or 0) / at_most(question, turns, model.name)) > 1:
+        if (ratio := (reply.input_tokens or 0) / pricing.at_most(question, turns, model.name)) > 1:
             self._budget.ledger.set(self._miscount_entry, max(self._miscount, 1.25 * ratio))
         self.check_cap(reply)
         form = question.answer.response_model()
@@ -144,24 +143,6 @@ class Spending:
                 reply.max_tokens = None  # the limit is the model's own, so more room would not help
 
 
-class Purchase:
-    """One call with its money set aside. `cap` is the token cap to send."""
-
-    def __init__(self, budget: Budget, reservation: Reservation, cap: int | None, worst: float) -> None:
-        self._budget, self._reservation, self.cap, self._worst = budget, reservation, cap, worst
-        self.reply: Reply | None = None
-
-    def send(self) -> None:
-        """From here on the call counts at its worst case, until more is known."""
-        self._budget.count(self._reservation, self._worst)
-
-    def settle(self, reply: Reply) -> None:
-        """Count the call at its real cost, if the reply gives it."""
-        self.reply = reply
-        if is_accounted(reply):
-            self._budget.count(self._reservation, reply.cost_usd or 0)
-
-
 def is_accounted(reply: Reply) -> bool:
     """Whether its cost can be trusted."""
     return reply.cost_usd is not None and bool(reply.input_tokens) and bool(reply.output_tokens or not reply.text)
@@ -170,10 +151,3 @@ def is_accounted(reply: Reply) -> bool:
 def _ends_short(reply: Reply) -> bool:
     """Whether something other than our cap cut it off."""
     return reply.finish == "length" and 0 < (reply.output_tokens or 0) < (reply.max_tokens or 0) // 2
-
-
-def _may_be_billed(failure: Again | Unanswered) -> bool:
-    """A request that the provider turns away is free. After any other fault, the model may have run."""
-    if isinstance(failure, Unanswered):
-        return failure.status == "refused"
-    return failure.fault.billed

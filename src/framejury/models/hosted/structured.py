@@ -1,18 +1,19 @@
 """Structured output through instructor: it writes the schema and the re-ask, and our parser says when to stop."""
 
 import json
+import logging
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import instructor
-from instructor.core import IncompleteOutputException
-from openai.types import CompletionUsage
-from openai.types.chat import ChatCompletion
+from instructor.core import InstructorRetryException, ResponseParsingError
+from tenacity import AsyncRetrying, retry_if_exception_type
 
-from framejury.models.attempts import REASKS, Attempts, CutPrompt
-from framejury.models.faults import Unanswered
+from framejury.models.attempts import REASKS, Attempts
+from framejury.models.hosted.provider import litellm
 from framejury.schemas.answers import BRIEF, Answer
 
 # Buys one attempt, given the turns that follow the question and the response format.
@@ -24,29 +25,60 @@ class _Exchange:
     attempts: Attempts
     cap: int | None
     request: Request
-    history: list[str]  # unreadable replies from the cache, retold so that the re-ask follows them
-    error: Exception | None = None
+    cached: list[int]  # unreadable attempts of an earlier command, which the re-ask must follow
+    latest: int = -1  # the attempt that instructor has in hand
+
+
+# Not instructor's `context=`, which would render the messages as Jinja.
+_exchange: ContextVar[_Exchange] = ContextVar("exchange")
+# It logs each error that passes through it. Ours are reported once, and without keys, by whoever catches them.
+logging.getLogger("instructor.v2.retry").addFilter(lambda _: _exchange.get(None) is None)
 
 
 async def converse(attempts: Attempts, cap: int | None, request: Request) -> None:
     """Buy attempts until the vote is settled."""
-    told = zip(attempts.calls, attempts.readings, strict=True)
-    history = [call.reply.text for call, reading in told if reading.status == "unreadable"][-REASKS:]
-    exchange = _Exchange(attempts, cap, request, history)
-    # instructor ends early if it accepts JSON that our parser finds ambiguous; the loop then asks afresh.
-    while attempts.wants_more(cap):
-        try:
+    unreadable = [n for n, reading in enumerate(attempts.readings) if reading.status == "unreadable"]
+    token = _exchange.set(_Exchange(attempts, cap, request, unreadable[-REASKS:]))
+    try:
+        while attempts.wants_more(cap):  # a reply that was cut off is asked for afresh
             await _CLIENT.create(
-                response_model=_prepared(attempts.question.answer.response_model()),
+                response_model=_read_by_our_parser(attempts.question.answer.response_model()),
                 # A stand-in: the question and its frames are built only while a call is in flight.
                 messages=[{"role": "user", "content": "question"}],
-                max_retries=100,
-                strict=True,
-                exchange=exchange,
+                max_retries=AsyncRetrying(retry=retry_if_exception_type(ResponseParsingError)),
             )
-        except IncompleteOutputException:
-            if exchange.error:
-                raise exchange.error from None
+    except InstructorRetryException as wrapper:
+        raise wrapper.__cause__ or wrapper from None
+    finally:
+        _exchange.reset(token)
+
+
+async def _completion(*, messages: list[Any], response_format: Any, **_: Any) -> Any:
+    """The model's next reply, from the cache or else bought, as litellm gives one."""
+    exchange = _exchange.get()
+    exchange.latest = exchange.cached.pop(0) if exchange.cached else len(exchange.attempts.calls)
+    if exchange.latest == len(exchange.attempts.calls):
+        await exchange.request([{"role": m["role"], "content": m["content"]} for m in messages[1:]], response_format)
+    text = exchange.attempts.calls[exchange.latest].reply.text.strip() or "(no reply)"
+    # Without a usage, instructor would import all of the anthropic package to look for one, which takes seconds.
+    return litellm.ModelResponse(choices=[{"message": {"role": "assistant", "content": text}}], usage=litellm.Usage())
+
+
+@cache
+def _read_by_our_parser(model: Any) -> Any:
+    """The response model, with a validation that fails just when a reply is worth asking for again."""
+    prepared = instructor.response_schema(model)
+    schema = json.dumps(prepared.model_json_schema())  # or instructor writes it anew for every call
+
+    def validate(_text: str, **_: Any) -> None:
+        exchange = _exchange.get()
+        attempts, reading = exchange.attempts, exchange.attempts.readings[exchange.latest]
+        if reading.status == "unreadable" and attempts.wants_more(exchange.cap):
+            raise ResponseParsingError(f"{reading.reason}.\n{format_in_words(attempts.question.answer)}")
+
+    prepared.model_json_schema = staticmethod(lambda: json.loads(schema))
+    prepared.model_validate_json = staticmethod(validate)
+    return prepared
 
 
 def format_in_words(answer: Answer) -> str:
@@ -77,41 +109,6 @@ def _value_in_words(answer: Answer) -> str:
         "list": "<a list of strings>" if answer.count is None else f"<a list of strings, exactly {answer.count} long>",
         "text": "<your text, as a string>",
     }[answer.type]
-
-
-@cache
-def _prepared(model: Any) -> Any:
-    """Left to itself, instructor derives a class and writes its schema anew for every call."""
-    prepared = instructor.response_schema(model)
-    schema = json.dumps(prepared.model_json_schema())
-    prepared.model_json_schema = staticmethod(lambda: json.loads(schema))
-    return prepared
-
-
-async def _completion(*, exchange: _Exchange, messages: list[Any], response_format: Any, **_: Any) -> Any:
-    attempts = exchange.attempts
-    if exchange.history:
-        return _as_completion(exchange.history.pop(0))
-    try:
-        await exchange.request([{"role": m["role"], "content": m["content"]} for m in messages[1:]], response_format)
-    except Exception as error:  # instructor would log and wrap it
-        exchange.error = Unanswered("too-long", str(error)) if isinstance(error, CutPrompt) else error
-        raise IncompleteOutputException from None
-    reading = attempts.readings[-1]
-    if reading.status == "ok" and not (attempts.judge.settings.get("logprobs") or attempts.question.answer.each):
-        reason = {"reason": reading.reason or ""} if attempts.question.answer.reason else {}
-        return _as_completion(json.dumps({**reason, "answer": reading.value}))
-    if reading.status == "unreadable" and attempts.wants_more(exchange.cap):
-        return _as_completion(attempts.calls[-1].reply.text)
-    raise IncompleteOutputException  # the one exception that instructor takes as "stop", in silence
-
-
-def _as_completion(text: str) -> Any:
-    message = {"role": "assistant", "content": text.strip() or "(no reply)"}
-    choice = {"index": 0, "finish_reason": "stop", "message": message}
-    # Without a usage, instructor would import all of the anthropic package to look for one, which takes seconds.
-    usage = CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0)
-    return ChatCompletion(id="", object="chat.completion", created=0, model="", choices=[choice], usage=usage)
 
 
 # JSON_SCHEMA mode leaves the messages alone; the other JSON modes add a system prompt.

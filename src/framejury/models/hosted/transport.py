@@ -7,25 +7,24 @@ import logging
 import math
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
 from framejury.media import container
 from framejury.media import frames as pixels
-from framejury.media.frames import mp3
 from framejury.models.faults import Fault, NoReply, classify
 from framejury.models.hosted import prompt_caches
 from framejury.models.hosted.pricing import costs_extra, price
 from framejury.models.hosted.provider import connection, litellm
+from framejury.models.hosted.structured import format_in_words
 from framejury.models.judge_models import JudgeModel
 from framejury.models.servers import Secrets
 from framejury.schemas.call import Frame, Question, Reply, now
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import Model
-
-# A question as the message that a provider is sent.
 
 
 def check_media(question: Question, asked: JudgeModel, judge_models: Iterable[JudgeModel]) -> None:
@@ -49,6 +48,18 @@ def _check_route(model: str, api_base: str | None, native: str | None) -> None:
         return
     if marker not in json.dumps(body, default=str):
         raise InputError(f"{model} would not receive the frames: its route drops images. Use a vision model.")
+
+
+def as_sent(
+    judge_model: JudgeModel, question: Question, response_format: Any, cap: int | None, dropped: Collection[str]
+) -> tuple[Question, dict[str, Any]]:
+    """The question and its settings, less those that are `dropped`. With no schema, the text describes the format."""
+    schema = response_format if judge_model.sends_schema else None
+    wanted = {**judge_model.identity.settings, "response_format": schema, "max_tokens": cap}
+    settings = {name: value for name, value in wanted.items() if value is not None and name not in dropped}
+    if "response_format" not in settings:
+        question = replace(question, text=f"{question.text}\n\n{format_in_words(question.answer)}")
+    return question, settings
 
 
 def message(question: Question, mark: int | None = None, marker: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -84,12 +95,10 @@ def _turn(frames: tuple[Frame, ...]) -> threading.Lock:
 @lru_cache(maxsize=16)  # the judges, samples and systems of one row show the same frames
 def _encoded(frames: tuple[Frame, ...]) -> list[str]:
     parts = [("image/jpeg", pixels.jpeg(image)) for image in pixels.load([f for f in frames if not f.native])]
-    parts += [("audio/mp3", mp3(frame)) for frame in frames if frame.native == "audio"]
+    parts += [("audio/mp3", pixels.mp3(frame)) for frame in frames if frame.native == "audio"]
     parts += [container.native_video(frame.path) for frame in frames if frame.native == "video"]
     return [f"data:{kind};base64,{base64.b64encode(data).decode()}" for kind, data in parts]
 
-
-# A provider's response as the reply that is stored.
 
 _FINISH: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
 _BROKE_OFF = re.compile(r"abort(ed)?|cancell?ed|(\w+_)?error|insufficient_system_resource", re.IGNORECASE)
@@ -160,8 +169,6 @@ def _logprobs(logprobs: Any) -> list[tuple[str, dict[str, float]]] | None:
         tokens.append((entry.token, {one.token: max(one.logprob, -9999) for one in rivals if len(rivals) > 1}))
     return tokens or None
 
-
-# One request and its outcome. It runs in this process, or on a Dask worker.
 
 _in_use: WeakSet[Secrets] = WeakSet()
 
