@@ -4,10 +4,9 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property, partial
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from framejury.cache.exchange import explain_miss
 from framejury.cache.store import Cache, Claims
@@ -22,38 +21,10 @@ from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import Settings
 from framejury.schemas.verdict import Place, Reading, Vote
 
+if TYPE_CHECKING:
+    from framejury.models.hosted.calls import Hosted
+
 log = logging.getLogger("framejury")
-
-
-class Backend(Protocol):
-    """Hosted or local models, reached from this process or through workers."""
-
-    @property
-    def sending(self) -> int:
-        """The paid calls to finish."""
-
-    async def answer(self, judge_model: JudgeModel, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
-        """Request attempts until the vote is settled, handing each reply to `keep` as it arrives."""
-
-
-@dataclass
-class Local:
-    """The back end of local models."""
-
-    cluster: Cluster | None
-    sending: int = 0
-
-    async def answer(self, judge_model: JudgeModel, attempts: Attempts, keep: Callable[[Reply], None]) -> None:
-        """As `Backend.answer`."""
-        local, cap, temperature = judge_model.local, judge_model.cap, judge_model.identity.settings["temperature"]
-        assert local
-        ask = partial(self.cluster.reply, judge_model.model, local.fingerprint) if self.cluster else local.reply
-        while attempts.wants_more(cap):
-            keep(await ask(attempts.question, temperature=temperature, max_tokens=cap, seed=int(attempts.key[:8], 16)))
-
-
-# The one way to a model: cached, shared while in flight, and saved on arrival.
-
 
 _IN_VAIN = 8  # replies without probabilities, and none with
 _ANOTHER_SERVER = "The cache has one from another server. To use it, leave out --api-base."
@@ -80,12 +51,14 @@ class Client:
         self._scoring: set[str] = set()  # the judges that have given a usable answer
         self._unscored: Counter[str] = Counter()
         self._stop_signal, self._has_waited = StopSignal(), False
-        self._backends: dict[bool, Backend] = {}  # by whether its models are local
+        self._hosted: Hosted | None = None  # opened at its first call, so that a run from the cache loads nothing
         self._closing = AsyncExitStack()
         self._cluster = None
         if settings.on_workers:
             self._cluster = Cluster(settings, [judge_model.model for judge_model in judge_models.values()])
             self._closing.push_async_callback(self._cluster.close)
+        for local in filter(None, (judge_model.local for judge_model in judge_models.values())):
+            self._closing.callback(local.close)
 
     async def vote(self, judge: Identity, question: Question, sample: int, place: Place) -> Vote:
         """One sample of one judge. For an `each` question, its value is always a list with a Vote for each entry."""
@@ -136,10 +109,21 @@ class Client:
                 f"'{place.system}', step '{place.step}'. "
                 f"{why or explain_miss(attempts.next_request(), self._cache.lines())}"
             )
-        async with nullcontext() if judge_model.local else self._claimed(attempts):
-            if attempts.wants_more(judge_model.cap):
-                await self._backend(judge_model).answer(judge_model, attempts, partial(self._keep_reply, attempts))
+        if judge_model.local:
+            await self._ask_local(judge_model, attempts)
+        else:
+            async with self._claimed(attempts):
+                if attempts.wants_more(judge_model.cap):
+                    await self._open_hosted().answer(judge_model, attempts, partial(self._keep_reply, attempts))
         return attempts.vote()
+
+    async def _ask_local(self, judge_model: JudgeModel, attempts: Attempts) -> None:
+        local, cap, temperature = judge_model.local, judge_model.cap, judge_model.identity.settings["temperature"]
+        assert local
+        ask = partial(self._cluster.reply, judge_model.model, local.fingerprint) if self._cluster else local.reply
+        while attempts.wants_more(cap):
+            seed = int(attempts.key[:8], 16)
+            self._keep_reply(attempts, await ask(attempts.question, temperature=temperature, max_tokens=cap, seed=seed))
 
     @asynccontextmanager
     async def _claimed(self, attempts: Attempts) -> AsyncIterator[None]:
@@ -174,22 +158,16 @@ class Client:
         self._closing.callback((claims := Claims(self._cache.folder)).close)
         return claims
 
-    def _backend(self, judge_model: JudgeModel) -> Backend:
-        """Opened at its first call, so that a run from the cache loads nothing."""
-        if (local := judge_model.model.is_local) not in self._backends:
-            alike = [other for other in self.judge_models.values() if other.model.is_local == local]
-            if local:
-                self._backends[local] = Local(self._cluster)
-                for judge in filter(None, (other.local for other in alike)):
-                    self._closing.callback(judge.close)
-            else:
-                from framejury.models.hosted.calls import Hosted  # litellm takes seconds to import
+    def _open_hosted(self) -> "Hosted":
+        if self._hosted is None:
+            from framejury.models.hosted.calls import Hosted  # litellm takes seconds to import
 
-                self._backends[local] = Hosted(alike, self.settings, self._stop_signal, self._answering, self._cluster)
-        return self._backends[local]
+            hosted = [judge_model for judge_model in self.judge_models.values() if not judge_model.local]
+            self._hosted = Hosted(hosted, self.settings, self._stop_signal, self._answering, self._cluster)
+        return self._hosted
 
     def _sending(self) -> int:
-        return sum(backend.sending for backend in self._backends.values())
+        return self._hosted.sending if self._hosted else 0
 
     def _keep_reply(self, attempts: Attempts, reply: Reply) -> None:
         call = self._cache.add(Call.make(attempts.next_request(), reply), self.judge_models[attempts.judge.name].server)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from framejury.cache.store import Cache
 from framejury.models import servers
 from framejury.models.attempts import Attempts
-from framejury.models.servers import same_checkpoint
 from framejury.schemas.call import Call, Identity
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
@@ -19,8 +18,6 @@ from framejury.schemas.settings import Model, Settings
 
 if TYPE_CHECKING:
     from framejury.models.local import Ensemble, LocalJudge
-
-# From the models that a user names to the judges of a panel.
 
 LOCAL_CAP = 512
 
@@ -93,9 +90,6 @@ def _is_folder(model: Model) -> bool:
     return model.is_local and Path(model.name.removeprefix("local/")).is_dir()
 
 
-# Finding the cached reply that a judge may use: one that came from its own server.
-
-
 class CachedReplies:
     """A reply whose server is not known goes to the first that asks, unless it only looks, as a dry run does."""
 
@@ -117,7 +111,7 @@ class CachedReplies:
         server = judge_model.server
         if server is None or not judge_model.any_server:
             return self._cache.get(key, server, claim=not self._only_looks)
-        found = [other for other in self._cache.servers(key) if same_checkpoint(other, server)]
+        found = [other for other in self._cache.servers(key) if servers.same_checkpoint(other, server)]
         found = [server] if server in found else found
         (used := self._servers[judge_model.identity.name]).update(found)
         if len(used) > 1:

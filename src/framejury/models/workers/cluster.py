@@ -1,4 +1,8 @@
-"""Dask workers that send the calls and hold the local models, from their side and from ours."""
+"""Dask workers that send the calls and hold the local models, from their side and from ours.
+
+The driver keeps the protocol, the cache and every limit, so budgets and shared steps work as in one process. Calls go
+to actors and not tasks: a worker has one slot for a task, and here it must wait on hundreds of requests at once.
+"""
 
 import asyncio
 import itertools
@@ -23,7 +27,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("framejury")
 
-# A Dask worker's side of a run: its GPU, its view of the media, and the agent that answers the driver.
+CONNECT_SECONDS = 10
+NO_WORKER = "Waiting for a Dask worker to join. Ctrl-C stops, and the same command resumes."
+_TICK = 1.0  # seconds between looks at whether a worker is still there
 
 
 def ranks(addresses: Iterable[str]) -> dict[str, int]:
@@ -118,15 +124,6 @@ class Agent:
             return self._failure or await work()
         except (InputError, RunStopped) as error:
             return error
-
-
-# Dask workers that send the calls, and hold the local models.
-# The driver keeps the protocol, the cache and every limit, so budgets and shared steps work as in one process. Calls go
-# to actors and not tasks: a worker has one slot for a task, and here it must wait on hundreds of requests at once.
-
-CONNECT_SECONDS = 10
-NO_WORKER = "Waiting for a Dask worker to join. Ctrl-C stops, and the same command resumes."
-_TICK = 1.0  # seconds between looks at whether a worker is still there
 
 
 def dask_client(settings: FolderSettings, asynchronous: bool) -> Any:
