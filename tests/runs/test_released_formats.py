@@ -67,8 +67,9 @@ def test_a_run_replays_and_exports(name):
     assert_same_run(replayed.to_dict(), name)
     rows = len(read_rows(f"runs/{name}/scores.jsonl"))
     assert len(replayed.scores) == framejury.export(f"runs/{name}", "scores.csv") == rows
-    if not name.startswith(("score", "function")):
-        assert replayed.to_dict()["checked"]["scores"] == rows
+    if not name.startswith("score"):
+        assert replayed.to_dict()["checked"]["votes"] == len(read_rows(f"runs/{name}/votes.jsonl"))
+    assert "row scores are taken as stored" in replayed.to_dict()["not_checked"][0].lower()
 
 
 def contents(folder):

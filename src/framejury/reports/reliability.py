@@ -16,7 +16,7 @@ from framejury.reports.paper.tables import MARK, Cell, Row, Table
 from framejury.runs.files import archive_of
 from framejury.runs.result import Outcome
 from framejury.runs.signature import warn_of_corrections
-from framejury.runs.stored import ReadOnce, StoredRun
+from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError, suggest
 from framejury.stats.agreement import Level
 
@@ -192,7 +192,7 @@ def reliability(
         for run in filter(_is_run, sources):
             raise InputError(f"--column is for a ratings file, and {run} is a run. Add --human FILE, or leave it out.")
     judged = {
-        name: ReadOnce(one).complete() if _is_run(one) else Mapped(one, columns) if columns and human is None else one
+        name: StoredRun(one).complete() if _is_run(one) else Mapped(one, columns) if columns and human is None else one
         for name, one in zip(_names(sources), sources, strict=True)
     }
     document = assess_several(Findings(level, epsilon, seed, part), judged, human)

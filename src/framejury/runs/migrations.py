@@ -11,8 +11,8 @@ from jinja2 import nodes
 from framejury.judges.protocol import Protocol
 from framejury.judges.vote import decide, option_orders
 from framejury.prompts.prompt import Prompt
-from framejury.runs.questions import question_key, read_frame, read_questions, read_vote
-from framejury.runs.records import Record
+from framejury.runs.questions import question_key, read_questions, read_vote
+from framejury.runs.records import Record, read_frame
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import earlier_key
 from framejury.schemas.errors import InputError

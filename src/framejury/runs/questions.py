@@ -8,7 +8,7 @@ from typing import Any
 from framejury.judges.vote import NONE, option_index
 from framejury.prompts.prompt import Prompt
 from framejury.runs.privacy import public_vote
-from framejury.runs.records import Record, by_content, is_frames
+from framejury.runs.records import Record, by_content, is_frames, read_frame
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Frame
 from framejury.schemas.hashing import digest
@@ -118,13 +118,6 @@ def read_questions(records: Callable[[str], Iterable[Record]]) -> Iterator[Asked
 def read_vote(line: Record, calls: tuple[str, ...], rotation: int) -> Vote:
     said = line["status"], line["value"], line["reason"], line.get("probability")
     return Vote(line["model"], line["sample"], *said, line["call"], line["attempt"], line.get("entry"), calls, rotation)
-
-
-def read_frame(spec: Record) -> Frame:
-    """It has no path."""
-    native = spec["type"] if spec.get("type", "image") != "image" else None
-    kept = {name: spec[name] for name in ("sha256", "time", "max_side", "end", "decoder") if name in spec}
-    return Frame(**kept, native=native)
 
 
 def chosen(asked: Asked, vote: Vote, answer: Answer) -> int | None:

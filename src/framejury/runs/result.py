@@ -16,8 +16,7 @@ from framejury.schemas.errors import InputError, missing_extra, suggest
 if TYPE_CHECKING:
     import pandas as pd
 
-# What the Python API returns.
-
+TABLES = ("scores", "votes", "summary")
 _SCORE_COLUMNS = ["id", "system", "metric", "value", "status", "flags", "group", "rater"]
 _VOTE_COLUMNS = ["id", "system", "step", "subject", "model", "sample", "value", "reason", "status", "call"]
 
@@ -105,11 +104,6 @@ class Run(Outcome):
             raise self._damage
         rows = [from_json(line) for line in self._files.pop(name, b"").splitlines()]
         return pd.DataFrame(rows, columns=None if rows else columns)
-
-
-# A run's tables as CSV or Parquet.
-
-TABLES = ("scores", "votes", "summary")
 
 
 def export(

@@ -40,6 +40,7 @@ class StoredRun:
     """`path` is a folder, a zip of one run, or ZIP/NAME for one run of several.
 
     Each file is checked against its hash before it is first read. `check=False` is for finding or mending damage.
+    The rows, scores and questions are read only once.
     """
 
     def __init__(self, path: str | Path, *, check: bool = True) -> None:
@@ -117,19 +118,27 @@ class StoredRun:
             yield self._object(line, f"{name}, line {number}")
 
     def items(self) -> list[Item]:
-        places = recall(self.manifest)
-        return [records.read_item(record, self.path, places) for record in self.records("items.jsonl")]
+        return list(self._items)
 
     def scores(self) -> list[RowScore]:
-        return [records.read_score(record) for record in self.records("scores.jsonl")]
+        return list(self._scores)
 
     def questions(self) -> Iterator[Asked]:
         """What the protocol asked, row by row. A run of `score` asked nothing."""
         return iter(self._questions)
 
     @cached_property
+    def _items(self) -> list[Item]:
+        home = self.path.resolve()  # frames' paths start from the real folder, and not from a link to it
+        places = recall(self.manifest)
+        return [records.read_item(record, home, places) for record in self.records("items.jsonl")]
+
+    @cached_property
+    def _scores(self) -> list[RowScore]:
+        return list(map(records.read_score, self.records("scores.jsonl")))
+
+    @cached_property
     def _questions(self) -> list[Asked]:
-        """Kept, because an old folder's are slow to recover."""
         try:
             return list(migrations.questions(self)) if self.manifest.rules else []
         except (KeyError, TypeError, ValueError, IndexError) as error:
@@ -189,21 +198,3 @@ def manifest_text(manifest: Manifest) -> str:
     """manifest.json, with its checksum."""
     fields = json.loads(manifest.model_dump_json())
     return json.dumps(fields | {"checksum": checksum(fields)}, indent=2, ensure_ascii=False) + "\n"
-
-
-class ReadOnce(StoredRun):
-    def items(self) -> list[Item]:
-        return list(self._items)
-
-    def scores(self) -> list[RowScore]:
-        return list(self._scores)
-
-    @cached_property
-    def _items(self) -> list[Item]:
-        home = self.path.resolve()  # frames' paths start from the real folder, and not from a link to it
-        places = recall(self.manifest)
-        return [records.read_item(record, home, places) for record in self.records("items.jsonl")]
-
-    @cached_property
-    def _scores(self) -> list[RowScore]:
-        return super().scores()

@@ -18,7 +18,7 @@ from framejury.reports.html.questions import flips_between
 from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.runs.signature import corrections
-from framejury.runs.stored import Damaged, ReadOnce, StoredRun
+from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.versions import VERSION
 
@@ -164,7 +164,6 @@ def write(
     frame_limit: int | Literal["all"] | None = None,
 ) -> None:
     """Write the page to `out`."""
-    datasets = {name: [ReadOnce(run.path) for run in own] for name, own in datasets.items()}
     runs = [run for own in datasets.values() for run in own]
     tables, documents = [], []
     for run, name in zip(runs, names(runs), strict=True):
