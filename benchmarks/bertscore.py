@@ -59,7 +59,6 @@ def peer(rows, args):
 
 def ours(rows, args):
     """The metric from text to row scores, cache writes included."""
-    from framejury.cache.store import Cache
     from framejury.metrics.embedding.bertscore import BertScore
     from framejury.metrics.embedding.onnx_engine import _cores
     from framejury.schemas.item import Item
@@ -67,7 +66,8 @@ def ours(rows, args):
 
     precision, _, idf = args.case.partition("-")
     given = {"encoder": args.encoder, "layer": args.layer, "precision": precision, "idf": bool(idf)}
-    with tempfile.TemporaryDirectory() as folder, Cache(Path(folder)) as cache:
+    with tempfile.TemporaryDirectory() as folder:
+        cache = Path(folder)
         family = BertScore(["bertscore"], ScoreSettings(metrics="bertscore", **given), list(map(Item, rows)), cache)
         family.engine.run(ids=np.full((1, 8), 5), mask=np.ones((1, 8), np.int64))
         texts = family.texts

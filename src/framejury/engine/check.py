@@ -195,7 +195,7 @@ def _for_metrics(chosen: dict[Entry, list[str]], settings: ScoreSettings, items:
     """Refuse what `score` would, short of finding a model."""
     for entry, names in chosen.items():
         if "encoder" not in entry.options:
-            entry.load()(names, settings, items, cache)
+            entry.load()(names, settings, items, cache.folder)
         elif not any(item.get("references") or "frames" in item for item in items):
             wanted = "'references', 'frames' or 'video'" if entry.visual else "'references'"
             raise InputError(f"No row has {wanted}, which {names[0]} needs. Join them with --references FILE.")

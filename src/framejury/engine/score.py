@@ -111,7 +111,7 @@ def _score(job: tuple[Any, ...], share: list[int], which: dict[str, str]) -> Res
                 cluster.take_a_gpu(ranks.get(get_worker().address, 0))
                 scratch = tempfile.TemporaryDirectory(prefix="framejury-")
                 quiet = settings.model_copy(update={"progress": False})
-                _built[token] = entry.load()(names, quiet, items, Cache(Path(scratch.name))), scratch
+                _built[token] = entry.load()(names, quiet, items, Path(scratch.name)), scratch
             family = _built[token][0]
             if family.signature() != facts:
                 raise RunStopped(
@@ -142,7 +142,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
     with Cache(settings.cache) as cache:
         loaded = load_items(data, needs, settings, cache.memo).checked()
         items = by_id(loaded.items)
-        families = [entry.load()(names, settings, items, cache) for entry, names in chosen.items()]
+        families = [entry.load()(names, settings, items, cache.folder) for entry, names in chosen.items()]
         asked = [name for names in chosen.values() for name in names]
         facts = signature.of_metrics(asked, [family.signature() for family in families], settings, items, needs)
         for warning in loaded.warnings:

@@ -4,8 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +20,6 @@ from framejury.schemas.item import Item
 from framejury.schemas.settings import ScoreSettings
 
 _SETTINGS = sorted({"cache", "max_side", *(name for entry in FAMILIES for name in entry.options)} - {"dense", "tiou"})
-
-
-class _Cache(NamedTuple):
-    """Opening the real one would make its databases."""
-
-    folder: Path
 
 
 class Scorer:
@@ -62,7 +55,7 @@ class Scorer:
             Item({"id": one, "system": "references", "candidate": "", "references": texts})
             for one, texts in (self._references or {}).items()
         ]
-        cache = _Cache((settings.cache or default_folder()).expanduser())
+        cache = (settings.cache or default_folder()).expanduser()
         self._families = [entry.load()(own, settings, items, cache).batch_scorer() for entry, own in chosen.items()]
         # An embedding metric holds the batch while it works. By process, since a fork may inherit a held lock.
         self._locks: dict[int, threading.Lock] = {}

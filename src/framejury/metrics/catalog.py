@@ -15,13 +15,6 @@ from framejury.schemas.signature import Computing
 ScoreBatch = Callable[[Sequence[Item]], dict[str, list[float | None]]]
 
 
-class CacheFolder(Protocol):
-    """All that a family needs of the cache: a place for what is slow to make again."""
-
-    @property
-    def folder(self) -> Path: ...
-
-
 @dataclass
 class Scored:
     scores: dict[Metric, list[Score]] = field(default_factory=dict)  # one for each item, in the items' order
@@ -30,9 +23,9 @@ class Scored:
 
 
 class Family(Protocol):
-    """Made as `Family(names, settings, items, cache)`, which is quick and raises InputError for bad settings."""
+    """Making one is quick, and raises InputError for bad settings. `cache` is a folder for what is slow to compute."""
 
-    def __init__(self, names: Sequence[str], settings: Any, items: Sequence[Item], cache: CacheFolder) -> None: ...
+    def __init__(self, names: Sequence[str], settings: Any, items: Sequence[Item], cache: Path) -> None: ...
 
     def signature(self) -> Computing:
         """Its facts for the signature: all that changes its scores' meaning."""

@@ -278,7 +278,7 @@ def _expect(job: Job, folder: Path) -> _Expected:
             with Cache(settings.cache) as cache:
                 items = load_items(job.data, needs, settings, cache.memo).checked().items
                 for entry in (entry for entry in chosen if "dense" in entry.options):  # these load no model
-                    entry.load()(chosen[entry], settings, items, cache)
+                    entry.load()(chosen[entry], settings, items, cache.folder)
             names = [name for own in chosen.values() for name in own]
     levels = dict.fromkeys(str(item.get("level", "")).strip() for item in items)
     metrics = [f"{name}@{level}" if level else name for level in levels for name in names]

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from framejury.cache.store import Cache
+from framejury.cache.store import default_folder
 from framejury.engine.loop import blocking
 from framejury.engine.runner import is_covered
 from framejury.engine.score import prepare
@@ -379,14 +378,13 @@ def _outline(manifest: Manifest) -> Protocol:
 def _score_again(
     entry: Entry, names: list[str], settings: ScoreSettings, items: list[Item]
 ) -> tuple[Computing, Scored]:
-    # Only METEOR's index is worth keeping in the reader's cache.
-    with TemporaryDirectory() as scratch, Cache(None if "meteor" in names else Path(scratch)) as cache:
-        family = entry.load()(names, settings, items, cache)
-        try:
-            return family.signature(), family.score()
-        except InputError:  # METEOR's extra is not installed
-            rest = [name for name in names if not name.startswith("meteor")]
-            return family.signature(), entry.load()(rest, settings, items, cache).score() if rest else Scored()
+    cache = default_folder().expanduser()  # only METEOR keeps anything there: its index
+    family = entry.load()(names, settings, items, cache)
+    try:
+        return family.signature(), family.score()
+    except InputError:  # METEOR's extra is not installed
+        rest = [name for name in names if not name.startswith("meteor")]
+        return family.signature(), entry.load()(rest, settings, items, cache).score() if rest else Scored()
 
 
 def _content(asked: Asked) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from framejury.files import read_text
-from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, store
 from framejury.metrics.embedding.backends import choose_runtime, start
 from framejury.metrics.embedding.engine import Engine, Floats, Network
@@ -44,9 +44,7 @@ _REPORTED = {"bertscore": "F", "bertscore-precision": "P", "bertscore-recall": "
 
 
 class BertScore:
-    def __init__(
-        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
-    ) -> None:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Path) -> None:
         self._items, self._cache, self._settings = items, cache, settings
         name = settings.encoder or DEFAULT
         name = name if Path(name).is_dir() else _SHORT_NAMES.get(name, name)

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from framejury.data.sentences import sentences
-from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, dual, store
 from framejury.metrics.embedding.backends import choose_runtime
 from framejury.metrics.embedding.dual import DualEncoder, Parts, Side
@@ -23,9 +24,7 @@ DEFAULTS = {"factvc": "openai/clip-vit-base-patch16", "emscore": "openai/clip-vi
 
 
 class FactVC:
-    def __init__(
-        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
-    ) -> None:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Path) -> None:
         if "alpha" in settings.model_fields_set and "factvc" not in names:
             raise InputError("--alpha does nothing for emscore, which weighs its two parts equally. Leave it out.")
         self._items, self._cache, self._settings = items, cache, settings

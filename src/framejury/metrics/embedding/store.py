@@ -5,12 +5,12 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from framejury.cache.store import TextStore
-from framejury.metrics.catalog import CacheFolder
 from framejury.metrics.embedding.engine import Floats
 from framejury.progress import Display
 from framejury.schemas.hashing import digest
@@ -67,8 +67,8 @@ def uncached(compute: Compute, rows: int) -> list[Any]:
     return [found[n] for n in range(rows)]
 
 
-def opened(cache: CacheFolder) -> closing[Store]:
-    return closing(Store(cache.folder / "embeddings"))
+def opened(cache: Path) -> closing[Store]:
+    return closing(Store(cache / "embeddings"))
 
 
 def key(*parts: Any) -> str:

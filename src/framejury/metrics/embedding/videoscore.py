@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from framejury.files import read_text
 from framejury.media import sampling
-from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, store
 from framejury.metrics.embedding.backends import Runtime, has_gpu
 from framejury.metrics.embedding.engine import ahead
@@ -28,9 +29,7 @@ _SLOT = "{text_prompt}"
 
 
 class VideoScore:
-    def __init__(
-        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
-    ) -> None:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Path) -> None:
         self._items, self._cache, self._progress = items, cache, settings.progress
         if settings.videoscore_prompt is None:
             raise InputError(

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import regex
 
 from framejury.data.tables import uncollected
-from framejury.metrics.catalog import CacheFolder, ScoreBatch, Scored
+from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.overlap.cider import without_idf
 from framejury.metrics.overlap.corpus import Rows
 from framejury.metrics.overlap.measures import CIDERS, ROUGES, Column, Measures, sacrebleu_signature
@@ -39,9 +40,7 @@ _FOREIGN = regex.compile(r"(?V1)[\p{L}--\p{ASCII}]")
 
 class Overlap:
     @uncollected()
-    def __init__(
-        self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: CacheFolder
-    ) -> None:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Path) -> None:
         self._names, self._settings, self._items = names, settings, items
         for option in ("stem", "rouge_detail"):
             if getattr(settings, option) and not set(names) & set(ROUGES):
@@ -52,7 +51,7 @@ class Overlap:
                 f"No row has '{self._truth}', which {names[0]} needs. Join them with --references FILE, "
                 f"or map a column with --column {self._truth}=COLUMN."
             )
-        self._measures = Measures(names, settings, cache.folder)
+        self._measures = Measures(names, settings, cache)
         self._has_cider = bool(set(names) & set(CIDERS))
         self._thresholds = settings.tiou or [TIOU]
         self._owners: list[int] = []  # the item that each row is from: with --dense, a video has many rows

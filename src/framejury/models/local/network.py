@@ -166,7 +166,7 @@ class Network:
 
     def _continue(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], shared: int, past: Any) -> list[Any]:
         """`past` stands in for the first `shared` tokens of each prompt."""
-        inputs = self._inputs(prompts, stems) | {"use_cache": bool(shared)}
+        inputs: dict[str, Any] = self._inputs(prompts, stems) | {"use_cache": bool(shared)}
         if shared:
             inputs["input_ids"] = inputs["input_ids"][:, shared:]
             inputs[self._past] = copy.deepcopy(past)  # a pass adds to it
