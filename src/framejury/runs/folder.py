@@ -101,7 +101,7 @@ class Folder:
                     raise self.would_change(f"change {figure} from {old:.6g} to {new}")
 
     def would_change(self, how: str) -> InputError:
-        return self._taken(f"a finished run of an earlier release, and today's methods would {how}", DifferentRun)
+        return self._taken(f"a finished run of an earlier release, and today's methods would {how}")
 
     def __enter__(self) -> Self:
         try:
