@@ -108,6 +108,17 @@ def test_an_unreadable_reply_is_re_asked_twice_and_then_fails(server, judge, sca
     assert judge(scale, candidates(1)).calls == {"sent": 0, "cached": 3, "failed": 1}
 
 
+def test_a_re_ask_follows_the_models_own_words_and_names_the_form(server, judge, scale, caplog):
+    script(server, Raw("Quite good."), Raw("Quite good."), Raw("Hmm."), Fail(400))
+    judge(scale, candidates(1))
+    judge(scale, candidates(1), retry_failed=True)
+    first, second, _, resumed = (seen.body["messages"] for seen in server.requests)
+    assert second[:2] == [*first, {"role": "assistant", "content": "Quite good."}]
+    assert "no single valid scale answer" in second[2]["content"] and "a whole number from" in second[2]["content"]
+    assert [turn["content"] for turn in resumed[1::2]] == ["Quite good.", "Hmm."]
+    assert not [record for record in caplog.records if record.name.startswith("instructor")]
+
+
 def test_retry_failed_buys_more_attempts_and_keeps_the_old_ones(server, judge, scale):
     script(server, 9, 9, 9, 2)
     judge(scale, candidates(1), out="run")
