@@ -156,6 +156,8 @@ UNREADABLE = {
         "Score: 4\n<reasoning>It is vague.</reasoning>\nScore: 2",
         "Score: 5</s>\nThat is how the summary ends. Score: 1",
         "Score: 4\nFinal score: 3.5",
+        "Score: 4\nI would lower it to 3 given the gaps.",
+        "Score: 4. However, it is really a 3 given the gaps.",
         "It is vague, resulting in a score of 2.",
     ],
     WIDE: ["- 3", "11", "1 0", "Score: --3", "Score: –3"],

@@ -196,6 +196,7 @@ def _named_values(text: str, answer: Answer) -> list[Value | None]:
         if _STANDS_ALONE.match(text, found.end())
         or not found[0].isalnum()  # as in "3/5 is fairer", or an option's whole text
         or re.match(r" (?:is|fits|for)\b", text[found.end() : found.end() + 6])
+        or text.endswith((" a ", " to "), 0, found.start())  # as in "lower it to 3 given the gaps"
         if not text.endswith("is not ", 0, found.start())
     ]
     if answer.type == "bool":
