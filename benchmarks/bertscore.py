@@ -79,12 +79,12 @@ def ours(rows, args):
     lengths = np.array([len(texts[text].ids) for text in distinct], float)
     # Two operations for each multiply-add of the linear layers and of attention. Padding earns nothing.
     operations = 2 * args.layer * (lengths * (4 * width**2 + 2 * width * inner + 2 * width * lengths)).sum()
-    if args.case == "fp32" and "onnx-cpu" in family.signature()["bertscore"]:
+    if args.case == "fp32" and family._runtime.backend == "onnx-cpu":
         cores = _cores()
         cost |= {"operations": operations, "cores": cores, "matrix_rates": matrix_rates(cores)}
     return cost | {
         "scores": list(zip(*(columns[name] for name in PARTS), strict=True)),
-        "signature": family.signature(),
+        "signature": ",".join(family.signature().details["bertscore"]),
     }
 
 
