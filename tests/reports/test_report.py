@@ -14,7 +14,6 @@ from PIL import Image
 import framejury
 from framejury import InputError
 from framejury.files import file_sha256
-from framejury.runs.stored import StoredRun, manifest_text
 from support.browser import NARROW, browser, server, visit  # noqa: F401
 from support.commands import candidates, read_rows, write_prompt, write_rows
 from support.judges import COLOURS, NONSENSE, fact_judge, frames, match_by_colour  # noqa: F401
@@ -309,8 +308,8 @@ def test_bad_input_names_its_cause(cli):
     with pytest.raises(InputError, match=r"votes\.jsonl: it has changed since the run"):
         framejury.report(run, "r.html")
     votes.write_text("{}\n")
-    manifest = StoredRun(run).manifest
-    manifest.hashes["votes.jsonl"] = file_sha256(votes)
-    Path(run, "manifest.json").write_text(manifest_text(manifest))
+    manifest = json.loads(Path(run, "manifest.json").read_text())  # format 1 has no checksum
+    manifest["hashes"]["votes.jsonl"] = file_sha256(votes)
+    Path(run, "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match="its questions cannot be read"):
         framejury.report(run, "r.html")

@@ -30,7 +30,8 @@ def questions_by_row(run: StoredRun) -> defaultdict[Row, list[Asked]]:
 def orders_by_text(asked: Asked, answer: Answer) -> list[list[int]]:
     """A choice's orders, in which options with the same text are one option, as no reader can tell them apart."""
     options = asked.inputs.get(answer.options_from or "", [])
-    return [[options.index(options[n]) for n in order] for order in asked.orders or [shown_order(asked, answer)]]
+    orders = asked.orders or [list(range(len(options)))]
+    return [[options.index(options[n]) for n in order] for order in orders]
 
 
 class Content(NamedTuple):

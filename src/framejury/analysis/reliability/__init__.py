@@ -28,13 +28,11 @@ _ITEM = ["id", "system"]
 _PREFERENCES = ("rank", "pick")
 
 
-def assess(found: Findings, source: Any, human: Any) -> dict[str, Any]:
-    """`source` is a stored run, or ratings. `human` is people's ratings of the same rows, or None."""
-    return assess_several(found, {"": source}, human)
-
-
 def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> dict[str, Any]:
-    """Each source by its name, and the paired tests among all their judges and metrics."""
+    """Each source, a run or ratings, by its name; and the paired tests among all their judges and metrics.
+
+    `human` is people's ratings of the same rows, or None.
+    """
     runs = {name: source for name, source in sources.items() if isinstance(source, StoredRun)}
     by_verdict = human is not None and bool(runs) and rates_questions(human)
     if by_verdict and (others := [name for name in sources if name not in runs]):

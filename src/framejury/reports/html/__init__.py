@@ -1,4 +1,8 @@
-"""One self-contained page: the figures of some runs, and all the evidence behind them."""
+"""One self-contained page: the figures of some runs, and all the evidence behind them.
+
+Its figures are those of `summary.json`, `compare` and `reliability`. The scripts in assets/ draw them. Users' text
+reaches the page only as compressed JSON, and the scripts set it only as text nodes.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,7 +12,7 @@ from typing import Any, Literal
 from framejury.analysis import compare
 from framejury.analysis.differences import check_baseline, fully_covered
 from framejury.analysis.judge_change import verdict_flips
-from framejury.analysis.reliability import assess
+from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import Findings
 from framejury.analysis.reliability.verdicts import rates_questions
 from framejury.data.tables import uncollected
@@ -22,12 +26,12 @@ from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.versions import VERSION
 
-# A run's figures for the page. All are those of `summary.json`, `compare` and `reliability`.
-
 Document = dict[str, Any]
 
 MAX_FLIPS = 500
 MAX_QUESTIONS = 500
+MAX_FRAMES = 500  # unless the user gives another limit
+MAX_EVIDENCE = 100_000_000  # bytes of the page, for all its runs; rows past it go without prompts and raw replies
 
 
 def names(runs: Sequence[StoredRun]) -> list[str]:
@@ -87,7 +91,7 @@ def reliabilities(runs: Sequence[StoredRun], human: Any) -> list[Document]:
 
 def _reliability(run: StoredRun, human: Any) -> Document:
     try:
-        document = assess(Findings(), run, human)
+        document = assess_several(Findings(), {"": run}, human)
     except InputError as error:  # such as a run with --early-stop, whose rows are still worth seeing
         if human is not None:
             raise
@@ -144,14 +148,6 @@ def _shortened(questions: list[Document]) -> Document:
 
 def _tests(document: Document) -> Document:
     return document | {"fully_covered": fully_covered([one for one in document["results"] if "p_value" in one])}
-
-
-# One self-contained page: the figures of some runs, and all the evidence behind them.
-# Python gathers the data, and the scripts in assets/ draw it. Users' text reaches the page only as compressed JSON, and
-# the scripts set it only as text nodes.
-
-MAX_FRAMES = 500  # unless the user gives another limit
-MAX_EVIDENCE = 100_000_000  # bytes of the page, for all its runs; rows past it go without prompts and raw replies
 
 
 @uncollected()
