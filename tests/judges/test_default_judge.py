@@ -34,14 +34,17 @@ def test_only_the_unnamed_default_is_asked_the_short_way(judge):
     assert "|prompts:support.v1#" in judge("support", ROWS).signature
 
 
-def test_a_run_made_with_the_general_prompt_resumes_with_it_until_it_is_overwritten():
-    assert prompt_of(out="run", prompts={"support": "support.v1"}) == "support.v1"
-    assert prompt_of(out="run", offline=True) == "support.v1"
-    assert prompt_of(out="run", overwrite=True) == "support-short.v1"
-
-
 def test_its_prompt_renders_on_the_protocols_data(cli):
     rendered = cli("prompts", "render", "support-short", write_rows("rows.jsonl", ROWS), "--json")
     calls = json.loads(rendered.stdout)["calls"]
     asked = [{"evidence": "A dog runs on the beach.", "claim": claim} for claim in ROWS[0]["claims"]]
     assert [call["text"] for call in calls] == [registry.find("support-short").render(one).text for one in asked]
+
+
+def test_a_folder_does_not_choose_the_default_judges_prompt():
+    general = {"prompts": {"support": "support.v1"}, "out": "run"}
+    made = framejury.run("support", ROWS, **general)
+    with pytest.raises(framejury.InputError, match="differs in: prompts"):
+        framejury.run("support", ROWS, out="run")
+    assert framejury.run("support", ROWS, offline=True, **general).signature == made.signature
+    assert "support-short.v1" in framejury.run("support", ROWS, out="run", overwrite=True).signature

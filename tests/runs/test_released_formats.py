@@ -276,6 +276,7 @@ def test_a_prompt_named_like_a_shipped_metric_replays(judge, server):
     scales = [
         {name: one[name] for name in stored("likert", "manifest.json")["metrics"][0]} for one in manifest["metrics"]
     ]
+    manifest["signature_parts"] = dict(part.split(":", 1) for part in manifest["signature"].split("|"))
     manifest = {name: manifest[name] for name in stored("likert", "manifest.json")}
     Path("old/manifest.json").write_text(json.dumps(manifest | {"format": 1, "metrics": scales}))
     assert framejury.replay("old").to_dict()["problems"] == []
