@@ -18,14 +18,16 @@ from framejury.data.truth import KnownIds, Spelling
 from framejury.engine.loop import blocking
 from framejury.engine.plan import Plan, plan_rows
 from framejury.engine.run import carry_out
-from framejury.judges.catalog import ProtocolRef, Resolved, own_protocol, with_prompts
+from framejury.judges.catalog import PROTOCOLS, ProtocolRef, Resolved, own_protocol, with_prompts
+from framejury.judges.lone_prompt import from_prompt
 from framejury.judges.protocol import Protocol
 from framejury.judges.user_code import names_file
 from framejury.media.sampling import Media, Memo
 from framejury.models import servers
 from framejury.models.judge_models import JudgeModel, is_another_servers
+from framejury.pipelines.catalog import stored_pipeline
+from framejury.prompts.prompt import Prompt
 from framejury.runs.folder import PROBE
-from framejury.runs.migrations import protocol_of
 from framejury.runs.privacy import recall
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.result import Run
@@ -396,6 +398,19 @@ def _check_addresses(manifest: Manifest, planned: Plan, asked: Settings, asks_mo
                 f"In the run, {name} was on a server of the author's choice, and not at its provider. "
                 "Give a server's address with --api-base, or name another model."
             )
+
+
+def protocol_of(manifest: Manifest, prompts: dict[str, Prompt]) -> Protocol | None:
+    """Today's version of a run's protocol. None for a user's function, which is never taken from a run."""
+    if manifest.origin == "function":
+        return None
+    if manifest.origin == "pipeline":
+        return stored_pipeline(manifest.protocol, manifest.settings)
+    if manifest.origin == "prompt":
+        return next((from_prompt(prompt, step) for step, prompt in prompts.items()), None)
+    if manifest.protocol not in PROTOCOLS:
+        raise InputError(f"The protocol '{manifest.protocol}' is from a newer framejury. Upgrade to use this run.")
+    return PROTOCOLS[manifest.protocol]
 
 
 def _resolved(stored: StoredRun, ref: ProtocolRef | None, asked: Settings) -> Resolved:

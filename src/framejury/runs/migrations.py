@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from jinja2 import nodes
 
-from framejury.judges.protocol import Protocol
 from framejury.judges.vote import decide, option_orders
 from framejury.prompts.prompt import Prompt
 from framejury.runs.questions import question_key, read_questions, read_vote
@@ -24,23 +23,6 @@ from framejury.schemas.verdict import Asked, Recovered, Vote
 
 if TYPE_CHECKING:
     from framejury.runs.stored import StoredRun
-
-
-def protocol_of(manifest: Manifest, prompts: Mapping[str, Prompt]) -> Protocol | None:
-    """None for a user's function, which is never taken from a run, and for a run of `score`."""
-    from framejury.judges.catalog import PROTOCOLS  # these load every protocol
-    from framejury.judges.lone_prompt import from_prompt
-    from framejury.pipelines.catalog import stored_pipeline
-
-    if manifest.origin == "function" or not manifest.rules:
-        return None
-    if manifest.origin == "pipeline":
-        return stored_pipeline(manifest.protocol, manifest.settings)
-    if manifest.origin == "prompt":
-        return next((from_prompt(prompt, step) for step, prompt in prompts.items()), None)
-    if manifest.protocol not in PROTOCOLS:
-        raise InputError(f"The protocol '{manifest.protocol}' is from a newer framejury. Upgrade to use this run.")
-    return PROTOCOLS[manifest.protocol]
 
 
 def read_manifest(raw: Record) -> Manifest:

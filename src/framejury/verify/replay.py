@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from framejury.cache.store import default_folder
 from framejury.engine.loop import blocking
+from framejury.engine.rejudge import protocol_of
 from framejury.engine.runner import is_covered
 from framejury.engine.score import prepare
 from framejury.judges.catalog import ProtocolRef, own_protocol
@@ -19,7 +20,6 @@ from framejury.metrics.catalog import FAMILIES, Entry, Scored
 from framejury.prompts.prompt import Prompt
 from framejury.runs import signature
 from framejury.runs.folder import PROBE
-from framejury.runs.migrations import protocol_of
 from framejury.runs.records import PATHS, Record, by_content, output_record, score_record
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
