@@ -1,7 +1,7 @@
 """Comparing systems under one judge, or judges on the same systems."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations, product
 from os import PathLike
@@ -31,7 +31,7 @@ from framejury.runs.stored import StoredRun
 from framejury.runs.summary import Result, few_groups, overall
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
-from framejury.schemas.score import Metric
+from framejury.schemas.score import Metric, RowScore
 
 
 def within_run(run: StoredRun, baseline: str | None, seed: int = 0) -> dict[str, Any]:
@@ -41,7 +41,16 @@ def within_run(run: StoredRun, baseline: str | None, seed: int = 0) -> dict[str,
     if len(names) < 2:
         raise InputError(f"{run.path} has one system. Give a second run, or judge several systems in one run.")
     pairs, categories = list(combinations(names, 2)), categories_of(scores)
-    return _warned(_systems(run, table, categories, run.manifest.metrics, pairs, baseline, seed, True))
+    document = _systems(run, table, categories, run.manifest.metrics, pairs, baseline, seed, True)
+    document["notes"] += _skipped(run, scores)
+    return _warned(document)
+
+
+def _skipped(run: StoredRun, scores: list[RowScore], whose: str = "") -> Iterator[str]:
+    held = Counter(system for system, _ in {(row.system, row.id) for row in scores})
+    total = run.manifest.test_set or 0
+    if short := [f"{system} has {n:,} of {total:,} ids" for system, n in sorted(held.items()) if n < total]:
+        yield f"Systems are compared only on the ids that they share: {whose}{', '.join(short)}."
 
 
 def _warned(document: dict[str, Any]) -> dict[str, Any]:
@@ -96,6 +105,7 @@ def between_runs(a: StoredRun, b: StoredRun, baseline: str | None = None, seed: 
                 f"The signatures differ in {', '.join(differs)}, so the systems may not cause the difference."
             )
     document["warnings"] += disputed
+    document["notes"] += [*_skipped(a, scores_a, "in A, "), *_skipped(b, scores_b, "in B, ")]
     if "idf" in differs and any("cider" in metric.name for metric in metrics):
         document["warnings"].append("CIDEr's weights differ: score the systems in one run.")
     facts_a, facts_b = _facts(a, same), _facts(b, same)

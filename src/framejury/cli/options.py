@@ -69,6 +69,12 @@ data_layout = group(
     pairs("--column", "columns", "FIELD=PATH", "Read a field from another column, or by a JMESPath. Repeatable."),
     click.option("--rows", metavar="PATH", help="The JMESPath to the list or object that holds DATA's rows."),
 )
+missing = click.option(
+    "--missing",
+    type=click.Choice(["empty", "skip"]),
+    help="Count the ids that a system lacks as empty texts, or leave them out. [default: empty for up to 5% of the "
+    "test set; more is an error]",
+)
 limit = click.option("--limit", type=int, metavar="N", help="Use only the first N ids.")
 
 data = group(

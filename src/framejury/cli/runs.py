@@ -29,6 +29,7 @@ _judges_data = options.group(
 
 @click.command(help=_HELP)
 @_judges_data
+@options.missing
 def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     from framejury.engine.run import run
 
@@ -92,6 +93,7 @@ tiou = click.option(
 @click.option("--videoscore-prompt", type=Path, metavar="FILE", help="VideoScore: the prompt from its model card.")
 @options.folder
 @options.data
+@options.missing
 def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Compute metrics that need no judge, such as CIDEr and BERTScore.
 
@@ -137,6 +139,7 @@ def _some_of_run(command: Any) -> Any:
     help="When matching DATA's ids to the run's, ignore this start or end of an id. Repeatable.",
 )
 @options.flag("--ignore-id-case", "When matching DATA's ids to the run's, ignore upper and lower case.")
+@options.missing
 def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Judge a stored run again, with another panel or prompt.
 
@@ -247,6 +250,7 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
 @options.flag("--offline", "Use only cached replies, and send nothing.")
 @options.retry_failed
 @options.flag("--overwrite", "Replace files that were edited or that paper did not write, and runs with other replies.")
+@options.missing
 @options.cache
 @options.as_json
 def paper(file: Path, as_json: bool, **settings: Any) -> None:
@@ -335,6 +339,7 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
 @options.flag("--dense", "Read dense captions, as score --dense does.")
 @tiou
 @options.data
+@options.missing
 @options.as_json
 def check(data: tuple[str, ...], protocol: str, as_json: bool, **settings: Any) -> None:
     """Show how DATA is read, and list its problems.

@@ -6,6 +6,8 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from framejury.data import fields
@@ -15,6 +17,7 @@ from framejury.data.readers.delimited import column_key
 from framejury.data.row_media import SPAN, Spans, Visuals, sound_warnings
 from framejury.data.tables import Row, Table, default_system, read_table, sources, uncollected
 from framejury.data.truth import Categories, Truth
+from framejury.data.whole_set import VIDEO_COLUMNS, empty_rows, groups_by_video
 from framejury.media.sampling import Media, Memo
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item, Kind, Needs, NoTranscript
@@ -32,6 +35,7 @@ class Loaded:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    test_set: int | None = None  # its number of ids, where systems are held to one
 
     def checked(self) -> "Loaded":
         """Itself, or an InputError that lists the problems."""
@@ -44,9 +48,14 @@ class Loaded:
 
 
 @uncollected()
-def load_items(data: Any, needs: Needs, settings: DataSettings, memo: Memo, only: str | None = None) -> Loaded:
-    """Read DATA, or `only` one id of it. Problems in rows are collected, so that all can be shown at once."""
-    return _Loader(needs, settings, memo).load(data, only)
+def load_items(
+    data: Any, needs: Needs, settings: DataSettings, memo: Memo, only: str | None = None, whole: bool = False
+) -> Loaded:
+    """Read DATA, or `only` one id of it. Problems in rows are collected, so that all can be shown at once.
+
+    For rows that will give figures, `whole` holds every system to one test set.
+    """
+    return _Loader(needs, settings, memo).load(data, only, whole)
 
 
 class _Loader:
@@ -83,9 +92,11 @@ class _Loader:
         self.causes: dict[str, list[str]] = {}  # the places of each problem
         self.thinking = Thinking(needs.candidate)
         self.ungrouped: list[str] = []  # the places of rows that name no group
+        self.videos: dict[str, dict[str, str]] = {name: {} for name in VIDEO_COLUMNS}  # of the ids with no group
+        self.column_key = cache(column_key)
         self.categories = Categories(settings.breakdown) if settings.breakdown else None
 
-    def load(self, data: Any, only: str | None) -> Loaded:
+    def load(self, data: Any, only: str | None, whole: bool) -> Loaded:
         settings, loaded = self.settings, self.loaded
         truth = None if settings.references is None else Truth(settings, self.truth_columns, self.known)
         ids: set[str] = set()
@@ -93,7 +104,7 @@ class _Loader:
             table = read_table(source, self.columns.id_names, settings.format, rows_at=settings.rows)
             loaded.tables.append(table)
             fallback, unnamed, unjoined = default_system(source), [], dict[str, str]()
-            rows = truth.aligned(table) if truth else table.rows
+            rows, before = truth.aligned(table) if truth else table.rows, len(self.places)
             for row in self.columns.named(rows):
                 if (own := row.values.get("system")) is None and not system:
                     unnamed.append(row.place)
@@ -116,13 +127,16 @@ class _Loader:
                 except InputError as error:
                     self.causes.setdefault(str(error), []).append(row.place)
             if truth and unjoined:
-                loaded.problems.append(f"{next(iter(unjoined.values()))}: {truth.ids.explain(list(unjoined))}")
+                words = f"{next(iter(unjoined.values()))}: {truth.ids.explain(list(unjoined))}"
+                if settings.missing == "skip" and len(self.places) > before:
+                    loaded.warnings.append(f"Rows with no reference are left out. {words}")
+                else:
+                    loaded.problems.append(words)
             loaded.problems += _gaps("system", unnamed, len(rows), "Fill it in on every row, or give SYSTEM=PATH.")
         check_used("--column", settings.columns, self.columns.used | self.truth_columns.used, loaded.tables[0].rows[0])
-        everything = ids if settings.limit or only or not truth else truth.cells
         loaded.warnings += [*self.truth_columns.warnings.values(), *self.columns.warnings.values()]
-        loaded.warnings += () if loaded.problems else self._absent(everything, truth)
-        loaded.warnings += _gaps("group", self.ungrouped, len(self.places), "Each of their ids is a group of its own.")
+        alone = "Each of their videos, or else of their ids, is a group of its own."
+        loaded.warnings += _gaps("group", self.ungrouped, len(self.places), alone)
         loaded.warnings += [*self.thinking.warnings(), *self.spans.warnings()]
         loaded.tables += truth.tables if truth else []
         for cause, places in self.causes.items():
@@ -134,6 +148,13 @@ class _Loader:
         for words, count in Counter(filter(None, map(self.needs.warn, loaded.items))).items():
             if not (of_sound and isinstance(words, NoTranscript)):
                 loaded.warnings.append(f"{count:,} rows {words}.")
+        if whole and not loaded.problems:
+            self._complete(truth)
+        if groups := groups_by_video(self.videos):
+            loaded.items = [
+                Item({**item, "group": groups[item.id]}) if item.id in groups and item.group == item.id else item
+                for item in loaded.items
+            ]
         loaded.warnings += self.media.warnings()
         loaded.problems += () if loaded.problems else self.visuals.problems()
         loaded.problems += self.media.undecodable() if self.needs.judged else ()
@@ -160,6 +181,16 @@ class _Loader:
                 f"id '{key[0]}' of system '{key[1]}' is also at {self.places[key]}. "
                 "Give each row its own id, or name each file's system with SYSTEM=PATH."
             )
+        item, problems = self._item(key, row, truth)
+        for error in problems:
+            self.causes.setdefault(str(error), []).append(row.place)
+        if not problems:
+            if problem := self.needs.check(item):
+                raise InputError(problem)
+            self.loaded.items.append(item)
+            self.item_places.append(row.place)
+
+    def _item(self, key: tuple[str, str], row: Row, truth: Truth | None) -> tuple[Item, list[InputError]]:
         # For each column, the row that it comes from: the prediction, or its ground truth.
         cells = {name: row for name, value in row.values.items() if value is not None}
         if truth:
@@ -169,6 +200,7 @@ class _Loader:
             found["group"] = cells["group"].label("group")
         else:
             self.ungrouped.append(row.place)
+            self._note_video(key[0], cells)
         if self.needs.open:
             plain = json.dumps({name: cell.values[name] for name, cell in cells.items()}, default=str)
             found = json.loads(plain, parse_constant=lambda _: None) | found
@@ -178,13 +210,14 @@ class _Loader:
             if not any(name in problems or _present(name, found, self.needs) for name in names):
                 both = [row, truth.by_path.get(key[0], row) if truth else row]
                 problems[names[0]] = _lacking(self.needs, names, both, row.values | cells)
-        for error in problems.values():
-            self.causes.setdefault(str(error), []).append(row.place)
-        if not problems:
-            if problem := self.needs.check(item := Item(found)):
-                raise InputError(problem)
-            self.loaded.items.append(item)
-            self.item_places.append(row.place)
+        return Item(found), list(problems.values())
+
+    def _note_video(self, key: str, cells: dict[str, Row]) -> None:
+        for column, row in cells.items():
+            if (name := self.column_key(column)) in self.videos:
+                value = row.values[column]
+                if isinstance(value, str | int | float | Path) and value == value and str(value).strip():
+                    self.videos[name].setdefault(key, fields.label(name, str(value)))
 
     def _read(self, cells: dict[str, Row], found: dict[str, Any], place: str) -> dict[str, InputError]:
         """Fill in `found`, and return what is wrong with each field that could not be read."""
@@ -205,23 +238,32 @@ class _Loader:
                 problems[name] = cells[name].blame(name, error) if name in cells else error
         return problems
 
-    def _absent(self, ids: Collection[str], truth: Truth | None) -> Iterator[str]:
-        """Means over different rows are not comparable, so say when a system lacks some."""
-        for system, count in Counter(system for _, system in self.places).items():
-            if absent := [one for one in ids if (one, system) not in self.places] if count < len(ids) or truth else []:
-                filled = truth is not None and self.needs.absent_rows
-                outcome = "They count as empty." if filled else "Its figures cover only the rest."
-                yield (
-                    f"System '{system}' has no row for {len(absent):,} of {len(ids):,} ids, "
-                    f"such as '{min(absent)}'. {outcome}"
-                )
-                for one in absent if truth and filled else ():
-                    empty = {
-                        name: "" if kind == "text" else []
-                        for name, kind in self.kinds.items()
-                        if name in self.needs.candidate
-                    }
-                    self._add((one, system), Row(f"id {one}", empty, self.loaded.tables[0].rows[0].folder), truth)
+    def _complete(self, truth: Truth | None) -> None:
+        """Hold every system to the test set. By COCO's convention, its results cover any part of its references."""
+        loaded = self.loaded
+        ids = dict.fromkeys(item.id for item in loaded.items)
+        if truth and any(table.format != "coco" for table in loaded.tables[: -len(truth.tables)]):
+            ids |= dict.fromkeys(truth.cells)
+        test_set = list(ids)[: self.settings.limit]
+        systems = dict.fromkeys(item.system for item in loaded.items)
+        try:
+            added, warnings = empty_rows(
+                loaded.items, test_set, self.needs, self.settings.missing, systems, partial(self._from_truth, truth)
+            )
+        except InputError as error:
+            loaded.problems.append(str(error))
+            return
+        loaded.items += added
+        loaded.warnings += warnings
+        loaded.test_set = len(test_set)
+
+    def _from_truth(self, truth: Truth | None, empty: dict[str, Any]) -> Item:
+        """The protocol's own check is not asked: it is about what a system wrote, and this one wrote nothing."""
+        row = Row(f"id {empty['id']}", empty, self.loaded.tables[0].rows[0].folder)
+        item, problems = self._item((empty["id"], empty["system"]), row, truth)
+        if problems:
+            raise problems[0]
+        return item
 
 
 def _gaps(name: str, places: list[str], total: int, outcome: str) -> Iterator[str]:

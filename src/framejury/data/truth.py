@@ -98,13 +98,15 @@ class Truth:
     def __init__(self, settings: DataSettings, columns: Columns, needed: Collection[str]) -> None:
         self._cells: dict[str, dict[str, Row]] = {}  # id -> column -> the row that holds it
         self.by_path: dict[str, Row] = {}  # id -> its row, to say which path found nothing
-        self._predicted: set[str | None] = set()  # subsets
+        self._predicted: set[str | None] = set()  # splits
         self._not_truth = {*columns.candidate, "id", "system"}
         self.tables = [
             read_table(rows, columns.id_names, settings.references_format, True, settings.references_rows)
             for _, rows in sources(settings.references)
         ]
-        self._in_subsets = any(table.format == "youcook2" for table in self.tables)
+        # Elsewhere a subset may be a category, which no system may leave out.
+        in_subsets = any(table.format in ("youcook2", "activitynet") for table in self.tables)
+        self._split_column = "subset" if in_subsets else "split"
         lengths = [_filled(table) for table in self.tables if table.format == "lines"]
         self._lines = max(lengths, default=None)
         rows = [row for table in self.tables for row in columns.named(self.aligned(table))]
@@ -119,17 +121,18 @@ class Truth:
 
     @property
     def cells(self) -> dict[str, dict[str, Row]]:
-        """What should have a prediction. Of YouCook2's subsets, which share a file, only those that have some."""
-        return {key: cells for key, cells in self._cells.items() if self._subset(key) in {None, *self._predicted}}
+        """What should have a prediction. Of splits that share a file, only those that have some."""
+        return {key: cells for key, cells in self._cells.items() if self._split(key) in {None, *self._predicted}}
 
-    def _subset(self, key: str) -> str | None:
-        row = self._cells[key].get("subset") if self._in_subsets else None
-        return str(row.values["subset"]) if row and "subset" in row.values else None
+    def _split(self, key: str) -> str | None:
+        cells = self._cells[key]
+        column = next((name for name in cells if column_key(name) == self._split_column), None)
+        return str(cells[column].values[column]).strip() or None if column else None
 
     def join(self, key: str, own: dict[str, Row], declared: Collection[str]) -> dict[str, Row]:
         """A prediction's cells with its ground truth, which wins where it is plainly ground truth."""
         theirs = self._cells[key]
-        self._predicted.add(self._subset(key))
+        self._predicted.add(self._split(key))
         for name in (own.keys() & theirs.keys()).intersection(declared) - fields.KNOWN.keys() - {"level"}:
             if own[name].values[name] != theirs[name].values[name]:
                 raise InputError(

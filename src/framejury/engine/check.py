@@ -119,18 +119,18 @@ def check(data: Any, protocol: ProtocolRef, **given: Any) -> Outcome:
     If no row can be read, it also gives the `structure` of each JSON file, and a `command` to try.
     """
     settings: DataSettings
+    pipeline = protocol in (CURATE.name, *PIPELINES)
     metrics = {"score", *ALIASES, *(name for entry in FAMILIES for name in entry.names)}
     if isinstance(protocol, str) and protocol.partition(",")[0].strip().lower() in metrics:
         scoring, chosen, needs = prepare("bleu-1" if protocol == "score" else protocol, given)
         name, settings, further = protocol, scoring, partial(_for_metrics, chosen, scoring)
     else:
-        pipeline = protocol in (CURATE.name, *PIPELINES)
         settings = DataSettings.parse(given)
         found = stored_pipeline(str(protocol), {}) if pipeline else _protocol_for(protocol, data, settings)
         name, needs, further = found.name, found.needs, partial(_for_protocol, found)
     with Cache(settings.cache) as cache:
         try:
-            loaded = load_items(data, needs, settings, cache.memo)
+            loaded = load_items(data, needs, settings, cache.memo, whole=not pipeline)
         except InputError as error:
             if not (shapes := _shapes(data, protocol, needs, settings)):
                 raise

@@ -200,6 +200,7 @@ def plan_rows(
     manifest = new_manifest(
         protocol.name, facts, items, settings, origin=resolved.origin, rules=rules, declared=protocol.declared
     )
+    manifest.test_set = loaded.test_set
     manifest.settings["models"] = [
         one.model.model_dump(exclude_defaults=True, exclude=_PRIVATE) | {"name": one.identity.model}
         for one in judges.values()
@@ -222,13 +223,18 @@ def _asks(resolved: Resolved, items: list[Item], settings: Settings) -> bool:
 
 
 def first_fit(
-    choices: Sequence[Resolved], data: Any, settings: DataSettings, cache: Cache, only: str | None = None
+    choices: Sequence[Resolved],
+    data: Any,
+    settings: DataSettings,
+    cache: Cache,
+    only: str | None = None,
+    whole: bool = False,
 ) -> tuple[Resolved, Loaded]:
     """The first protocol that can read the data. If none can, the first one's problems are the error."""
     problems = []
     for resolved in choices:
         try:
-            return resolved, load_items(data, resolved.protocol.needs, settings, cache.memo, only).checked()
+            return resolved, load_items(data, resolved.protocol.needs, settings, cache.memo, only, whole).checked()
         except InputError as error:
             problems.append(error)
     raise problems[0]

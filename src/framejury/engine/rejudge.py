@@ -15,6 +15,7 @@ from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
 from framejury.data.markers import Thinking
 from framejury.data.truth import KnownIds, Spelling
+from framejury.data.whole_set import empty_rows
 from framejury.engine.loop import blocking
 from framejury.engine.plan import Plan, plan_rows
 from framejury.engine.run import carry_out
@@ -222,7 +223,11 @@ def with_systems(stored: list[Item], data: Any, needs: Needs, settings: DataSett
     if taken := {item.system for item in own} & {item.system for item in stored}:
         raise InputError(f"The run already has a system '{min(taken)}'. Give yours another name, as in mine=PATH.")
     ids = KnownIds(rows, Spelling(tuple(settings.strip_from_ids), settings.ignore_id_case))
-    if unknown := [item for item in own if ids.find(item.id) is None]:
+    unknown = [item for item in own if ids.find(item.id) is None]
+    own = [item for item in own if ids.find(item.id) is not None]
+    if unknown and settings.missing == "skip" and {item.system for item in unknown} <= {item.system for item in own}:
+        loaded.warnings.append(f"Rows with other ids are left out: {len(unknown):,}, such as '{unknown[0].id}'.")
+    elif unknown:
         more = f", nor those of {len(unknown) - 1:,} more rows" if unknown[1:] else ""
         raise InputError(
             f"System '{unknown[0].system}': the run has no id '{unknown[0].id}'{more}. Its ids are like "
@@ -232,7 +237,7 @@ def with_systems(stored: list[Item], data: Any, needs: Needs, settings: DataSett
     for (one, system), count in Counter((item.id, item.system) for item in added).items():
         if count > 1:
             raise InputError(f"System '{system}' has {count} rows for the run's id '{one}'. Keep one of them.")
-    return Loaded([*stored, *added], warnings=[*loaded.warnings, *_gaps(added, list(rows))])
+    return Loaded([*stored, *added], warnings=loaded.warnings)
 
 
 def _written(needs: Needs) -> Needs:
@@ -267,14 +272,15 @@ def _joined(item: Item, theirs: list[Item], needs: Needs) -> Item:
     return joined
 
 
-def _gaps(added: list[Item], ids: list[str]) -> Iterator[str]:
-    present = {(item.id, item.system) for item in added}
-    for system in dict.fromkeys(item.system for item in added):
-        if absent := [one for one in ids if (one, system) not in present]:
-            yield (
-                f"System '{system}' has no row for {len(absent):,} of the run's {len(ids):,} ids, such as "
-                f"'{min(absent)}'. Its figures cover only the rest."
-            )
+def _complete(loaded: Loaded, stored: list[Item], manifest: Manifest, needs: Needs, missing: str | None) -> None:
+    """The run's ids are the test set. Its own systems are already held to that, unless the run records none."""
+    ids = dict.fromkeys(item.id for item in stored)
+    settled = {item.system for item in stored} if manifest.test_set and missing != "empty" else set()
+    systems = dict.fromkeys(item.system for item in loaded.items if item.system not in settled)
+    added, warnings = empty_rows(loaded.items, ids, needs, missing, systems)
+    loaded.items += added
+    loaded.warnings += warnings
+    loaded.test_set = manifest.test_set or len(ids)
 
 
 # `rejudge`: a stored run's rows and prompts, put to another panel.
@@ -312,11 +318,14 @@ def rejudge(
     with Cache(chosen.cache) as cache:
         needs = resolved.protocol.needs
         loaded = _stored_rows(stored, needs, chosen, cache.memo)
+        rows = list(loaded.items)
         if data is not None:
             added = with_systems(loaded.items, data, needs, chosen, cache.memo)
             loaded = Loaded(added.items, warnings=loaded.warnings + added.warnings)
         doubts = Counter(filter(None, map(needs.warn, loaded.items)))
         loaded.warnings += [f"{count:,} rows {words}." for words, count in doubts.items()]
+        if not is_probe:
+            _complete(loaded, rows, manifest, needs, chosen.missing)
         # A probe's rows already hold their damaged copies.
         planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
     planned.manifest.kind = "probe" if is_probe else "run"

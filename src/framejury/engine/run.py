@@ -57,7 +57,8 @@ def prepare(
     if data is None:
         raise InputError("No data is given. Name a file of rows after the protocol.")
     with Cache(settings.cache) as cache:
-        return plan_rows(*first_fit(choices, data, settings, cache), settings, expand, out), cache, out
+        fit = first_fit(choices, data, settings, cache, whole=not expand)  # a probe tests the judge, on any rows
+        return plan_rows(*fit, settings, expand, out), cache, out
 
 
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:

@@ -140,14 +140,14 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
     """
     settings, chosen, needs = prepare(metrics, given)
     with Cache(settings.cache) as cache:
-        loaded = load_items(data, needs, settings, cache.memo).checked()
+        loaded = load_items(data, needs, settings, cache.memo, whole=True).checked()
         items = by_id(loaded.items)
         families = [entry.load()(names, settings, items, cache.folder) for entry, names in chosen.items()]
         asked = [name for names in chosen.values() for name in names]
         facts = signature.of_metrics(asked, [family.signature() for family in families], settings, items, needs)
         for warning in loaded.warnings:
             logging.getLogger("framejury").warning(warning)
-        manifest = new_manifest("score", facts, items, settings, kind="score")
+        manifest = new_manifest("score", facts, items, settings, kind="score", test_set=loaded.test_set)
         with (
             Folder(out, manifest, settings.overwrite) as folder,
             on_workers(settings, items) as spread,
@@ -187,7 +187,7 @@ def prepare(metrics: str | list[str], given: dict[str, Any]) -> tuple[ScoreSetti
                 raise InputError("videoscore takes other frames than factvc and emscore. Score it in a run of its own.")
             settings = settings.model_copy(update=dict(zip(("fps", "frames"), visual[0].sampling, strict=True)))
     optional = ("references", "frames", "level")
-    return settings, chosen, Needs("score", fields, optional, judged=False, absent_rows=settings.dense)
+    return settings, chosen, Needs("score", fields, optional, judged=False)
 
 
 def _by_level(items: list[Item], columns: dict[Metric, list[Score]]) -> tuple[list[RowScore], list[Metric]]:

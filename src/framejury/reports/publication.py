@@ -276,7 +276,7 @@ def _expect(job: Job, folder: Path) -> _Expected:
         else:
             settings, chosen, needs = scoring.prepare(job.settings["metrics"], job.settings)
             with Cache(settings.cache) as cache:
-                items = load_items(job.data, needs, settings, cache.memo).checked().items
+                items = load_items(job.data, needs, settings, cache.memo, whole=True).checked().items
                 for entry in (entry for entry in chosen if "dense" in entry.options):  # these load no model
                     entry.load()(chosen[entry], settings, items, cache.folder)
             names = [name for own in chosen.values() for name in own]

@@ -70,7 +70,6 @@ class Needs:
     check: Callable[[Item], str | None] = lambda item: None  # gives the problem with a row, if any
     open: bool = False  # a user's own protocol may read any column
     timed: bool = False  # it takes its own frames, so a row with a video gets the video's `duration`
-    absent_rows: bool = False  # an id that only the references have gets an empty row, and so counts
     judged: bool = True  # frames go to a judge, so they are limited in number and decoded before any call
     candidate: frozenset[str] = CANDIDATE_FIELDS  # what a system wrote; every other field is ground truth
     warn: Callable[[Item], str | None] = lambda item: None  # completes "N rows ...", for a row that may mislead

@@ -59,6 +59,7 @@ class Manifest(BaseModel):
     signature: str = ""  # the line, as it was printed when the run was made
     facts: Signature  # what the line says
     metrics: list[Metric] = []
+    test_set: int | None = None  # its number of ids; with --missing skip, a system may have fewer
     rules: Rules | None = None
     steps: dict[str, str] = {}  # step -> file in prompts/
     settings: dict[str, Any] = {}

@@ -141,6 +141,7 @@ class DataSettings(Strict):
     references_rows: str | None = None
     strip_from_ids: list[Annotated[str, Field(min_length=1)]] = []
     ignore_id_case: bool = False
+    missing: Literal["empty", "skip"] | None = None  # None: a few count as empty, and more are an error
     limit: PositiveInt | None = None
     breakdown: Annotated[str, Field(min_length=1)] | None = None
     frames: Annotated[int, Field(ge=1, le=MAX_FRAMES)] | None = None

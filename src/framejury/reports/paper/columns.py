@@ -7,16 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from math import isfinite
 
 from framejury.analysis.differences import Rows, Table, fully_covered, scored
 from framejury.metrics.catalog import FAMILIES
 from framejury.runs import signature
 from framejury.runs.stored import StoredRun
-from framejury.runs.summary import Result, by_category
+from framejury.runs.summary import Result, by_category, counts_of
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.schemas.signature import Computing, Signature
+from framejury.stats.pooling import POOLS
 
 _CIDERS = ("cider-d", "cider-plain")
 _ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
@@ -87,6 +89,21 @@ class Alike:
     def rows(self) -> dict[str, Table]:
         """The scored rows of each category, and under no name, all of them."""
         return {name: scored(own) for name, own in (by_category(self.scores) | {"": self.scores}).items()}
+
+    @cached_property
+    def ids(self) -> dict[str, set[str]]:
+        """The ids for which each system has a row, scored or not."""
+        found = defaultdict(set)
+        for row in self.scores:
+            found[row.system].add(row.id)
+        return dict(found)
+
+    def skipped(self, names: Mapping[str, str]) -> list[str]:
+        """How much of the test set each system has, for those that lack some."""
+        recorded = (run.manifest.test_set or 0 for run in self.runs.values())
+        total = max([len({row.id for row in self.scores}), *recorded])
+        short = {system: len(ids) for system, ids in sorted(self.ids.items()) if len(ids) < total}
+        return [f"{names.get(system) or system} has {count:,} of {total:,}" for system, count in short.items()]
 
     @cached_property
     def agree_on_categories(self) -> bool:
@@ -167,6 +184,16 @@ class Column:
     def rows(self) -> Mapping[str, Rows]:
         """What its figures rest on, by system."""
         return self.runs.rows[self.category][self.metric.name]
+
+    def on_shared_ids(self, systems: Sequence[str]) -> dict[str, float]:
+        """The figures to rank by, so that no system gains by leaving out hard rows. Ratings allow for that."""
+        held = [self.runs.ids[system] for system in systems]
+        if self.metric.is_rating or all(ids == held[0] for ids in held):
+            return {system: self.results[system]["value"] for system in systems}
+        shared, pool = set.intersection(*held), POOLS[self.metric.pooling]
+        rows = {system: [row for one, row in self.rows[system].items() if one in shared] for system in systems}
+        figures = {system: float(pool(counts_of(own).sum(axis=0))) for system, own in rows.items() if own}
+        return {system: figure for system, figure in figures.items() if isfinite(figure)}
 
     @cached_property
     def factor(self) -> int:

@@ -95,10 +95,8 @@ def _opening(runs: Alike, columns: list[Column], dataset: str) -> str:
 
 
 def _absences(runs: Alike, names: Mapping[str, str]) -> Iterator[str]:
-    items = len({row.id for row in runs.scores})
-    held = Counter(system for system, _ in {(row.system, row.id) for row in runs.scores})
-    if short := [f"{names.get(name) or name} has {n:,}" for name, n in sorted(held.items()) if n < items]:
-        yield f"Of the {items:,} items, {listed(short)}; a system's figures are over its own items."
+    if short := runs.skipped(names):
+        yield f"Missing items were left out: {listed(short)}; a system's figures are over its own items."
 
 
 def _settings(runs: Alike) -> list[str]:

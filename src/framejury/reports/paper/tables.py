@@ -200,9 +200,10 @@ def _cells(column: Column, names: list[str], baseline: str | None) -> dict[str, 
     if column.failed:
         return dict.fromkeys(names, Cell(FAILED))
     values = {name: column.printed(r["value"]) for name, r in column.results.items() if r["value"] is not None}
-    ranked = column.metric.better != "neither" and len(values) > 1
-    order = sorted(set(values.values()), key=float, reverse=column.metric.better == "higher") if ranked else []
-    top, runners_up = ([name for name, value in values.items() if value in order[n : n + 1]] for n in (0, 1))
+    shared = {name: column.printed(value) for name, value in column.on_shared_ids(list(values)).items()}
+    ranked = column.metric.better != "neither" and len(shared) > 1
+    order = sorted(set(shared.values()), key=float, reverse=column.metric.better == "higher") if ranked else []
+    top, runners_up = ([name for name, value in shared.items() if value in order[n : n + 1]] for n in (0, 1))
     wins = _wins(column, baseline) if top or baseline in values else set()
     # Rounding can hide a loss, and so can scoring other rows. Bold must not contradict the tests.
     losers = {loser for _, loser in wins}
@@ -235,6 +236,14 @@ def _wins(column: Column, baseline: str | None) -> set[tuple[str, str]]:
         for (a, b), test in zip(pairs, tests, strict=True)
         if test["p_holm"] is not None and test["p_holm"] < SIGNIFICANT
     }
+
+
+def _skipped(columns: list[Column], settings: TableSettings) -> Iterator[str]:
+    short = dict.fromkeys((one.group, listed(own)) for one in columns if (own := one.runs.skipped(settings.names)))
+    for dataset, words in short:
+        yield f"Missing items were left out{f' on {dataset}' if dataset else ''}: {words}."
+    if any(len(set(map(frozenset, column.runs.ids.values()))) > 1 for column in columns):
+        yield "Each figure is over its system's own items, but systems are ranked and tested on those that they share."
 
 
 def _caption(every: list[Column], rows: list[Row], quoted: list[Row], settings: TableSettings) -> Iterator[str]:
@@ -271,6 +280,7 @@ def _caption(every: list[Column], rows: list[Row], quoted: list[Row], settings: 
             yield f"Each system met only {_shown(met, settings)}, whose own figures are against all the others."
     if baseline is not None and untested:
         yield f"Not tested, as {shown} has no score under the same settings: {listed(untested)}."
+    yield from _skipped(columns, settings)
     if any(cell.coverage for cell in cells):
         yield "A fraction gives the rows scored out of the system's rows; the rest failed or have no defined score."
     if not all(cell.value for row in [*rows, *quoted] for cell in row.cells):

@@ -1,0 +1,69 @@
+"""What holds for all systems' rows together: one test set, and the groups that intervals resample."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
+from framejury.schemas.item import Item, Needs
+
+FEW = 0.05  # the share of the test set that a system may lack with no --missing
+VIDEO_COLUMNS = ("video_id", "video")
+_SKIP = "add --missing skip to leave them out"
+
+
+def empty_rows(
+    items: Sequence[Item],
+    ids: Collection[str],
+    needs: Needs,
+    missing: str | None,
+    systems: Collection[str],
+    from_truth: Callable[[dict[str, Any]], Item] | None = None,
+) -> tuple[list[Item], list[str]]:
+    """A row with no text for each of `ids` that one of `systems` lacks, and the warnings.
+
+    Its ground truth is that of another system's row. If there is none, `from_truth` adds it.
+    """
+    others = {item.id: item for item in reversed(items)}
+    rows: defaultdict[str, dict[str, Item]] = defaultdict(dict)
+    for item in items:
+        rows[item.system][item.id] = item
+    added, warnings = [], []
+    for system in systems:
+        if not (absent := [one for one in ids if one not in rows[system]]):
+            continue
+        lacks = f"System '{system}' has no row for {len(absent):,} of {len(ids):,} ids, such as '{min(absent)}'."
+        if missing == "skip":
+            warnings.append(f"{lacks} Its figures cover only {len(ids) - len(absent):,} of {len(ids):,}.")
+            continue
+        written = {name: row[name] for row in rows[system].values() for name in needs.candidate if name in row}
+        if not (empty := {name: type(value)() for name, value in written.items() if isinstance(value, str | list)}):
+            raise InputError(f"{lacks} '{needs.name}' names no text that could be empty. Add the rows, or {_SKIP}.")
+        if missing is None and len(absent) > FEW * len(ids):
+            raise InputError(f"{lacks} Add --missing empty to count them as empty texts, or {_SKIP}.")
+        warnings.append(f"{lacks} Those rows count as empty texts.")
+        for one in absent:
+            truth = {name: value for name, value in others.get(one, {}).items() if name not in needs.candidate}
+            row = truth | empty | {"id": one, "system": system}
+            try:
+                added.append(from_truth(row) if from_truth and not truth else Item(row))
+            except InputError as error:
+                raise InputError(f"{lacks} Complete the references, or {_SKIP}. For id '{one}': {error}") from None
+    return added, warnings
+
+
+def groups_by_video(videos: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """Each id's group, if some ids share a video. `videos` has each id's value for each of `VIDEO_COLUMNS`."""
+    column = max(VIDEO_COLUMNS, key=lambda name: len(videos[name]) - len(set(videos[name].values())))
+    named = videos[column]
+    if len(distinct := set(named.values())) == len(named):
+        return {}
+    # A run folder must not show the author's folders.
+    short = {name: PureWindowsPath(name).stem if column == "video" else name for name in distinct}
+    times = Counter(short.values())
+    return {
+        one: short[name] if times[short[name]] == 1 else f"{short[name]}#{digest(name)[:6]}"
+        for one, name in named.items()
+    }

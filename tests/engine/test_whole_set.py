@@ -1,0 +1,131 @@
+"""Every system is held to one test set, and gains nothing by leaving rows out."""
+
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+import framejury
+from framejury import InputError
+from support.commands import figures, read_rows, write_rows
+
+
+def rows(ids, text="a cat", **more):
+    return [{"id": n, "candidate": text, **more} for n in ids]
+
+
+def references(count, **more):
+    return [{"id": n, "reference": "a cat", **more} for n in range(count)]
+
+
+def score(data, truth=None, **settings):
+    return framejury.score(data, "rouge-1", references=truth, **{"out": "run", "overwrite": True} | settings)
+
+
+def by_system(run, field="value"):
+    return {result["system"]: result[field] for result in run.to_dict()["results"]}
+
+
+def paper(*runs):
+    framejury.report(list(runs), out="table.md", overwrite=True)
+    return Path("table.md").read_text("utf-8").split("## Methods")
+
+
+def test_up_to_one_row_in_twenty_counts_as_empty_and_more_need_a_choice(cli):
+    run = score(rows(range(19)), references(20))
+    assert (figures(run), figures(run, "total")) == ({"rouge-1": approx(0.95)}, {"rouge-1": 20})
+    assert sum("no row for 1 of 20 ids, such as '19'. Those rows count as empty" in w for w in run.warnings) == 1
+    words = [write_rows("ours.jsonl", rows(range(18))), "--references", write_rows("truth.jsonl", references(20))]
+    refused = cli("score", *words, "--metric", "rouge-1", "-o", "cli")
+    assert refused.exit_code == 2 and "--missing empty" in refused.stderr and "--missing skip" in refused.stderr
+    assert cli("check", *words, "--for", "score").exit_code == 1
+    assert cli("score", *words, "--metric", "rouge-1", "-o", "cli", "--missing", "empty").exit_code == 0
+    assert [row["value"] for row in read_rows("cli/scores.jsonl")] == [1] * 18 + [0] * 2
+
+
+def test_with_no_references_file_an_empty_row_has_the_truth_of_another_system():
+    own = {"reference": "a cat", "level": "clip", "group": "g"}
+    data = {"all": rows(range(4), **own), "half": rows(range(2), **own)}
+    with pytest.raises(InputError, match="System 'half' has no row for 2 of 4 ids"):
+        score(data)
+    run = score(data, missing="empty")
+    assert (by_system(run), by_system(run, "groups")) == ({"all": 1, "half": 0.5}, {"all": 1, "half": 1})
+
+
+def test_the_test_set_is_the_splits_that_are_touched_and_limit_shortens_it():
+    truth = [row | {"split": "test" if row["id"] < 4 else "train"} for row in references(10)]
+    assert figures(score(rows(range(2)), truth, missing="empty"), "total") == {"rouge-1": 4}
+    assert figures(score(rows(range(2)), truth, limit=2), "total") == {"rouge-1": 2}
+    with pytest.raises(InputError, match="2 of 4 ids"):
+        score(rows(range(2)), truth, limit=100)
+
+
+def test_coco_results_set_their_own_test_set():
+    Path("ours.json").write_text('[{"image_id": 1, "caption": "a cat"}, {"image_id": 2, "caption": "a cat"}]')
+    Path("less.json").write_text('[{"image_id": 1, "caption": "a cat"}]')
+    assert figures(score("ours.json", references(10)), "total") == {"rouge-1": 2}
+    with pytest.raises(InputError, match="'less' has no row for 1 of 2 ids"):
+        score(["ours.json", "less.json"], references(10))
+
+
+def test_skip_leaves_out_rows_on_both_sides_and_every_table_says_so():
+    run = score({"ours": rows([*range(150), "stray"])}, references(1000), missing="skip")
+    assert figures(run, "total") == {"rouge-1": 150} and any("'stray'" in warning for warning in run.warnings)
+    assert all("ours has 150 of 1,000" in part for part in paper("run"))
+    with pytest.raises(InputError, match="'stray' is not in the references"):
+        score({"ours": rows([1]), "other": rows(["stray"])}, references(3), missing="skip")
+
+
+def test_systems_are_ranked_on_the_ids_that_they_share():
+    # On ids 0 and 1, 'all' has 1 and 'easy' has 0.8. Over its own rows, 'all' has 0.5.
+    data = {"all": rows([0, 1]) + rows([2, 3], "dog"), "easy": rows([0, 1], "a cat sits")}
+    score(data, references(4), missing="skip")
+    table, _ = paper("run")
+    assert "| all | **50.0**" in table and "| easy | _80.0_" in table and "easy has 2 of 4" in table
+    compared = framejury.compare("run").to_dict()
+    assert compared["results"][0]["value"] == approx(-0.2) and "easy has 2 of 4 ids" in compared["notes"][-1]
+    for name, own in data.items():
+        score({name: own}, references(4), missing="skip", out=name)
+    compared = framejury.compare("all", "easy").to_dict()
+    assert compared["results"][0]["value"] == approx(-0.2) and "in B, easy has 2 of 4 ids" in compared["notes"][-1]
+    assert "**80.0**" not in paper("all", "easy")[0]
+
+
+def test_a_judge_run_and_a_system_that_is_added_to_it_follow_the_rule(server, judge):
+    server.judge = lambda seen: True
+    with pytest.raises(InputError, match="--missing"):
+        judge("support", rows([0]), references=references(4))
+    assert not server.requests
+    old = judge("support", {"all": rows(range(4))}, references=references(4), out="old")
+    again = {"data": {"mine": rows([0])}, "api_base": server.url, "out": "new", "overwrite": True}
+    with pytest.raises(InputError, match="'mine' has no row for 3 of 4 ids"):
+        framejury.rejudge(old, **again)
+    assert by_system(framejury.rejudge(old, missing="empty", **again), "total") == {"all": 4, "mine": 4}
+    assert by_system(framejury.rejudge(old, missing="skip", **again), "total") == {"all": 4, "mine": 1}
+    assert "mine has 1 of 4" in paper("new")[0]
+
+
+def test_an_empty_row_is_refused_if_its_ground_truth_is_unknown(judge):
+    truth = [{"id": 0, "reference": "a cat"}, {"id": 1, "note": "none yet"}]
+    with pytest.raises(InputError, match=r"--missing skip.*For id '1': 'support' needs 'references'"):
+        judge("support", rows([0]), references=truth, missing="empty")
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "groups"),
+    [
+        ("video", ["/home/me/a.mp4", "/home/me/a.mp4", "b.mp4"], ["a", "a", "b"]),
+        ("Video ID", [7, 7.0, None], ["7", "7", "2"]),
+        ("video", ["a.mp4", "b.mp4", "c.mp4"], ["0", "1", "2"]),
+    ],
+)
+def test_the_clips_of_one_video_are_one_group(column, values, groups):
+    data = [row | {column: value} for row, value in zip(rows(range(3), reference="a cat"), values, strict=True)]
+    assert figures(score(data), "groups") == {"rouge-1": len(set(groups))}
+    assert [row["group"] for row in read_rows("run/scores.jsonl")] == groups
+    assert figures(score([row | {"group": row["id"]} for row in data]), "groups") == {"rouge-1": 3}
+
+
+def test_videos_of_one_name_in_two_folders_are_two_groups():
+    data = [row | {"video": f"{row['id'] // 2}/clip.mp4"} for row in rows(range(4), reference="a cat")]
+    assert figures(score(data), "groups") == {"rouge-1": 2}
