@@ -114,11 +114,11 @@ def test_several_references_are_alternatives(judge, server, name):
     assert [seen.tagged("correct-answer") for seen in server.requests] == ["A dog.\nor\nA puppy."]
 
 
-@pytest.mark.parametrize("name", ["qa", "checklist"])
+@pytest.mark.parametrize("name", ["qa", "checklist", "likert"])
 def test_a_protocol_that_the_default_judge_cannot_do_asks_for_a_model(name):
     row = {"id": 1, "question": "Who?", "references": ["A dog."], "elements": ["A dog."], "candidate": "A cat."}
     with pytest.raises(InputError, match=f"'{name}' has no keyless judge. Name a model with -m"):
-        framejury.run(name, [row])
+        framejury.run(name, [row | {"transcript": "A dog barks."}])
 
 
 def test_qa_votes_field_by_field(judge, server):

@@ -25,7 +25,7 @@ def _lacks_transcript(item: Item) -> str | None:
     one_of=["frames", "transcript"],
     warn=_lacks_transcript,
     prompts=["likert.v1"],
-    keyless_judge=None,  # the default for its rows: a vision model if they have frames, and else a text model
+    keyless_judge=False,  # the small default gives a sensible text and gibberish the same scores
     metrics=[Metric(name, low=1, high=5, probes=probes) for name, probes in CRITERIA.items()],
     description="the five Likert criteria of VISTA (Liu et al., ACL 2025), each from 1 to 5",
     note="The wording is not the original authors', so scores need not equal theirs.",
