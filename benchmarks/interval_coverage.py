@@ -1,14 +1,15 @@
 """How often each kind of 95% interval holds the truth, and its mean width, beside a plain bootstrap.
 
     python benchmarks/interval_coverage.py [WORD]    # only the settings whose name has WORD
+    python benchmarks/interval_coverage.py WORD --groups 200 --samples 400    # one column, from more samples
 
 Each setting draws samples and passes them to the code that makes the reported figures. The truth is the same figure on
 one very large sample. A sample that gets no interval is counted apart, as it claims nothing.
 """
 
-import sys
+import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
 from unittest.mock import patch
@@ -142,6 +143,7 @@ WIDENING = (
     "stats.intervals.widened",
     "stats.intervals.with_spread",
     "stats.resample._widened",
+    "stats.resample._with_rare_units",
     "analysis.reliability.human_agreement.widened_correction",
     "analysis.reliability.human_agreement._balanced",
 )
@@ -234,13 +236,13 @@ def cell(truth: float, old: list[tuple], new: list[tuple]) -> str:
     return f"{held} ({before:.0%}), {widths[1]:.3f} ({widths[0]:.3f}){none}"
 
 
-def simulate(name: str) -> Iterator[str]:
+def simulate(name: str, sizes: Sequence[int], samples: int | None) -> Iterator[str]:
     slow = name in RELIABILITY
     sample, random = partial(reliability if slow else summed, name), RandomState(0)
     *_, truths = sample(random, 10_000 if slow else 200_000)
     cells = defaultdict(list)
-    for n in SIZES:
-        old, new = zip(*(sample(random, n) for _ in range(SLOW_TRIALS if slow else TRIALS)), strict=True)
+    for n in sizes:
+        old, new = zip(*(sample(random, n) for _ in range(samples or (SLOW_TRIALS if slow else TRIALS))), strict=True)
         for figure, (truth, *_) in truths.items():
             if truth is not None:
                 sides = ([found.get(figure, (None, None, None)) for found in side] for side in (old, new))
@@ -250,8 +252,13 @@ def simulate(name: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("word", nargs="?", default="")
+    parser.add_argument("--groups", type=int, nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--samples", type=int)
+    options = parser.parse_args()
     print("Each cell has the coverage (a plain bootstrap's), then the mean width (a plain bootstrap's).\n")
-    print(f"| Figure | {' | '.join(f'{n} groups' for n in SIZES)} |\n|---|---|---|---|")
+    print(f"| Figure | {' | '.join(f'{n} groups' for n in options.groups)} |\n|---|{'---|' * len(options.groups)}")
     for setting in (*FIGURES, *DIFFERENCES, *RELIABILITY):
-        if "".join(sys.argv[1:]) in setting:
-            print(*simulate(setting), sep="\n", flush=True)
+        if options.word in setting:
+            print(*simulate(setting, options.groups, options.samples), sep="\n", flush=True)

@@ -107,6 +107,56 @@ def test_perfect_agreement_claims_no_certainty():
     assert by_name.loc["pearson"].isna().all()
 
 
+def against_people(judge, *people, size=1):
+    """`size` is the number of rows in a group."""
+    ids = np.arange(len(judge))
+    rated = [
+        pd.DataFrame({"id": ids, "group": ids // size, "rater": f"r{n}", "value": values})
+        for n, values in enumerate([judge, *people])
+    ]
+    found = framejury.reliability(rated[0], human=pd.concat(rated[1:]))
+    return found.summary.query("section == 'human'").set_index("metric"), " ".join(found.to_dict()["notes"])
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_yes_or_no_figures_allow_for_errors_that_20_groups_missed(copies):
+    truth = np.repeat([0] * 6 + [1] * 14, copies)
+    slip = np.where(np.arange(len(truth)) < copies, 1, truth)
+    found, _ = against_people(truth, truth, truth, slip, size=copies)
+    rare, r = wilson(0, 20)[1], stats.pearsonr(truth, 2 * truth + slip).statistic
+    assert found.loc["pearson", "ci_low"] == approx((1 - rare) * r - rare)
+    assert (found.loc[["spearman", "kendall"], "ci_low"] < 1 - 2 * rare).all()
+    assert found.loc["rest-gap", "ci_low"] == approx((1 - rare) / 60 - rare)  # one of three people slips once in 20
+
+
+def test_a_correlation_without_ties_is_not_widened():
+    truth = np.arange(20.0)
+    found, _ = against_people(truth + np.tile([0.6, -0.6], 10), truth)
+    assert found.loc["pearson", "ci_low"] > 0.97
+
+
+def test_gwets_ac2_allows_for_a_large_disagreement_that_20_groups_missed():
+    first = np.tile([1, 2, 3, 4, 5], 4)
+    both = pd.DataFrame({"id": [*range(20)] * 2, "rater": np.repeat(["x", "y"], 20), "value": [*first, 2, *first[1:]]})
+    ac2, rare = framejury.reliability(both).summary.set_index("metric").loc["gwet-ac2"], wilson(0, 20)[1]
+    assert ac2["ci_low"] == approx((1 - rare) * ac2["value"] - rare)
+
+
+@pytest.mark.parametrize(
+    ("rows", "noise", "words"),
+    [
+        (10, 1, "the sample cannot tell whether that is as well as they follow each other"),
+        (1000, 1, ", as well as they follow each other, to within 0.05"),
+        (1000, 3, "less well than they follow each other"),
+        (1000, 0.1, "better than they follow each other"),
+    ],
+)
+def test_a_judge_is_said_to_equal_people_only_on_evidence(rows, noise, words):
+    truth, *errors = np.random.RandomState(0).randn(4, rows)
+    _, notes = against_people(2 * truth + noise * errors[0], 2 * truth + errors[1], 2 * truth + errors[2])
+    assert words in notes
+
+
 def test_a_corrected_mean_allows_for_errors_that_few_ratings_missed():
     judge = pd.DataFrame({"id": range(200), "rater": "judge", "value": 1})
     found = framejury.reliability(judge, human=judge[:20].assign(rater="x")).summary.set_index("metric")

@@ -123,7 +123,8 @@ def _agreement(name: str, pairs: list[tuple[RowScore, RowScore]], seed: int) -> 
         }
 
     scores = np.array([(one.score.value, other.score.value) for one, other in pairs], dtype=float).reshape(-1, 2)
-    for metric, estimate in resample(scores, [one.group for one, _ in pairs], statistics, seed).items():
+    groups = [one.group for one, _ in pairs]
+    for metric, estimate in resample(scores, groups, statistics, seed, sides=[*scores.T]).items():
         why = "the scores do not vary" if pairs else "no row is scored on both sides"
         reason = {"reason": said} if (said := estimate.reason(why)) else {}
         about = {"metric": metric, "about": name, "system": None, "category": None}

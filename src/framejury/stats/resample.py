@@ -25,6 +25,8 @@ _MEANS: dict[Hashable, tuple[float, float] | None] = {
     "first-option-bias": (-1.0, 1.0),
     "mean": None,
 }
+# The figures that a few rare disagreements decide, where most of the ratings are tied.
+_SWAYED_BY_TIES = {"pearson", "spearman", "kendall", "rest-pearson", "people-pearson", "rest-gap"}
 
 
 class Estimate(NamedTuple):
@@ -45,10 +47,12 @@ def resample(
     statistics: Callable[[Floats, Floats], Mapping[K, Floats]],
     seed: int,
     informative: int | None = None,
+    sides: Sequence[Floats] = (),
 ) -> dict[K, Estimate]:
     """`table` has NaN where a value is missing. `informative` is the number of groups that limit the precision.
 
     A statistic's key is the figure's name, or a tuple that starts with it. Those named in `_MEANS` are widened.
+    So are correlations, if one of the `sides` that they relate is mostly tied. A side has a row for each of `table`'s.
     """
     if not len(table):
         with np.errstate(all="ignore"):
@@ -62,9 +66,10 @@ def resample(
     count = members.shape[1]
     with np.errstate(all="ignore"):
         parts = [statistics(distinct, stack) for stack in _stacks(members, seed)]
-        means = {key: _MEANS[name] for key in parts[0] if (name := key[0] if isinstance(key, tuple) else key) in _MEANS}
+        means = {key: _MEANS[name] for key in parts[0] if (name := _name(key)) in _MEANS}
         some = np.linspace(0, count - 1, min(count, _ALONE, max(_CELLS // len(distinct), 2))).astype(int)
         alone = statistics(distinct, members[:, some].T.toarray()) if means else {}
+    tied = min(filter(None, (_tied_units(side, group) for side in sides)), default=None)
     found = {}
     for key in parts[0]:
         figures = np.concatenate([part[key] for part in parts])
@@ -74,9 +79,35 @@ def resample(
         estimate = Estimate(float(figures[0]), *intervals.interval(figures[1:], informative or count))
         if key in means:
             found[key] = _widened(estimate, figures[1:], alone[key], count, means[key])
-        else:
-            found[key] = Estimate(*intervals.with_spread(estimate))
+            continue
+        found[key] = Estimate(*intervals.with_spread(estimate))
+        if _name(key) == "gwet-ac2":  # its weights make nearly every pair of ratings count as agreeing
+            found[key] = _with_rare_units(found[key], count)
+        elif tied and _name(key) in _SWAYED_BY_TIES:
+            found[key] = _with_rare_units(found[key], tied)
     return found
+
+
+def _name(key: Hashable) -> Hashable:
+    return key[0] if isinstance(key, tuple) else key
+
+
+def _tied_units(side: Floats, group: np.ndarray) -> int | None:
+    """The number of groups, if half of their means are tied. Or else of rows, if half of the ratings are."""
+    means = pd.DataFrame(side).mean(axis=1).groupby(group).mean()
+    for values, units in ((means, len(means)), (pd.Series(side.ravel()), len(side))):
+        if values.value_counts(normalize=True).max() >= 0.5:
+            return units
+    return None
+
+
+def _with_rare_units(estimate: Estimate, units: int) -> Estimate:
+    """Room for a rare kind of group or row that the sample missed, whose own figure is -1 or 1."""
+    value, start, end = estimate
+    if value is None or start is None or end is None:
+        return estimate
+    rare = intervals.Z**2 / (units + intervals.Z**2)  # Wilson's upper limit for what happened in none of them
+    return Estimate(value, min(start, (1 - rare) * value - rare), max(end, (1 - rare) * value + rare))
 
 
 def _widened(

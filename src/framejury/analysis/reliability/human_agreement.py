@@ -95,6 +95,7 @@ def texts_of(run: StoredRun) -> dict[Row, str]:
 
 _ONE_VALUE = "one side's ratings do not vary"
 _ONE_PERSON = "no item was rated by two people"
+_MARGIN = 0.05  # a judge equals a person if the whole interval of their gap is this near to 0
 
 
 def human_agreement(
@@ -147,12 +148,14 @@ def human_agreement(
         rate, advantage = correlation.alt_test(judge, crowd, w, labels, found.epsilon, tested)
         return figures | {"alt-test-winning-rate": rate, "alt-test-advantage": advantage}
 
-    estimates = resample(np.column_stack([values, systems]), items["group"].tolist(), statistics, found.seed)
+    majority = consensus(values[:, 1:], labels=True) if labels else np.empty(0)
+    sides = [values[:, 0], values[:, 1:], *([(values[:, 0] == majority).astype(float)] if labels else [])]
+    columns = np.column_stack([values, systems])
+    estimates = resample(columns, items["group"].tolist(), statistics, found.seed, sides=sides)
     unshared = f"no person shares {correlation.ALT_TEST_ITEMS} items with another"
     alt = unshared if same_scale else "the scales differ"
     reasons = {"system": "it takes three systems whose means differ", "alt": alt, "balanced": "there is one class"}
     reasons["rest"] = _ONE_VALUE if shared.any() else _ONE_PERSON
-    majority = consensus(values[:, 1:], labels=True) if labels else np.empty(0)
     if labels and estimates["balanced-accuracy"].value is not None:
         estimates["balanced-accuracy"] = _balanced(estimates["balanced-accuracy"], values[:, 0], majority, items)
     sizes = dict.fromkeys(["accuracy", "balanced"], (~np.isnan(majority)).sum())
@@ -194,7 +197,7 @@ def each_person(found: Findings, human: pd.DataFrame, level: Level | None = None
         return {(metric, rater): figure for rater, figure in zip(table.raters, figures, strict=True)}
 
     if len(table.raters) > 1:
-        estimates = resample(table.values, table.items["group"].tolist(), statistics, found.seed)
+        estimates = resample(table.values, table.items["group"].tolist(), statistics, found.seed, sides=[table.values])
         for (_, rater), estimate in estimates.items():
             found.add("people", metric, estimate, "too few varied items are shared", rater=rater, **about)
 
@@ -215,7 +218,8 @@ def people_together(found: Findings, human: pd.DataFrame, level: Level | None = 
         return {name: average(own, w) for name, own in figures.items()}
 
     if shared.any():
-        estimates = resample(table.values[shared], table.items["group"][shared].tolist(), statistics, found.seed)
+        values = table.values[shared]
+        estimates = resample(values, table.items["group"][shared].tolist(), statistics, found.seed, sides=[values])
         for metric, estimate in estimates.items():
             found.add("people", metric, estimate, _ONE_VALUE, n=int(shared.sum()), **about)
     elif level:
@@ -281,12 +285,20 @@ def _explain(found: Findings, estimates: dict[str, Estimate], no_verdict: int, a
             note += f" (leaving out {no_verdict:,} on which it has no verdict)"
         gap, rate = estimates["rest-gap"], estimates["alt-test-winning-rate"].value
         if gap.ci_low is not None and gap.ci_high is not None:
-            how = "less well than" if gap.ci_high < 0 else "better than" if gap.ci_low > 0 else "about as well as"
-            note += f", {how} they follow each other"
+            note += _beside_each_other(gap.ci_low, gap.ci_high)
         if rate is not None:
             outcome = "passes" if rate >= 0.5 else "fails"
             note += f"; it {outcome} the alternative annotator test at epsilon {found.epsilon:g}"
         found.notes.append(note + ".")
+
+
+def _beside_each_other(low: float, high: float) -> str:
+    """What the interval of `rest-gap` shows. That it holds 0 is no evidence of equality."""
+    if high < 0 or low > 0:
+        return f", {'less well' if high < 0 else 'better'} than they follow each other"
+    if max(-low, high) <= _MARGIN:
+        return f", as well as they follow each other, to within {_MARGIN}"
+    return f"; the sample cannot tell whether that is as well as they follow each other (gap {low:.2f} to {high:.2f})"
 
 
 def _label(value: Any) -> str:

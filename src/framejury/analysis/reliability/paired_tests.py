@@ -122,7 +122,7 @@ def _explain(tests: list[dict[str, Any]]) -> Iterator[str]:
     figure, against = tests[0]["metric"].removesuffix("-difference"), tests[0]["against"]
     start, level = f"By {figure}" + (f" on {against}" if against else ""), f"(Holm p < {SIGNIFICANT})"
     if tested and not clear:
-        yield f"{start}, no judge or metric clearly follows people better than another {level}."
+        yield f"{start}, the sample cannot tell which follows people better: no pair differs clearly {level}."
     elif len(clear) > _LISTED:
         yield f"{start}, {len(clear)} of {len(tested)} pairs differ in how well they follow people {level}."
     else:

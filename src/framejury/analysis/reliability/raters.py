@@ -197,7 +197,7 @@ def length(found: Findings, scores: pd.DataFrame, **about: Any) -> None:
 
     scores = scores.dropna(subset=["value", "words"])
     pairs = scores[["value", "words"]].to_numpy(dtype=float)
-    rho = resample(pairs, scores["group"].tolist(), statistics, found.seed)["spearman"]
+    rho = resample(pairs, scores["group"].tolist(), statistics, found.seed, sides=[*pairs.T])["spearman"]
     found.add("length", "length-spearman", rho, "the scores or the lengths do not vary", n=len(pairs), **about)
     if rho.ci_low is not None and rho.ci_high is not None and (rho.ci_low > 0.2 or rho.ci_high < -0.2):
         found.notes.append(
