@@ -95,7 +95,7 @@ def test_the_warning_names_each_system_with_few_groups():
     assert "3 for 'small'" in warning and "large" not in warning
 
 
-def test_perfect_agreement_claims_no_certainty():
+def test_perfect_agreement_claims_no_certainty(cli):
     judge = pd.DataFrame({"id": range(40), "rater": "judge", "value": [0, 1] * 20})
     people = pd.concat([judge[:20].assign(rater=name) for name in "xy"])
     found = framejury.reliability(judge, human=people).summary.dropna(subset="value")
@@ -105,6 +105,8 @@ def test_perfect_agreement_claims_no_certainty():
     assert tuple(by_name.loc["accuracy"]) == approx(wilson(20, 20))
     assert by_name.loc["balanced-accuracy", "ci_low"] == approx(1 - wilson(0, 10)[1] / 2**0.5)
     assert by_name.loc["pearson"].isna().all()
+    people.to_csv("people.csv", index=False)
+    assert "\nNo interval, as the groups are too few or too alike.\n" in cli("reliability", "people.csv").stdout
 
 
 def against_people(judge, *people, size=1):

@@ -113,7 +113,9 @@ def estimates(results: Sequence[Document], *labels: str) -> str:
             if result["value"] is not None
         ]
     )
-    return "\n".join(filter(None, [defined, *_undefined(results)]))
+    bare = [result for result in results if result["value"] is not None and result["ci_low"] is None]
+    reasons = dict.fromkeys(filter(None, (result.get("reason") for result in bare)))
+    return "\n".join(filter(None, [defined, *(f"{reason.capitalize()}." for reason in reasons), *_undefined(results)]))
 
 
 def _undefined(results: Sequence[Document]) -> Iterator[str]:
