@@ -77,7 +77,7 @@ def test_undefined_figures_take_a_line_for_each_reason(cli):
 def test_a_figure_that_is_undefined_only_in_places_names_them():
     blank = {"ci_low": None, "ci_high": None, "rater": "panel"}
     results = [
-        blank | {"about": about, "metric": metric, "value": value, "reason": "it is flat"}
+        blank | {"about": about, "metric": metric, "value": value, "reason": None if value else "it is flat"}
         for metric, values in {"pearson": [0.5, None], "kendall": [0.25, None], "gap": [None, None]}.items()
         for about, value in zip("ab", values, strict=True)
     ]
