@@ -128,3 +128,25 @@ def test_rolling_captions_in_a_span_are_read_once():
     rolling = save("auto.srt", subtitles("srt", [(0, 1, "a"), (1, 1.01, "a"), (1.01, 2, "a\nb")]))
     rows = [{"transcript": rolling, "start": 1, "end": 2}]
     assert load(rows).items[0].transcript == "b"
+
+
+@pytest.mark.parametrize(
+    "times", [[(0, 14), (14, 29), (0, 12)], [(0, 29), (0.5, 25)], [(0, 14), (27, 1)], [(40, 50), (20, 25)]]
+)
+@pytest.mark.parametrize("form", ["chunks", "srt", "inline"])
+def test_a_clock_that_starts_again_is_refused_where_times_are_used(times, form):
+    transcript = {
+        "chunks": save("a.json", {"chunks": [{"timestamp": pair, "text": str(pair)} for pair in times]}),
+        "srt": save("a.srt", subtitles("srt", [(*pair, str(pair)) for pair in times])),
+        "inline": [{"start": start, "end": end, "text": "words"} for start, end in times],
+    }[form]
+    with pytest.raises(InputError, match="the clock of 'transcript' goes back"):
+        load([{"transcript": transcript, "start": 0, "end": 14}])
+    with pytest.raises(InputError, match="the clock of 'transcript' goes back"):
+        load([{"transcript": transcript}], Needs("test", {"transcript": "segments"}))
+    assert len(load([{"transcript": transcript}]).items[0]["transcript"].splitlines()) == len(times)
+
+
+def test_speakers_may_overlap():
+    lines = [{"start": 3, "end": 8, "text": "one"}, {"start": 2, "end": 6, "text": "two"}]
+    assert load([{"transcript": lines, "end": 9}]).items[0]["transcript"] == "one\ntwo"

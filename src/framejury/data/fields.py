@@ -34,7 +34,10 @@ _PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*+\s*\]|\((?:\s*{
 def read(kind: Kind, name: str, value: Any, folder: Path) -> Any:
     """Any kind but images. `folder` is where a file that the cell names would be."""
     if kind == "segments":
-        return lines(name, value, folder)
+        found = lines(name, value, folder)
+        if name in transcripts.SPOKEN:
+            transcripts.check_clock(name, found)
+        return found
     if kind == "text" and name == "transcript":
         return "\n".join(line["text"] for line in lines(name, value, folder))
     return {"text": text, "texts": texts, "number": number, "labels": labels}[kind](name, value)

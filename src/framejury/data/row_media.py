@@ -8,6 +8,7 @@ from typing import Any
 
 from framejury.data import fields
 from framejury.data.tables import Row
+from framejury.data.transcripts import SPOKEN, check_clock
 from framejury.media.sampling import Media
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
@@ -17,7 +18,6 @@ from framejury.schemas.settings import DEFAULT_FRAMES, DataSettings
 SPAN = ("times", "start", "end")
 _IMAGES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 VIDEOS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".flv", ".wmv", ".ogv", ".gif"}
-_SPOKEN = ("transcript", "closed_captions")
 _EDGES = {"start": 0.0, "end": math.inf}
 
 
@@ -102,7 +102,7 @@ class Spans:
     """Cuts transcripts to their rows' spans, and remembers the rows to warn of."""
 
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
-        self._kinds = {name: kinds[name] for name in _SPOKEN if kinds.get(name) in ("text", "segments")}
+        self._kinds = {name: kinds[name] for name in SPOKEN if kinds.get(name) in ("text", "segments")}
         self.columns = tuple(_EDGES) if self._kinds else ()
         self._lines = lru_cache(maxsize=8)(fields.lines)  # a video's segments share one file
         self._untimed: dict[str, None] = {}  # places
@@ -120,6 +120,7 @@ class Spans:
             if any(line["text"].strip() for line in lines):
                 self._untimed[place] = None
         elif lines:
+            check_clock(name, lines)
             start, end = (
                 fields.seconds(edge, cells[edge].values[edge]) if edge in cells else default
                 for edge, default in _EDGES.items()

@@ -15,6 +15,7 @@ from framejury.data.readers.paths import outline, search
 from framejury.files import read_text
 from framejury.schemas.errors import InputError
 
+SPOKEN = ("transcript", "closed_captions")  # the fields that hold one
 _SUBTITLES = (".srt", ".vtt")
 _FILES = (*_SUBTITLES, ".txt", ".md", ".json", ".json3", ".tsv")
 _UNREAD = (".jsonl", ".csv", ".xml", ".ass", ".ssa", ".sbv", ".docx", ".pdf")
@@ -22,6 +23,8 @@ _MARKUP = re.compile(r"</?(?:[biuc]|v|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]
 _WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
 _NUMBER_LINE = re.compile(r"^\d+ *$(?!\n.*-->)", re.MULTILINE)
 _HELD = 50  # milliseconds: a cue this brief only keeps a line on the screen
+_JITTER = 2  # seconds by which the lines of two speakers may be out of order
+_WINDOW = 30  # seconds that Whisper hears at once
 
 
 class _Cue(NamedTuple):
@@ -55,6 +58,19 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
     if cues := _cues(text, path.suffix.lower()[1:]):
         return cues
     raise InputError(f"{path} holds no timed lines. If it is plain text, rename it to end in .txt.")
+
+
+def check_clock(name: str, lines: list[dict[str, Any]]) -> None:
+    """Refuse times that start again, as when a recogniser times each piece of a recording from 0."""
+    timed = [line for line in lines if line["start"] is not None]
+    for before, line in pairwise([{"start": 0, "end": 0}, *timed]):
+        goes_back = line["start"] < before["start"] - _JITTER or line["end"] < line["start"] - _JITTER
+        shared = min(before["end"], line["end"]) - line["start"]
+        if goes_back or (before["end"] <= _WINDOW and shared > _WINDOW / 3):  # one long line for each window
+            raise InputError(
+                f"the clock of '{name}' goes back at {line['text'][:40]!r}, which is timed from {line['start']:g} to "
+                f"{line['end']:g} s. Time every line from the start of the whole video, and list the lines in order."
+            )
 
 
 def untimed(lines: list[str]) -> list[dict[str, Any]]:
