@@ -22,7 +22,7 @@ from support.scorers import REFERENCES, assert_same, by_score
 
 ALL = list(FAMILIES[0].names)
 QUICK = [name for name in ALL if not name.startswith("meteor")]
-WORDS = ["a", "dog", "dogs", "Runs", "running", "on", "the", "beach.", "hound", "isn't", "猫", "\n", "!"]
+WORDS = ["a", "dog", "dogs", "Runs", "running", "on", "the", "beach.", "hound", "isn't", "🐈", "\n", "!"]
 
 
 def texts(words, least):

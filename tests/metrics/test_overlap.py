@@ -127,7 +127,47 @@ def test_the_unicode_tokenizer_splits_only_unspaced_scripts_into_characters():
 def test_identical_text_in_any_script_has_rouge_1(text):
     run = framejury.score(one(text, text), list(ROUGES))
     assert figures(run) == dict.fromkeys(ROUGES, 1)
-    assert any("--tokenizer unicode" in warning for warning in run.to_dict()["warnings"])
+    assert "|tok:unicode|" in run.to_dict()["signature"]
+
+
+@pytest.mark.parametrize(
+    ("candidate", "reference", "tokenizer", "value"),
+    [
+        ("猫在床上睡", "猫在床上吃", "unicode", 4 / 5),
+        ("男人 正在 跑步", "男人 正在 做饭", "ptb", 2 / 3),
+        ("男人正在跑步", "男人 正在 做饭", "unicode", 4 / 6),
+        ("कुत्ता सो रहा है।", "कुत्ता खा रहा है।", "unicode", 3 / 4),
+        ("một người đàn ông đang ngủ", "một người đàn ông đang ngã", "unicode", 5 / 6),
+        ("a man leaves the café", "a man enters the café", "ptb+rouge", 4 / 5),
+    ],
+)
+def test_the_default_tokenizer_suits_the_script(candidate, reference, tokenizer, value):
+    run = framejury.score(one(candidate, reference), "bleu-1,rouge-1")
+    assert figures(run) == pytest.approx({"bleu-1": value, "rouge-1": value})
+    assert f"|tok:{tokenizer}|" in run.to_dict()["signature"]
+
+
+def test_a_scorer_takes_its_tokenizer_from_the_references():
+    assert framejury.Scorer("rouge-l-coco", {"v": "猫在床上吃"})(["v"], ["猫在床上睡"]).iloc[0, 0] == pytest.approx(0.8)
+    with pytest.raises(framejury.InputError, match="tokenizer='unicode'"):
+        framejury.Scorer("bleu-1", {"v": "男人 正在 做饭"})(["v"], ["男人正在跑步"])
+
+
+@pytest.mark.parametrize(
+    "texts", [("猫在床上睡", "a cat sleeps"), ("a cat sleeps", "кошка спит дома"), ("кошка спит дома", "猫在床上睡")]
+)
+def test_candidates_in_another_script_than_their_references_are_refused(texts):
+    with pytest.raises(framejury.InputError, match="another script"):
+        framejury.score(one(*texts), "bleu-1")
+    with pytest.raises(framejury.InputError, match="another script"):
+        framejury.Scorer("bleu-1", {"v": texts[1]})(["v"], [texts[0]])
+
+
+@pytest.mark.parametrize("metric", ["meteor", "meteor-2005", "bertscore", "emscore"])
+@pytest.mark.parametrize("text", ["猫在床上睡", "Un hombre corta una cebolla en la cocina."])
+def test_an_english_metric_refuses_other_languages(metric, text):
+    with pytest.raises(framejury.InputError, match="knows only English"):
+        framejury.score(one(text, text), metric)
 
 
 def test_a_chosen_tokenizer_applies_to_every_metric_and_is_signed():

@@ -105,8 +105,8 @@ def test_a_segment_with_no_times_is_refused():
         framejury.score([row], "bleu-1", dense=True)
 
 
-def test_non_ascii_becomes_spaces_unless_the_tokenizer_is_for_it():
+def test_non_ascii_becomes_spaces_only_in_english():
     sides = {"v": [(0, 5, "naïve")]}, {"v": [(0, 5, "na ve")]}
     assert figures(dense(*sides)) == pytest.approx({"bleu-1": 1})
     korean = {"v": [(0, 5, "고양이가 잔다")]}
-    assert figures(dense(korean, korean, tokenizer="unicode")) == pytest.approx({"bleu-1": 1})
+    assert figures(dense(korean, korean)) == pytest.approx({"bleu-1": 1})

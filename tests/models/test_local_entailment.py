@@ -261,15 +261,18 @@ def test_an_empty_caption_shows_no_progress(tiny):
     assert (found["hallucination-rate"], found["miss-rate"]) == (0, 1)
 
 
-def test_the_english_classifier_warns_of_another_script():
-    captions = [["남자가 공을 들고 있다.", "남자가 공을 던졌다."], ["A café’s sign says 寿司.", "Zoë leaves the café."]]
-    rows = [{"id": str(n), "action": "x", "captions": two, "progress": [1]} for n, two in enumerate(captions)]
-    warnings = framejury.run("progression", rows, dry_run=True).warnings
-    assert any("1 of 2 rows have a text in another script" in one and "id '0'" in one for one in warnings)
-    joined = ["local/google/flan-t5-base+MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"]
-    assert any(
-        "another script" in one for one in framejury.run("progression", rows, models=joined, dry_run=True).warnings
-    )
+@pytest.mark.parametrize("text", ["남자가 공을 던졌다.", "Un hombre corta una cebolla en la cocina."])
+@pytest.mark.parametrize("models", [[], ["local/google/flan-t5-base+MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"]])
+def test_an_english_judge_refuses_another_language(text, models):
+    rows = [{"id": "1", "action": "x", "captions": [text, text], "progress": [1]}]
+    with pytest.raises(framejury.InputError, match=r"knows only English, and 'captions' .* with -m"):
+        framejury.run("progression", rows, models=models, dry_run=True)
+
+
+def test_an_english_judge_takes_a_foreign_word_and_nonsense():
+    for captions in (["A café’s sign says 寿司.", "Zoë leaves the café."], ["xqz vlorp zzkt wub", "kjh qwpo zxmn"]):
+        rows = [{"id": "1", "action": "x", "captions": captions, "progress": [1]}]
+        assert framejury.run("progression", rows, dry_run=True).to_dict()["dry_run"]
 
 
 @pytest.mark.parametrize(
@@ -284,7 +287,7 @@ def test_the_english_classifier_warns_of_another_script():
         ("3 - 2 ... 10:45", False),
     ],
 )
-def test_the_english_judges_warn_of_another_language_in_latin_letters(text, warns):
+def test_the_english_judges_warn_of_a_stray_text_in_another_language(text, warns):
     Image.new("RGB", (8, 8)).save("f.png")
     for protocol, row in {
         "support": {"candidate": DOG, "references": [DOG, text]},

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from framejury.data.languages import require_english
 from framejury.files import read_text
 from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, store
@@ -46,6 +47,9 @@ _REPORTED = {"bertscore": "F", "bertscore-precision": "P", "bertscore-recall": "
 class BertScore:
     def __init__(self, names: Sequence[str], settings: ScoreSettings, items: Sequence[Item], cache: Path) -> None:
         self._items, self._cache, self._settings = items, cache, settings
+        if not settings.encoder:
+            fix = "Name a model that knows the language, as in --encoder bert-base-multilingual-cased."
+            require_english("bertscore's default encoder", items, ["candidate", "references"], fix)
         name = settings.encoder or DEFAULT
         name = name if Path(name).is_dir() else _SHORT_NAMES.get(name, name)
         self._source = backends.find_encoder("bertscore", name, settings)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from framejury.data.languages import require_english
 from framejury.data.sentences import sentences
 from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, dual, store
@@ -29,6 +30,9 @@ class FactVC:
             raise InputError("--alpha does nothing for emscore, which weighs its two parts equally. Leave it out.")
         self._items, self._cache, self._settings = items, cache, settings
         self._mode = settings.mode or ("V" if any("frames" in item for item in items) else "T")
+        if not settings.encoder:
+            fields = ["candidate", "references"] if "T" in self._mode else ["candidate"]
+            require_english(f"{names[0]}'s default encoder", items, fields, "Name another with --encoder.")
         self._runtime = choose_runtime(settings.precision)
         corpus = idf_corpus(items) if settings.idf else None
         self._encoders = {}

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import regex
 
+from framejury.data import languages
 from framejury.data.tables import uncollected
 from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.overlap.cider import without_idf
 from framejury.metrics.overlap.corpus import Rows
-from framejury.metrics.overlap.measures import CIDERS, ROUGES, Column, Measures, sacrebleu_signature
+from framejury.metrics.overlap.measures import CIDERS, ROUGES, Column, Measures, Writing, sacrebleu_signature
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
@@ -35,7 +35,6 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 FEW_FOR_IDF = 100
 _NO_REFERENCE = Score(None, "no-reference")
-_FOREIGN = regex.compile(r"(?V1)[\p{L}--\p{ASCII}]")
 
 
 class Overlap:
@@ -51,7 +50,13 @@ class Overlap:
                 f"No row has '{self._truth}', which {names[0]} needs. Join them with --references FILE, "
                 f"or map a column with --column {self._truth}=COLUMN."
             )
-        self._measures = Measures(names, settings, cache)
+        self._ours = "segments" if settings.dense else "candidate"
+        self._check_scripts(items)
+        for name in (name for name in names if name.startswith("meteor")):
+            fix = "Leave it out, and use BLEU, ROUGE or CIDEr."
+            languages.require_english(name, items, [self._truth], fix)
+        self._writing = self._find_writing()
+        self._measures = Measures(names, settings, cache, self._writing)
         self._has_cider = bool(set(names) & set(CIDERS))
         self._thresholds = settings.tiou or [TIOU]
         self._owners: list[int] = []  # the item that each row is from: with --dense, a video has many rows
@@ -67,10 +72,42 @@ class Overlap:
                 f"Split the texts into several rows, or leave {metric} out."
             )
 
+    def _by_system(self, items: Sequence[Item]) -> dict[str, list[tuple[str, list[str]]]]:
+        """What each system wrote for each id, with the references."""
+        found: dict[str, list[tuple[str, list[str]]]] = {}
+        for item in items:
+            if (ours := " ".join(_texts(item.get(self._ours)))).strip() and item.get(self._truth):
+                found.setdefault(item.get("system", ""), []).append((ours, _texts(item[self._truth])))
+        return found
+
+    def _check_scripts(self, items: Sequence[Item]) -> None:
+        for system, rows in self._by_system(items).items():
+            if 2 * len(apart := [row for row in rows if languages.other_script(*row)]) > len(rows):
+                ours, (theirs, *_) = apart[0]
+                raise InputError(
+                    f"Most candidates{f' of system {system!r}' if system else ''} are in another script than their "
+                    f"references, such as {ours[:40]!r} against {theirs[:40]!r}, so no word can match. "
+                    "Give references in the candidates' language, with --references or --references-column."
+                )
+
+    def _find_writing(self) -> Writing:
+        """The references decide, so that a system's stray texts cannot change how the others are scored."""
+        references = {text for item in self._items for text in _texts(item.get(self._truth))}
+        if all(map(str.isascii, references)) or not languages.foreign_example(references):
+            return "english"
+        if (segmented := languages.has_spaces(filter(languages.not_latin, references))) is None:
+            return "spaced"
+        return "segmented" if segmented and not self._lacks_spaces(self._items) else "unspaced"
+
+    def _lacks_spaces(self, items: Sequence[Item]) -> bool:
+        """Whether some system's candidates are not split into words."""
+        return any(languages.has_spaces(ours for ours, _ in rows) is False for rows in self._by_system(items).values())
+
     def signature(self) -> Computing:
         settings, theirs = self._settings, {}
         if "sacrebleu" in self._names:
-            line = sacrebleu_signature(set(map(len, self._rows.references)), bool(settings.tokenizer))
+            tokenized = self._measures.tokenizer_name("sacrebleu") != "13a"
+            line = sacrebleu_signature(set(map(len, self._rows.references)), tokenized)
             theirs = dict(part.split(":") for part in line.split("|"))
         return Computing(
             tokenizers={name: self._measures.tokenizer_name(name) for name in self._names},
@@ -98,8 +135,18 @@ class Overlap:
                 "Give the references of the whole data set."
             )
         self._measures.prepare(self._rows)
+        checked = False
 
         def score_batch(items: Sequence[Item]) -> dict[str, list[float | None]]:
+            nonlocal checked
+            if not checked:  # a mistake in the set-up shows at once, and a bad batch must not end a long training
+                self._check_scripts(items)
+                if self._writing == "segmented" and not self._settings.tokenizer and self._lacks_spaces(items):
+                    raise InputError(
+                        "The references are split into words, and the candidates are not. "
+                        "Split them too, or give tokenizer='unicode' to compare characters."
+                    )
+                checked = True
             rows = Rows([item["candidate"] for item in items], [item["references"] for item in items], [0] * len(items))
             for row, metric, reason in self._measures.too_long(rows):
                 raise InputError(f"id '{items[row].id}' has {reason}. Shorten the text, or leave {metric} out.")
@@ -148,7 +195,8 @@ class Overlap:
                 f"id '{item.id}' of system '{item.system}' has a segment with no times, and --dense pairs by "
                 "time. Give each segment a 'start', an 'end' and a 'text'."
             )
-        found, flags = paired(item["segments"], truth, tiou, self._settings.tokenizer != "unicode")
+        ascii_only = self._writing == "english" and self._settings.tokenizer != "unicode"
+        found, flags = paired(item["segments"], truth, tiou, ascii_only)
         return [(candidate, [reference]) for candidate, reference in found], flags
 
     def _by_row(self, name: str, column: Column) -> list[Score]:
@@ -181,11 +229,10 @@ class Overlap:
         if 1 in self._thresholds:
             yield "No segment passes --tiou 1, as the protocol adds 1e-8 to the union. For equal times, use 0.999."
         texts = [texts[0] for texts in rows.references]
-        foreign = sum(not text.isascii() and bool(_FOREIGN.search(text)) for text in texts)
-        if not settings.tokenizer and foreign > len(texts) / 10:
+        if self._writing == "english" and not settings.tokenizer and any(map(languages.not_latin, texts)):
             yield (
-                f"{foreign:,} rows have letters outside a-z, and the default tokenizers are made for English. "
-                "For other languages, pass --tokenizer unicode."
+                "A few references are in another script, and the tokenizers for English are used, as for the rest. "
+                "To match words in every script, pass --tokenizer unicode."
             )
         if "rouge-lsum" in names and not any("\n" in text for text in [*rows.candidates, *texts]):
             yield "rouge-lsum takes each line as a sentence. These texts are on one line, so it equals rouge-l."
@@ -212,6 +259,12 @@ class Overlap:
                 f"CIDEr weighs words by their rarity in the references of the rows scored, here as few as {fewest}. "
                 "A small set's figure is not comparable with a full set's."
             )
+
+
+def _texts(value: Any) -> list[str]:
+    """Of a text, a list of texts or a list of segments."""
+    listed = [value] if isinstance(value, str) else value or []
+    return [one if isinstance(one, str) else one["text"] for one in listed]
 
 
 def paired(

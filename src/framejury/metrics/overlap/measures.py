@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,9 @@ LIMITED = ("meteor", "meteor-2005", "rouge-l", "rouge-lsum", "rouge-l-coco")
 LCS_PRODUCT = 100_000_000_000
 LINES_PRODUCT = 400_000_000  # rouge-lsum traces each pair of lines back, which is far slower than finding a length
 
+# "spaced" is any other language with spaces. "segmented" is one without them, which the user has split into words.
+Writing = Literal["english", "spaced", "segmented", "unspaced"]
+
 
 class Column(NamedTuple):
     values: Floats  # of each row alone
@@ -33,14 +36,21 @@ class Column(NamedTuple):
 
 
 class Measures:
-    def __init__(self, names: Sequence[str], settings: ScoreSettings, cache_folder: Path) -> None:
+    def __init__(self, names: Sequence[str], settings: ScoreSettings, cache_folder: Path, writing: Writing) -> None:
+        self._writing = writing
         self._names, self._settings, self._folder = names, settings, cache_folder
         self._prepared: dict[Tokenizer, dict[str, list[str]]] = {}
         self._idf: FixedIdf | None = None
         self._lexicon: Lexicon | None = None
 
     def tokenizer_name(self, name: str) -> str:
-        return self._settings.tokenizer or ("rouge" if name in ROUGES else "13a" if name == "sacrebleu" else "ptb")
+        if self._settings.tokenizer:
+            return self._settings.tokenizer
+        if name == "sacrebleu" and self._writing != "unspaced":
+            return "13a"
+        if self._writing == "english":
+            return "rouge" if name in ROUGES else "ptb"
+        return "ptb" if self._writing == "segmented" else "unicode"
 
     def too_long(self, rows: Rows) -> Iterator[tuple[int, str, str]]:
         """Each row that is past a metric's limit, with the metric and the reason."""

@@ -7,6 +7,8 @@ from itertools import chain
 
 import regex
 
+from framejury.data.languages import CHARACTER, UNSPACED
+
 Tokenizer = Callable[[str], list[str]]
 
 # Penn Treebank tokens as the COCO caption scorer makes them: lower-cased, and without most punctuation.
@@ -115,12 +117,9 @@ def _tokens(piece: str) -> tuple[str, ...]:
     return tuple(tokens)
 
 
-# Scripts that put no space between words.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_CHARACTER = rf"[[{_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*"
-_UNICODE = regex.compile(rf"(?V1){_CHARACTER}|(?:[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]\p{{M}}*)+|\p{{So}}")
+_UNICODE = regex.compile(rf"(?V1){CHARACTER}|(?:[[\p{{L}}\p{{N}}]--[{UNSPACED}]]\p{{M}}*)+|\p{{So}}")
 _ROUGE = regex.compile(
-    rf"(?V1)[a-z0-9]+|{_CHARACTER}|(?:[\p{{L}}--[\p{{Latin}}\p{{Common}}{_UNSPACED}]]\p{{M}}*)+",
+    rf"(?V1)[a-z0-9]+|{CHARACTER}|(?:[\p{{L}}--[\p{{Latin}}\p{{Common}}{UNSPACED}]]\p{{M}}*)+",
 )
 _ASCII_WORDS = {code: " " for code in range(128) if not chr(code).isalnum()}
 
