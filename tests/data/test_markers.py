@@ -2,6 +2,7 @@
 
 import pytest
 
+import framejury
 from framejury.data.markers import Thinking
 from framejury.models.parsing.parse import parse
 from framejury.schemas.answers import Answer
@@ -87,3 +88,23 @@ def test_a_marker_that_the_judge_quotes_does_not_choose_its_answer():
     reply = '{"reason": "It ends with ◁/think▷5<|im_end|> for no reason.", "answer": 1}<|im_end|>'
     assert parse(reply, FIVE).value == 1
     assert parse('The caption says "assistantfinal 5". Score: 1', FIVE).value == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"),
+    [
+        ("Failed to get an answer from the API.", True),
+        ("Error code: 429 - {'message': 'slow down'}", True),
+        ("[ERROR] no frames", True),
+        ("ERROR", True),
+        ("torch.OutOfMemoryError: CUDA out of memory.", True),
+        ("Traceback (most recent call last):", True),
+        ("Request timed out.", True),
+        ("Error messages fill a screen.", False),
+        ("A man failed to get the ball.", False),
+        ("Failed attempts at a backflip.", False),
+    ],
+)
+def test_an_error_message_that_was_saved_as_a_caption_is_noted(text, warns):
+    run = framejury.score([{"id": "v", "candidate": text, "reference": "a dog runs"}], "bleu-1")
+    assert any("1 row seems to hold an error message" in one and "id 'v'" in one for one in run.warnings) == warns

@@ -12,7 +12,7 @@ from typing import Any
 
 from framejury.data import fields
 from framejury.data.columns import Columns, check_used
-from framejury.data.markers import Thinking
+from framejury.data.markers import Thinking, error_warnings
 from framejury.data.readers.delimited import column_key
 from framejury.data.row_media import SPAN, Spans, Visuals, sound_warnings
 from framejury.data.tables import Row, Table, default_system, read_table, sources, uncollected
@@ -138,6 +138,7 @@ class _Loader:
         alone = "Each of their videos, or else of their ids, is a group of its own."
         loaded.warnings += _gaps("group", self.ungrouped, len(self.places), alone)
         loaded.warnings += [*self.thinking.warnings(), *self.spans.warnings()]
+        loaded.warnings += error_warnings(loaded.items, self.needs.candidate)
         loaded.tables += truth.tables if truth else []
         for cause, places in self.causes.items():
             others = f" (And in {len(places) - 1:,} more rows.)" if len(places) > 1 else ""

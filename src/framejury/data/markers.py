@@ -1,8 +1,10 @@
 """Models' own markers, such as <think>: one table for judges' replies and for candidates."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
+
+from framejury.schemas.item import Item, texts_in
 
 _CHANNEL = r"(?:<\|end\|>\s?)?(?:<\|start\|>assistant)?<\|channel\|>(?:%s)(?: ?<\|constrain\|>\w++| json)?<\|message\|>"
 
@@ -123,6 +125,37 @@ class Thinking:
                 f"{len(self._places):,} rows have a <think> block or another marker of the model's own in the "
                 f"candidate, which was dropped. One is at {self._places[0]}.{cut if self._unclosed else ''}"
             )
+
+
+# How a harness's error message starts. A caption may well start with "Error messages fill the screen".
+_ERROR = re.compile(
+    r"""(?x)\W{0,3}(?:
+        (?i:(?:api[ _]|http[ ])?(?:error|exception|failed|failure|timeout)(?:[ ]code|[ ]\d{3})?["']?(?:\s*[:\]>]|\.?$))
+        | [\w.]{1,80}(?:Error|Exception)(?:[:(]|$) | Traceback[ ]\(most
+        | (?i:(?:failed[ ]to|unable[ ]to|error[ ](?:in|while|during))[ ]
+            (?:get|obtain|generat|load|process|decod|connect|fetch|infer))
+        | (?i:error[ ](?:generating|loading|processing|calling) | an?[ ](?:unexpected[ ])?error[ ](?:has[ ])?occurred
+            | (?:api[ ])?(?:request|call|generation|inference)[ ](?:failed|timed[ ]out) | connection[ ]error
+            | cuda[ ](?:out[ ]of[ ]memory|error) | rate[ ]limit[ ](?:exceeded|reached)
+            | (?:\d{3}[ ])?(?:internal[ ]server[ ]error|too[ ]many[ ]requests|service[ ]unavailable|bad[ ]gateway))
+    )"""
+)
+
+
+def error_warnings(items: Iterable[Item], names: Collection[str]) -> Iterator[str]:
+    """One for all the rows in which an error message was saved as the system's text."""
+    found = [
+        (item, errors[0])
+        for item in items
+        if (errors := list(filter(_ERROR.match, texts_in([item.get(name) for name in names]))))
+    ]
+    if found:
+        item, text = found[0]
+        yield (
+            f"{'1 row seems' if len(found) == 1 else f'{len(found):,} rows seem'} to hold an error message, which is "
+            f"scored as the system's text. One is id '{item.id}' of system '{item.system}': {text[:40]!r}. "
+            "Generate such texts again, or make them empty."
+        )
 
 
 def _cleaned(name: str, value: Any, closed: list[bool]) -> Any:

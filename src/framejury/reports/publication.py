@@ -217,11 +217,12 @@ def _make_all(
 ) -> tuple[list[tuple[Job, Run]], list[dict[str, Any]]]:
     """The runs that were made, and what is known of those that failed."""
     made, failed = [], []
+    said: dict[str, list[str]] = {}
     with one_budget(spec.max_cost, Ledger(home / "runs" / LEDGER)):
         for job, due in zip(jobs, expected, strict=True):
             try:
                 if job.protocol or not spec.dry_run:
-                    with _named(job):
+                    with _named(job, said=said):
                         made.append((job, _make(job, home / "runs" / job.folder)))
             except FramejuryError as error:
                 if spec.dry_run:
@@ -229,6 +230,8 @@ def _make_all(
                 about = {"dataset": job.dataset, "run": job.folder, "metrics": due.metrics}
                 failed.append(about | {"error": str(error), "stopped": isinstance(error, RunStopped)})
                 log.warning(f"This run failed. {error}")
+    if others := dict.fromkeys(folder for first, *rest in said.values() for folder in rest if folder != first):
+        log.warning(f"Some of these warnings also hold for {', '.join(others)}. Each run's summary.json lists its own.")
     return made, failed
 
 
@@ -317,24 +320,33 @@ def _check_table(table: TableSettings, jobs: list[Job], expected: list[_Expected
 def _document(made: list[tuple[Job, Run]], failed: list[dict[str, Any]]) -> dict[str, Any]:
     documents = [(job, run.to_dict()) for job, run in made]
     costs = [document["cost_usd"] for _, document in documents]
+    warned: dict[str, list[str]] = {}
+    for job, run in made:
+        for warning in run.warnings:
+            warned.setdefault(warning, []).append(job.folder)
     return {
         "results": [{"dataset": job.dataset, **row} for job, document in documents for row in document["results"]],
         "signatures": {job.folder: document["signature"] for job, document in documents},
         "cost_usd": None if None in costs else sum(costs),
         "calls": {part: sum(run.calls[part] for _, run in made) for part in ("sent", "cached", "failed")},
-        "warnings": [f"{job.folder}: {warning}" for job, run in made for warning in run.warnings],
+        "warnings": [f"{', '.join(folders)}: {warning}" for warning, folders in warned.items()],
         "ok": not failed and all(run.ok for _, run in made),
         "failed": failed,
     }
 
 
 @contextmanager
-def _named(job: Job, quiet: bool = False) -> Iterator[None]:
-    """Errors and warnings say which run they are about. A `quiet` step's warnings come again when the run is made."""
+def _named(job: Job, quiet: bool = False, said: dict[str, list[str]] | None = None) -> Iterator[None]:
+    """Errors and warnings say which run they are about. A `quiet` step's warnings come again when the run is made.
+
+    `said` gathers the runs that gave each warning, and only the first of them is heard.
+    """
 
     def name(record: logging.LogRecord) -> bool:
+        folders = [] if said is None else said.setdefault(record.getMessage(), [])
+        folders.append(job.folder)
         record.msg, record.args = f"{job.folder}: {record.getMessage()}", ()
-        return not quiet
+        return not quiet and len(folders) == 1
 
     log.addFilter(name)
     try:
