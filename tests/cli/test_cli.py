@@ -120,7 +120,7 @@ def test_a_toml_file_holds_the_settings_and_options_override_it(cli, server):
 
 def test_misleading_settings_are_warned_about(judge):
     assert "temperature 0" in judge("support", [ROW], samples=2).warnings[0]
-    uneven = judge("support", {"x": [ROW, ROW | {"id": "b"}], "y": [ROW]})
+    uneven = judge("support", {"x": [ROW, ROW | {"id": "b"}], "y": [ROW]}, missing="skip")
     assert "System 'y' has no row for 1 of 2 ids" in uneven.warnings[0]
 
 

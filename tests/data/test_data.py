@@ -245,7 +245,8 @@ def test_predictions_are_joined_to_references_by_id():
     save("truth.csv", "id,reference\n7,x\n7,y\n8,z\n9,unused\n")
     write_rows("more.jsonl", [{"id": 8, "reference": "w"}])
     assert read("ours.json", references=["truth.csv", "more.jsonl"]) == [("7", "a", ["x", "y"]), ("8", "b", ["z", "w"])]
-    assert "no row for 1 of 3 ids, such as '9'" in load("ours.json", references="truth.csv").warnings[0]
+    with pytest.raises(InputError, match="no row for 1 of 3 ids, such as '9'"):
+        framejury.score("ours.json", "bleu-1", references="truth.csv")
     with pytest.raises(InputError, match="id '7' is not in the references"):
         read("ours.json", references="more.jsonl")
 
@@ -269,8 +270,8 @@ def test_activitynet_gives_paragraphs_and_segments():
     save("truth.json", {v: {"timestamps": [[5, 9], [0, 4]], "sentences": [" Then b.", "A"]} for v in ("v1", "v2")})
     save("ours.json", {"version": "1", "results": {"v1": [{"sentence": "c", "timestamp": [1, 2]}]}})
     assert read("ours.json", references="truth.json") == [("v1", "c.", ["A. Then b."])]
-    dense = Needs("test", {"segments": "segments", "reference_segments": "segments"}, absent_rows=True)
-    first, second = load("ours.json", dense, references="truth.json").items
+    dense = Needs("test", {"segments": "segments", "reference_segments": "segments"})
+    first, second = load("ours.json", dense, whole=True, references="truth.json", missing="empty").items
     assert first.segments == [{"start": 1, "end": 2, "text": "c"}] and second.segments == []
 
 

@@ -275,7 +275,7 @@ def test_only_a_predicted_youcook2_subset_has_videos_that_count_as_empty():
     videos = {name: {"subset": subset, "annotations": steps} for name, subset in subsets.items()}
     truth = write("truth.json", {"database": videos})
     ours = write("ours.json", {"results": {"v1": [{"timestamp": [1, 4], "sentence": "cut it"}]}})
-    run = framejury.score(ours, "bleu-1", references=truth, dense=True)
+    run = framejury.score(ours, "bleu-1", references=truth, dense=True, missing="empty")
     assert set(run.scores["id"]) == {"v1", "v3"}
     assert any("1 of 2 ids, such as 'v3'" in warning for warning in run.warnings)
 

@@ -34,11 +34,12 @@ async def neat(panel, item):
 
 @pytest.fixture
 def again(server):
-    """`rejudge` on a machine whose cache is empty. The requests so far are forgotten."""
+    """`rejudge` on a machine whose cache is empty. The requests so far are forgotten, and a system may lack rows."""
 
     def rejudge(run, data=None, **settings):
         server.requests.clear()
-        return framejury.rejudge(run, data, **{"api_base": server.url, "cache": "other-cache", "out": "new"} | settings)
+        usual = {"api_base": server.url, "cache": "other-cache", "out": "new", "missing": "skip"}
+        return framejury.rejudge(run, data, **usual | settings)
 
     return rejudge
 
@@ -105,7 +106,7 @@ def test_a_new_system_pays_only_for_itself(old, again, server):
     assert [seen.tagged("claim") for seen in server.requests] == ["A dog barks."]
     assert support(run) == {"good": 1, "poor": pytest.approx(1 / 3), "mine": 0.5}  # by the run's references
     assert [row["group"] for row in read_rows("new/items.jsonl") if row["system"] == "mine"] == ["g1"]
-    assert "no row for 2 of the run's 3 ids" in run.to_dict()["warnings"][0]
+    assert "no row for 2 of 3 ids" in run.to_dict()["warnings"][0]
     assert differing("old", "new") == set()
     assert replays("new")
 
@@ -120,7 +121,7 @@ def test_the_runs_replies_win_over_the_cache_and_stay_out_of_it(old, again, judg
 
 def test_the_runs_server_is_never_called_unasked(old, server):
     server.requests.clear()
-    run = framejury.rejudge(old, {"mine": ROWS[:1]}, out="new", cache="other-cache")
+    run = framejury.rejudge(old, {"mine": ROWS[:1]}, out="new", cache="other-cache", missing="skip")
     assert "api_base" not in manifest("new")["settings"]["models"][0]
     assert any("give --api-base" in warning for warning in run.to_dict()["warnings"])
 
@@ -307,6 +308,8 @@ def test_a_providers_name_on_the_authors_server_needs_an_address(judge, again, s
 
 def test_an_old_run_gets_todays_methods_with_no_other_change(again, server):
     server.judge = answer
+    with pytest.raises(framejury.InputError, match=r"'weak' has no row for 1 of 3 ids.*--missing"):
+        again(FORMAT_1 / "runs/support", missing=None)
     warnings = " ".join(again(FORMAT_1 / "runs/support").warnings)
     assert "older methods" in warnings and "<think> block" in warnings
     bread = [row for row in read_rows("new/items.jsonl") if (row["id"], row["system"]) == ("bread", "weak")]

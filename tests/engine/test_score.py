@@ -98,7 +98,9 @@ def test_reliability_correlates_each_metric_with_people(cli):
 
 def test_identical_texts_differ_by_0_when_one_system_lacks_rows():
     whole = captions(40, 0.3)
-    run = framejury.score(whole + [row | {"system": "part"} for row in whole[::3]], NO_METEOR, out="run")
+    run = framejury.score(
+        whole + [row | {"system": "part"} for row in whole[::3]], NO_METEOR, out="run", missing="skip"
+    )
     results = [one for one in framejury.compare("run").to_dict()["results"] if "p_value" in one]
     assert [(one["metric"], one["value"], one["p_value"]) for one in results] == [(name, 0, 1) for name in NO_METEOR]
     found = {(one["system"], one["metric"]): one["value"] for one in run.to_dict()["results"]}
@@ -107,7 +109,8 @@ def test_identical_texts_differ_by_0_when_one_system_lacks_rows():
 
 def test_ciders_idf_counts_each_id_of_the_run_once():
     rows = captions(30, 0.3)
-    scores = framejury.score(rows[:20] + [row | {"system": "late"} for row in rows[10:]], "cider-d").scores
+    late = [row | {"system": "late"} for row in rows[10:]]
+    scores = framejury.score(rows[:20] + late, "cider-d", missing="skip").scores
     truth, said = {r["id"]: r["references"] for r in rows}, {r["id"]: [r["candidate"]] for r in rows}
     expected = dict(zip(truth, Cider().compute_score(truth, said)[1], strict=True))
     assert scores["value"].tolist() == pytest.approx([expected[one] for one in scores["id"]])
@@ -115,7 +118,8 @@ def test_ciders_idf_counts_each_id_of_the_run_once():
 
 def test_the_signature_tells_apart_runs_whose_idf_differs():
     def idf(rows, **settings):
-        return dict(part.split(":") for part in framejury.score(rows, "cider", **settings).signature.split("|"))["idf"]
+        signature = framejury.score(rows, "cider", missing="skip", **settings).signature
+        return dict(part.split(":") for part in signature.split("|"))["idf"]
 
     rows = captions(9, 0.3)
     assert idf(rows) == idf(captions(9, 0.6, "other")[::-1] + rows[:4])
@@ -128,7 +132,7 @@ def test_the_signature_tells_apart_runs_whose_idf_differs():
 def test_cider_is_undefined_for_a_single_video(second):
     [row] = captions(1, 0, level="video")
     clips = [one | {"id": "c" + one["id"]} for one in captions(3, 0, level="clip")]
-    run = framejury.score([row, row | second, *clips], "cider-d,cider-plain,rouge-1", out="run")
+    run = framejury.score([row, row | second, *clips], "cider-d,cider-plain,rouge-1", out="run", missing="skip")
     undefined = run.scores[run.scores["status"] == "undefined"]
     assert undefined["metric"].tolist() == ["cider-d@video", "cider-plain@video"] * 2
     assert figures(run)["cider-d@video"] is None
@@ -139,7 +143,7 @@ def test_cider_is_undefined_for_a_single_video(second):
 def test_cider_warns_on_a_small_set_of_ids():
     def warned(count):
         rows = captions(count, 0) + captions(50, 0, "other")
-        return any("CIDEr" in text for text in framejury.score(rows, "cider").to_dict()["warnings"])
+        return any("CIDEr" in text for text in framejury.score(rows, "cider", missing="skip").to_dict()["warnings"])
 
     assert warned(99)
     assert not warned(100)

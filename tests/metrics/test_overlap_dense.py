@@ -88,7 +88,7 @@ def test_an_unmatched_prediction_is_scored_against_nonsense():
 
 def test_a_video_with_no_prediction_scores_0():
     truth = {video: [(0, 5, "a b")] for video in ("v", "empty", "absent")}
-    run = dense({"v": [(0, 5, "a b")], "empty": []}, truth, "bleu-1,rouge-l-coco,sacrebleu")
+    run = dense({"v": [(0, 5, "a b")], "empty": []}, truth, "bleu-1,rouge-l-coco,sacrebleu", missing="empty")
     assert figures(run) == pytest.approx({"bleu-1": 1 / 3, "rouge-l-coco": 1 / 3, "sacrebleu": 0})
     assert flags(run) == {"v": [], "empty": ["no-prediction"], "absent": ["no-prediction"]}
 

@@ -277,8 +277,11 @@ def test_a_key_that_no_run_takes_is_refused(write):
 def test_absent_items_are_told_and_a_quoted_row_stays(write):
     write_rows("work/ours.jsonl", [{"id": 0, "candidate": "a dog 0"}])
     quoted = 'quoted = [{ system = "Earlier", source = "its paper", values = { "One/bleu-4" = 0.5 } }]'
-    framejury.paper(alone(f'metrics = ["rouge-1", "bleu-4"]\n[table]\ncolumns = ["One/rouge-1"]\n{quoted}'))
-    assert "Of the 4 items, ours has 1;" in Path("work/paper/results.md").read_text()
+    settings = f'metrics = ["rouge-1", "bleu-4"]\n[table]\ncolumns = ["One/rouge-1"]\n{quoted}'
+    with pytest.raises(InputError, match="--missing"):
+        framejury.paper(alone(settings))
+    framejury.paper(alone(settings, 'missing = "skip"'))
+    assert "left out on One: ours has 1 of 4." in Path("work/paper/results.md").read_text()
     assert row("Earlier") == ["–"]
 
 

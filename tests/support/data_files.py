@@ -12,8 +12,8 @@ class Memo(dict):
     add = dict.setdefault
 
 
-def load(data, needs=TEXTS, **given):
-    return load_items(data, needs, DataSettings(**given), Memo()).checked()
+def load(data, needs=TEXTS, whole=False, **given):
+    return load_items(data, needs, DataSettings(**given), Memo(), whole=whole).checked()
 
 
 def read(data, **given):
