@@ -86,7 +86,7 @@ def test_four_ratings_equal_a_logistic_regression():
 
 def test_systems_that_never_met_have_no_rating(server, judge):
     server.judge = longer
-    run = judge("pairwise", rows(a=[2, None], b=[1, None], c=[None, 2], d=[None, 1]))
+    run = judge("pairwise", rows(a=[2, None], b=[1, None], c=[None, 2], d=[None, 1]), missing="skip")
     assert of(run, "rating") == dict.fromkeys("abcd")
     assert "never met" in of(run, "rating", "reason")["a"]
 
@@ -98,7 +98,7 @@ def test_identical_texts_tie_with_no_call(server, judge):
 
 def test_a_failed_order_leaves_its_pair_without_a_result(server, judge):
     server.judge = lambda seen: Raw("?") if seen.tagged("first")[0] + seen.tagged("second")[0] == "ca" else longer(seen)
-    run = judge("pairwise", rows(a=[3, 3], b=[2, None], c=[1, 1]), out="run")
+    run = judge("pairwise", rows(a=[3, 3], b=[2, None], c=[1, 1]), out="run", missing="skip")
     assert of(run, "win-rate") == {"a": 1, "b": 0.5, "c": 0}
     assert of(run, "win-rate", "failed") == of(run, "rating", "failed") == {"a": 1, "b": 0, "c": 1}
     first = read_rows("run/scores.jsonl")[0]
@@ -110,7 +110,7 @@ def test_a_missing_id_is_counted_and_an_empty_text_is_judged(server, judge):
     server.judge = longer
     data = rows(a=[2, 2, 2], b=[1, 1, None])
     data[-1]["candidate"] = ""
-    run = judge("pairwise", data)
+    run = judge("pairwise", data, missing="skip")
     assert (of(run, "win-rate"), of(run, "win-rate", "undefined")) == ({"a": 1, "b": 0}, {"a": 1, "b": 0})
     assert any("1 of 3 ids lack a system" in warning for warning in run.to_dict()["warnings"])
 
@@ -164,7 +164,7 @@ def test_frames_are_shown_and_names_are_not(server, judge):
 )
 def test_bad_input_is_refused_before_any_call(server, judge, protocol, data, baseline, message):
     with pytest.raises(InputError, match=message):
-        judge(protocol, data, baseline=baseline)
+        judge(protocol, data, baseline=baseline, missing="skip")
     assert not server.requests
 
 

@@ -38,7 +38,8 @@ def from_files(metrics, videos, **options):
         {"id": one, "system": f"s{n}", "candidate": text, "references": REFERENCES[one], "frames": videos[one]}
         for n, (one, text) in enumerate(zip(IDS, CANDIDATES, strict=True))
     ]
-    return framejury.score(rows, metrics, **options).scores.pivot(index="system", columns="metric", values="value")
+    scores = framejury.score(rows, metrics, missing="skip", **options).scores
+    return scores.pivot(index="system", columns="metric", values="value")
 
 
 def opened(videos):

@@ -74,7 +74,7 @@ def made_again(name, server, cli):
     shutil.copytree(FORMAT_2 / "inputs", ".", dirs_exist_ok=True)
     shutil.copytree(FORMAT_2 / "runs" / name, f"runs/{name}")
     server.judge = answer
-    assert cli(*words(COMMANDS[name], server.url), "-o", "new").exit_code == 0
+    assert cli(*words(COMMANDS[name], server.url), "--missing", "skip", "-o", "new").exit_code == 0
     return f"runs/{name}", "new"
 
 

@@ -127,7 +127,8 @@ def test_a_run_is_rejudged_by_its_own_judge_with_no_server(name, cli):
 )
 def test_repeating_a_finished_runs_command_buys_nothing(name, cli, server):
     run = copied(f"runs/{name}")
-    again = succeeded(cli(*words(COMMANDS[name].replace("prisma.v1", "prisma"), server.url), "-o", run, "--json"))
+    command = COMMANDS[name].replace("prisma.v1", "prisma") + (" --missing skip" if name == "score" else "")
+    again = succeeded(cli(*words(command, server.url), "-o", run, "--json"))
     assert server.requests == []
     assert_same_values(again["results"], stored(name)["results"])
     assert framejury.replay(run).ok

@@ -56,6 +56,12 @@ def shown(page):
     return "".join(zlib.decompress(base64.b64decode(one)).decode() for one in packed)
 
 
+def repeated(name, url):
+    """A stored run's command, which must now say what its release did with the rows that a system lacks."""
+    given = words(name, url)
+    return [*given, "--missing", "empty" if "--dense" in given else "skip"] if given[0] in ("run", "score") else given
+
+
 def backed():
     return runpy.run_path("backed.py")["backed"]
 
@@ -78,14 +84,14 @@ def contents(folder):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_repeated_command_stops_before_it_changes_a_figure_or_an_interval(name, cli, server):
-    result = cli(*words(name, server.url), "-o", f"runs/{name}", "--json")
+    result = cli(*repeated(name, server.url), "-o", f"runs/{name}", "--json")
     assert (result.exit_code, server.requests) == (2, [])
     assert "today's methods would" in result.output and "another -o, or pass --overwrite" in result.output
     assert contents(f"runs/{name}") == contents(FORMAT_1 / "runs" / name)
 
 
 def test_overwrite_gives_an_old_folder_todays_methods_with_its_own_replies(cli, server):
-    command = [*words("panel", server.url), "-o", "runs/panel", "--json"]
+    command = [*repeated("panel", server.url), "-o", "runs/panel", "--json"]
     document = succeeded(cli(*command, "--overwrite"))
     assert [row["value"] for row in document["results"]] == [row["value"] for row in stored("panel")["results"]]
     assert "wilson" in document["signature"] and server.requests == []
@@ -98,7 +104,7 @@ def test_an_undecorated_function_replays():
 
 def test_a_stopped_run_asks_only_for_the_rest(cli, server):
     paid = {call["key"] for call in read_rows("runs/stopped/calls.jsonl")}
-    succeeded(cli(*words("support", server.url), "-o", "runs/stopped", "--json"))
+    succeeded(cli(*repeated("support", server.url), "-o", "runs/stopped", "--json"))
     now = keyed("runs/stopped/calls.jsonl").keys()
     assert (len(paid & now), len(server.requests)) == (2, len(now) - 2)  # the third was about a heading
     succeeded(cli("cache", "export", "all.jsonl", "--json"))
@@ -135,7 +141,7 @@ def keyed(path):
 @pytest.mark.parametrize("name", CACHED)
 def test_a_cache_serves_a_new_run_offline(name, cli, server):
     shutil.unpack_archive(FORMAT_1 / "cache.zip", "cache")
-    document = succeeded(cli(*words(name, server.url), "--cache", "cache", "--offline", "-o", "new", "--json"))
+    document = succeeded(cli(*repeated(name, server.url), "--cache", "cache", "--offline", "-o", "new", "--json"))
     assert server.requests == []
     assert keyed("new/calls.jsonl") == keyed(f"runs/{name}/calls.jsonl")
     # A new run may take a newer interval, so only the figures themselves must agree.
@@ -150,7 +156,7 @@ def test_a_lock_holds(cli, server):
     assert lock.read_bytes() == (FORMAT_1 / "inputs" / lock).read_bytes()
     prompt.write_text(prompt.read_text().replace("tidy the", "neat the"))
     assert cli("prompts", "check", "locked").exit_code == 1
-    refused = cli(*words("lone-prompt", server.url), "-o", "new")
+    refused = cli(*repeated("lone-prompt", server.url), "-o", "new")
     assert (refused.exit_code, server.requests) == (2, [])
     assert "tidy.v2" in refused.output
 

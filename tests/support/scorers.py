@@ -14,7 +14,7 @@ def by_score(metrics, references, ids, candidates, **given):
     rows = [{"id": one, "system": "all", "candidate": ""} for one in references]
     rows += [{"id": ids[n], "system": f"s{n}", "candidate": text} for n, text in enumerate(candidates)]
     rows = [row | {"references": references[row["id"]]} for row in rows]
-    table = framejury.score(rows, metrics, **given).scores.query("system != 'all'")
+    table = framejury.score(rows, metrics, missing="skip", **given).scores.query("system != 'all'")
     table = table.pivot(index="system", columns="metric", values="value")
     return table.loc[[f"s{n}" for n in range(len(ids))]].astype(float)
 

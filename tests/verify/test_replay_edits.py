@@ -41,12 +41,12 @@ def home(tmp_path_factory):
         model = {"name": "hosted_vllm/a", "input_price": 1, "output_price": 2}
         settings = {"models": [model], "api_base": server.url, "cache": "cache"}
         framejury.run("support", "plain.jsonl", out="support", **settings)
-        framejury.run("support", "texts.jsonl", pack=25, out="packed", **settings)
+        framejury.run("support", "texts.jsonl", pack=25, missing="skip", out="packed", **settings)
         framejury.run("caption-matching", "captions.jsonl", limit=1, out="caption-matching", **settings)
         framejury.run(told, stories, out="function", **settings)
         framejury.probe("support", "plain.jsonl", out="probe", **settings)
         framejury.curate("rivals.jsonl", out="curate", **settings)
-        framejury.score("texts.jsonl", "bleu-4,cider-d,rouge-l", stem=True, out="score", cache="cache")
+        framejury.score("texts.jsonl", "bleu-4,cider-d,rouge-l", stem=True, missing="skip", out="score", cache="cache")
     return home
 
 
