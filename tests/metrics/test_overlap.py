@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,9 +18,13 @@ from sacrebleu import corpus_bleu, sentence_bleu
 import framejury
 from framejury.metrics.overlap.cider import cider
 from framejury.metrics.overlap.corpus import Corpus, Rows
+from framejury.metrics.overlap.family import Overlap
 from framejury.metrics.overlap.measures import bleu_stats, sacrebleu_stats
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
 from framejury.metrics.overlap.tokens import TOKENIZERS, stemmed
+from framejury.runs.signature import corrected_methods
+from framejury.runs.stored import StoredRun
+from framejury.schemas.versions import NEWEST
 from framejury.stats.pooling import POOLS
 from support.commands import figures
 
@@ -145,6 +150,17 @@ def test_the_default_tokenizer_suits_the_script(candidate, reference, tokenizer,
     run = framejury.score(one(candidate, reference), "bleu-1,rouge-1")
     assert figures(run) == pytest.approx({"bleu-1": value, "rouge-1": value})
     assert f"|tok:{tokenizer}|" in run.to_dict()["signature"]
+
+
+@pytest.mark.parametrize(("text", "corrected"), [("猫在床上睡", True), ("a cat sleeps", False)])
+def test_only_another_languages_old_figures_are_said_to_be_corrected(text, corrected, monkeypatch):
+    with monkeypatch.context() as old:
+        old.setitem(NEWEST, "tokenizers", 1)
+        old.setattr(Overlap, "_find_writing", lambda self: "english")
+        framejury.score(one(text, text + " a"), "bleu-1", out="old")
+    again = framejury.replay("old").to_dict()
+    assert again["ok"] and ("scores" in again["checked"]) != corrected
+    assert list(corrected_methods(StoredRun(Path("old")))) == ["version 1 of the choice of a tokenizer"] * corrected
 
 
 def test_a_scorer_takes_its_tokenizer_from_the_references():

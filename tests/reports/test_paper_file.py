@@ -301,3 +301,10 @@ def test_a_table_can_be_edited_while_the_same_calls_keep_failing(write, server):
     again = framejury.paper(write("Ours & 7%", "Renamed"))
     assert not again.ok and again.to_dict()["out_of_date"] == []
     assert "Renamed" in Path("work/paper/results.md").read_text()
+
+
+def test_a_warning_that_several_runs_share_is_said_once(write, caplog):
+    warnings = framejury.paper(write()).to_dict()["warnings"]
+    [shared] = [one for one in warnings if one.startswith("One-score, One-support: Some intervals")]
+    assert caplog.text.count(shared.partition(": ")[2]) == 1
+    assert "also hold for One-support" in caplog.text

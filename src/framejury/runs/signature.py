@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from framejury.data.fields import KNOWN
+from framejury.data.languages import foreign_example
 from framejury.data.markers import Thinking
 from framejury.judges.catalog import PROTOCOLS
 from framejury.judges.classifiers import entailments
@@ -12,7 +13,7 @@ from framejury.prompts.prompt import Prompt
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.hashing import digest
-from framejury.schemas.item import Item, Needs
+from framejury.schemas.item import Item, Needs, texts_in
 from framejury.schemas.manifest import Rules
 from framejury.schemas.settings import CLAUSES, SENTENCES, ScoreSettings
 from framejury.schemas.signature import Computing, Hashed, Intervals, Judging, Shown, Signature
@@ -173,6 +174,14 @@ def _weighs_or_pairs(run: StoredRun) -> bool:
     return any(name.startswith("cider") for name in facts.metrics) or any(family.dense for family in facts.families)
 
 
+def tokenizes_other_languages(run: StoredRun) -> bool:
+    if not any(family.tokenizers for family in run.manifest.facts.families):
+        return False
+    sides = (("candidate", "segments"), ("references", "reference_segments"))
+    items = run.items()
+    return any(foreign_example(texts_in([item.get(name) for item in items for name in side])) for side in sides)
+
+
 def _has_texts_to_clean(run: StoredRun) -> bool:
     """A candidate with a <think> block, subtitles that may repeat lines, or a written reply that may be a refusal."""
     thinking, items = Thinking(run.manifest.declared.candidate), run.items()
@@ -186,6 +195,10 @@ def _has_texts_to_clean(run: StoredRun) -> bool:
 _METHODS: dict[str, tuple[str, Callable[[StoredRun], bool]]] = {
     "sentences": ("the sentence splitter", _splits_sentences),
     "frames": ("the frame sampler", _samples_frames),
+    "tokenizers": (
+        "the choice of a tokenizer",
+        lambda run: not run.manifest.settings.get("tokenizer") and tokenizes_other_languages(run),
+    ),
     "overlap": ("CIDEr's idf and the matching of dense captions", _weighs_or_pairs),
     "rows": ("the rules for reading rows and replies", _has_texts_to_clean),
     "intervals": ("the 95% intervals", lambda run: True),

@@ -10,6 +10,7 @@ NEWEST = {
     "sentences": 2,  # the sentence splitter
     "frames": 2,  # the frame sampler
     "intervals": 2,  # the interval method
+    "tokenizers": 2,  # which one is the default. From 2, it suits the references' language.
     "overlap": 2,  # CIDEr's idf, and how dense captions are matched
     # How rows are read and scored. From 2, a judge run reads `level`, a candidate's <think> block is dropped, a refusal
     # in a written text or list is a failure, and a judge gets no scores of its own for a row that another model wrote.

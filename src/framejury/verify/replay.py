@@ -112,6 +112,8 @@ class Replay:
         self._stored, self._manifest, self._found = stored, stored.manifest, Findings()
         self._evidence = Evidence(stored, self._found)
         self._older = {name for name, number in NEWEST.items() if stored.manifest.methods.get(name, 1) != number}
+        self._older_tokenizers = self._older & {"tokenizers"}  # it bears only on overlap metrics, and not in English
+        self._older -= self._older_tokenizers
         self._results: list[Record] = []
 
     def check(self, own: Protocol | None) -> Record:
@@ -214,6 +216,8 @@ class Replay:
         given = {name: v for name, v in manifest.settings.items() if name in options and v != fields[name].default}
         settings, chosen, needs = prepare(manifest.settings["metrics"], given)
         families = list(manifest.facts.families)
+        if self._older_tokenizers and signature.tokenizes_other_languages(self._stored):
+            self._older |= self._older_tokenizers
         if older := self._older - _NOT_OF_ROWS:
             self._not_recomputed("Row scores", older)
         else:
