@@ -114,7 +114,7 @@ def test_neighbouring_segments_share_no_line(edge, first):
 
 def test_a_segment_with_no_speech():
     loaded = load([{"start": 7, "end": 9}], Needs("test", {"transcript": "text"}, ("transcript",)))
-    assert loaded.items[0].transcript == "" and "1 rows have no speech" in loaded.warnings[0]
+    assert loaded.items[0].transcript == "" and "1 row has no speech" in loaded.warnings[0]
     with pytest.raises(InputError, match="no line of 'transcript' is between"):
         load([{"start": 7, "end": 9}])
 

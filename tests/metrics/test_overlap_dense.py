@@ -69,7 +69,7 @@ def test_a_video_with_one_pair_keeps_the_protocols_cider_of_0_with_a_warning():
     videos = {"one": [(0, 5, "a b c d")], "two": [(0, 5, "a b c d"), (5, 9, "e f g h")]}
     run = dense(videos, videos, "cider-d")
     assert figures(run) == pytest.approx({"cider-d": (0 + 10) / 2})
-    assert any("In 1 videos, such as 'one'" in warning for warning in run.to_dict()["warnings"])
+    assert any("In 1 video, such as 'one'" in warning for warning in run.to_dict()["warnings"])
 
 
 def test_a_video_pools_its_pairs_and_videos_are_averaged():

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from framejury.cli import options, output
+from framejury.schemas.errors import counted
 
 _SHOWN = 10
 
@@ -34,7 +35,7 @@ def stats(cache: Path | None, as_json: bool) -> None:
         }
         for model in models
     ]
-    text = f"{output.table(rows)}\n\n{calls:,} calls, {size / 1e6:,.1f} MB, in {opened.folder}".strip()
+    text = f"{output.table(rows)}\n\n{counted(calls, 'calls')}, {size / 1e6:,.1f} MB, in {opened.folder}".strip()
     document = {"results": [], "folder": str(opened.folder), "calls": calls, "bytes": size, "models": models}
     output.finish(document, as_json, lambda _: text)
 
@@ -56,7 +57,7 @@ def export(file: Path | None, out: Path | None, overwrite: bool, cache: Path | N
         raise click.UsageError(f"{file} exists, and may hold replies that this cache lacks. Pass --overwrite.")
     with Cache(cache) as opened:
         count = exchange.export(opened, file)
-    output.finish({"results": [], "exported": count}, as_json, lambda _: f"Wrote {count:,} calls to {file}.")
+    output.finish({"results": [], "exported": count}, as_json, lambda _: f"Wrote {counted(count, 'calls')} to {file}.")
 
 
 @cache.command("import")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from framejury.cli import options, output
+from framejury.schemas.errors import counted
 
 _PROBLEMS_SHOWN = 20
 _FLIPS_SHOWN = 5
@@ -123,7 +124,7 @@ def export(run: Path, out: Path, table: str, overwrite: bool, as_json: bool) -> 
     from framejury.runs.result import export
 
     rows = export(run, out, table=table, overwrite=overwrite)
-    output.finish({"results": [], "rows": rows}, as_json, lambda _: f"Wrote {rows:,} rows to {out}.")
+    output.finish({"results": [], "rows": rows}, as_json, lambda _: f"Wrote {counted(rows, 'rows')} to {out}.")
 
 
 @click.command(short_help="Test systems against each other, or compare two judges.")

@@ -19,7 +19,7 @@ from framejury.data.tables import Row, Table, default_system, read_table, source
 from framejury.data.truth import Categories, Truth
 from framejury.data.whole_set import VIDEO_COLUMNS, empty_rows, groups_by_video
 from framejury.media.sampling import Media, Memo
-from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.item import Item, Kind, Needs, NoTranscript
 from framejury.schemas.settings import DataSettings
 
@@ -141,14 +141,14 @@ class _Loader:
         loaded.warnings += error_warnings(loaded.items, self.needs.candidate)
         loaded.tables += truth.tables if truth else []
         for cause, places in self.causes.items():
-            others = f" (And in {len(places) - 1:,} more rows.)" if len(places) > 1 else ""
+            others = f" (And in {len(places) - 1:,} more row{'s' * (len(places) > 2)}.)" if len(places) > 1 else ""
             loaded.problems.append(f"{places[0]}: {cause}{others}")
         placed = zip(self.item_places, loaded.items, strict=True)
         of_sound = [] if settings.native else list(sound_warnings(placed, self.needs, self.kinds, self.media))
         loaded.warnings += of_sound
         for words, count in Counter(filter(None, map(self.needs.warn, loaded.items))).items():
             if not (of_sound and isinstance(words, NoTranscript)):
-                loaded.warnings.append(f"{count:,} rows {words}.")
+                loaded.warnings.append(counted(count, f"rows {words}."))
         if whole and not loaded.problems:
             self._complete(truth)
         if groups := groups_by_video(self.videos):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from framejury.schemas.errors import counted
 from framejury.schemas.item import Item, texts_in
 
 _CHANNEL = r"(?:<\|end\|>\s?)?(?:<\|start\|>assistant)?<\|channel\|>(?:%s)(?: ?<\|constrain\|>\w++| json)?<\|message\|>"
@@ -122,8 +123,8 @@ class Thinking:
         if self._places:
             cut = f" In {self._unclosed:,} of them it is never closed, so the rest of the text was dropped too."
             yield (
-                f"{len(self._places):,} rows have a <think> block or another marker of the model's own in the "
-                f"candidate, which was dropped. One is at {self._places[0]}.{cut if self._unclosed else ''}"
+                f"{counted(len(self._places), 'rows have')} a <think> block or another marker of the model's own in "
+                f"the candidate, which was dropped. One is at {self._places[0]}.{cut if self._unclosed else ''}"
             )
 
 
@@ -152,8 +153,8 @@ def error_warnings(items: Iterable[Item], names: Collection[str]) -> Iterator[st
     if found:
         item, text = found[0]
         yield (
-            f"{'1 row seems' if len(found) == 1 else f'{len(found):,} rows seem'} to hold an error message, which is "
-            f"scored as the system's text. One is id '{item.id}' of system '{item.system}': {text[:40]!r}. "
+            f"{counted(len(found), 'rows seem')} to hold an error message, which is scored as the system's text. "
+            f"One is id '{item.id}' of system '{item.system}': {text[:40]!r}. "
             "Generate such texts again, or make them empty."
         )
 

@@ -11,7 +11,7 @@ from framejury.data.tables import Row
 from framejury.data.transcripts import SPOKEN, check_clock
 from framejury.media.sampling import Media
 from framejury.schemas.call import Frame
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, counted
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.settings import DEFAULT_FRAMES, DataSettings
 
@@ -140,13 +140,13 @@ class Spans:
         """One for each kind of row that may not get the speech that its user meant."""
         if self._untimed:
             yield (
-                f"{next(iter(self._untimed))}: {len(self._untimed):,} rows have a 'start' or an 'end', and a "
-                "transcript with no times, so they get all of it. If it covers more than the segment, give a timed one."
+                f"{next(iter(self._untimed))}: {counted(len(self._untimed), 'rows have')} a 'start' or an 'end', and a "
+                "transcript with no times, so all of it is used. If it covers more than the segment, give a timed one."
             )
         if self._silent:
             yield (
-                f"{next(iter(self._silent))}: {len(self._silent):,} rows have no speech between their 'start' and "
-                "'end'. If they should have some, check that the transcript is timed from the start of the whole video."
+                f"{next(iter(self._silent))}: {counted(len(self._silent), 'rows have')} no speech between 'start' "
+                "and 'end'. If there should be some, check that the transcript is timed from the start of the video."
             )
 
 
@@ -170,7 +170,7 @@ def sound_warnings(
             if takes_transcript
             else f"use a protocol that reads a transcript, which '{needs.name}' does not"
         )
-        count = "1 row has" if len(places) == 1 else f"{len(places):,} rows have"
+        count = counted(len(places), "rows have")
         yield (
             f"{places[0]}: {count} a video with sound, but the model gets only frames and no transcript, so it "
             f"cannot know what is said. If the speech matters, {cure}."

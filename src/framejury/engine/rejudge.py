@@ -34,7 +34,7 @@ from framejury.runs.records import by_content, is_frames
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.call import Call, Frame, Identity, judge_name
-from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, Model, Settings
@@ -323,7 +323,7 @@ def rejudge(
             added = with_systems(loaded.items, data, needs, chosen, cache.memo)
             loaded = Loaded(added.items, warnings=loaded.warnings + added.warnings)
         doubts = Counter(filter(None, map(needs.warn, loaded.items)))
-        loaded.warnings += [f"{count:,} rows {words}." for words, count in doubts.items()]
+        loaded.warnings += [counted(count, f"rows {words}.") for words, count in doubts.items()]
         if not is_probe:
             _complete(loaded, rows, manifest, needs, chosen.missing)
         # A probe's rows already hold their damaged copies.

@@ -19,7 +19,7 @@ from framejury.models.judge_models import judge_model_for
 from framejury.pipelines import catalog
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.runs.result import Run
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, counted
 from framejury.schemas.item import Item
 from framejury.schemas.settings import GenerateSettings, Model, Settings
 
@@ -128,7 +128,9 @@ def generate(pipeline: str, data: Any, *, out: str | Path | None = None, writer:
         videos = {item.id: item for item in items}.values()  # the systems of a file of predictions share one
         blind = sum("frames" not in item or not catalog.looks(pipeline, settings) for item in videos)
         if blind and settings.decomposer and len(names) > 1:
-            notices.append(f"{blind:,} rows show no frames, so --writer wrote the same for every -m. Leave it out.")
+            notices.append(
+                f"{counted(blind, 'rows show')} no frames, so --writer wrote the same for every -m. Leave it out."
+            )
         systems = {name: catalog.system_name(pipeline, name, len(names)) for name in names}
         return [Item({**item, "system": systems[name], "model": name}) for item in videos for name in names]
 

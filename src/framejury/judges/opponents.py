@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import isclose
 
 from framejury.judges.perturbations import PERTURBATIONS, system_name
-from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.score import RowScore
 
@@ -44,7 +44,7 @@ def check_opponents(items: Sequence[Item], needs: Needs, baseline: str | None) -
         yield (
             f"{len(short):,} of {len(rows):,} ids lack a system, such as '{short[0]}'. That is neither a win nor a "
             "loss: there, the others are scored against the opponents that remain, who may be stronger or weaker."
-            + (f" {alone:,} rows have no opponent, and no score." if alone else "")
+            + (f" {counted(alone, 'rows have')} no opponent, and no score." if alone else "")
         )
 
 

@@ -19,7 +19,7 @@ from framejury.runs.files import archive_of
 from framejury.runs.records import is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame
-from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.settings import DataSettings
@@ -94,7 +94,9 @@ def prepare(
     if isinstance(chosen, Asked):
         by_id = sorted(([item] for own in by_id for item in own), key=lambda o: digest([seed, o[0].id, o[0].system]))
     elif bare := [own[0].id for own in by_id if not any(map(own[0].get, ("frames", "transcript", "references")))]:
-        log.warning(f"{len(bare):,} ids have no media, transcript or reference to rate against, such as '{bare[0]}'.")
+        log.warning(
+            f"{counted(len(bare), 'ids have')} no media, transcript or reference to rate against, such as '{bare[0]}'."
+        )
     hashed = chosen.prompt if isinstance(chosen, Asked) else chosen.identity
     return Study(chosen, [Page(own, page_hash(hashed, own)) for own in by_id], seed)
 
@@ -184,7 +186,10 @@ def _drawn(form: Form, items: list[Item], sample: int | None, seed: int) -> list
     if not ids:
         raise InputError("The form 'pick' needs two systems with the same ids. Add a system, or give another --form.")
     if len(ids) < len(by_id):
-        log.warning(f"{len(by_id) - len(ids):,} ids have one system, so there is nothing to pick. They are left out.")
+        log.warning(
+            f"{counted(len(by_id) - len(ids), 'ids have')} one system, so there is nothing to pick. "
+            "Such ids are left out."
+        )
     if sample and sample > len(ids):
         log.warning(f"--sample is {sample:,}, and there are {len(ids):,} ids. All are used.")
     return [by_id[one] for one in sorted(ids, key=lambda one: digest([seed, one]))[:sample]]

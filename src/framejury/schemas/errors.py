@@ -5,6 +5,8 @@ from difflib import get_close_matches
 
 from pydantic import ValidationError
 
+_SINGULAR = {"have": "has", "are": "is", "do": "does", "show": "shows", "seem": "seems"}
+
 
 class FramejuryError(Exception):
     """Base of every error that framejury raises on purpose."""
@@ -29,6 +31,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(name, names, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+def counted(count: int, words: str) -> str:
+    """A count before plural words, which may go on with a verb: "2 rows have", but "1 row has"."""
+    if count != 1:
+        return f"{count:,} {words}"
+    noun, *rest = words.split(" ")
+    verb = [_SINGULAR.get(word, word) for word in rest[:1]]
+    return " ".join(["1", noun.removesuffix("s"), *verb, *rest[1:]])
 
 
 def explain(error: ValidationError, known: Iterable[str] = ()) -> str:

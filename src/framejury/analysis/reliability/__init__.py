@@ -20,7 +20,7 @@ from framejury.analysis.reliability.raters import inter_rater
 from framejury.analysis.reliability.verdicts import against_verdicts, rates_questions
 from framejury.data.ratings import read_ratings
 from framejury.runs.stored import StoredRun
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, counted
 from framejury.schemas.score import Metric
 from framejury.stats.agreement import Level
 
@@ -213,7 +213,7 @@ def _people(
         examples = [" of ".join(filter(None, key)) for key in sorted(keys)[:3]]
         unmatched[name] = {"count": len(keys), "examples": examples}
         if keys:
-            found.warnings.append(f"{len(keys):,} items have {words} rating, such as: {', '.join(examples)}.")
+            found.warnings.append(f"{counted(len(keys), 'items have')} {words} rating, such as: {', '.join(examples)}.")
     return unmatched
 
 

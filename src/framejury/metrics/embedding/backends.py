@@ -10,7 +10,7 @@ from pathlib import Path
 
 from framejury.metrics.embedding.engine import Engine, Network
 from framejury.models.local.checkpoint import Checkpoint, find
-from framejury.schemas.errors import InputError, missing_extra
+from framejury.schemas.errors import InputError, counted, missing_extra
 from framejury.schemas.score import UNDEFINED, Score
 from framejury.schemas.settings import SHORT, Model, ScoreSettings
 
@@ -90,7 +90,7 @@ def scored(value: float | None, cut: bool) -> Score:
 
 def advice(metric: str, column: Iterable[Score], runtime: Runtime) -> Iterator[str]:
     for status, count in Counter(score.status for score in column if score.status in _LACKS).items():
-        yield f"{metric}: {count:,} rows {_LACKS[status]}."
+        yield f"{metric}: {counted(count, 'rows ' + _LACKS[status])}."
     if runtime == Runtime("torch-cpu", "float16"):
         yield f"{metric}: no GPU was found, and half precision is slow on a CPU. --precision int8 is the fast one."
 

@@ -13,7 +13,7 @@ from framejury.metrics.embedding import backends, store
 from framejury.metrics.embedding.backends import Runtime, has_gpu
 from framejury.metrics.embedding.engine import ahead
 from framejury.schemas.call import Frame
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, counted
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import Metric, Score
@@ -66,7 +66,8 @@ class VideoScore:
         warnings = list(backends.advice("videoscore", column, self._runtime))
         if thinned := sum(len(item.get("frames", ())) > MAX_FRAMES for item in self._items):
             warnings.append(
-                f"videoscore: {thinned:,} rows have over {MAX_FRAMES} frames, and only evenly spaced ones were used."
+                f"videoscore: {counted(thinned, 'rows have')} over {MAX_FRAMES} frames, "
+                "and only evenly spaced ones were used."
             )
         return Scored({Metric(name="videoscore", low=None, high=None): column}, warnings=warnings)
 

@@ -14,7 +14,7 @@ from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.overlap.cider import without_idf
 from framejury.metrics.overlap.corpus import Rows
 from framejury.metrics.overlap.measures import CIDERS, ROUGES, Column, Measures, Writing, sacrebleu_signature
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, counted
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.score import UNDEFINED, Metric, Score
@@ -223,7 +223,7 @@ class Overlap:
     def _warnings(self) -> Iterator[str]:
         rows, names, settings = self._rows, self._names, self._settings
         if lacking := [item["id"] for item in self._items if not item.get(self._truth)]:
-            yield f"{len(lacking):,} rows have no reference, and are unscored. One is id '{min(lacking)}'."
+            yield f"{counted(len(lacking), 'rows have')} no reference, and so no score. One is id '{min(lacking)}'."
         if self._has_cider:
             yield from self._idf_warnings()
         if 1 in self._thresholds:
@@ -243,14 +243,16 @@ class Overlap:
         if rows.documents is None:
             if lacking:
                 yield (
-                    f"In {len({item.id for item in lacking}):,} videos, such as '{lacking[0].id}', all pairs at some "
-                    "threshold have the same reference. CIDEr's idf is the video's own, so the protocol gives 0 there."
+                    f"In {counted(len({item.id for item in lacking}), 'videos')}, such as '{lacking[0].id}', "
+                    "all pairs at some threshold have the same reference. "
+                    "CIDEr's idf is the video's own, so the protocol gives 0 there."
                 )
             return
         if lacking:
             yield (
-                f"CIDEr is undefined for {len(lacking):,} rows, such as id '{lacking[0].id}'. It weighs words by their "
-                "rarity among videos, so it needs two or more with different references, at each level. Score more."
+                f"CIDEr is undefined for {counted(len(lacking), 'rows')}, such as id '{lacking[0].id}'. It weighs "
+                "words by their rarity among videos, so it needs two or more with different references, "
+                "at each level. Score more."
             )
         sizes = Counter(within for within, _ in set(zip(rows.sets, rows.documents, strict=True)))
         fewest = min((size for within, size in sizes.items() if within not in self._no_idf), default=FEW_FOR_IDF)
