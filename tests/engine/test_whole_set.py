@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from pytest import approx
 
 import framejury
@@ -18,8 +20,8 @@ def references(count, **more):
     return [{"id": n, "reference": "a cat", **more} for n in range(count)]
 
 
-def score(data, truth=None, **settings):
-    return framejury.score(data, "rouge-1", references=truth, **{"out": "run", "overwrite": True} | settings)
+def score(data, truth=None, **more):
+    return framejury.score(data, "rouge-1", references=truth, **{"out": "run", "overwrite": True} | more)
 
 
 def by_system(run, field="value"):
@@ -41,6 +43,19 @@ def test_up_to_one_row_in_twenty_counts_as_empty_and_more_need_a_choice(cli):
     assert cli("check", *words, "--for", "score").exit_code == 1
     assert cli("score", *words, "--metric", "rouge-1", "-o", "cli", "--missing", "empty").exit_code == 0
     assert [row["value"] for row in read_rows("cli/scores.jsonl")] == [1] * 18 + [0] * 2
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(["a cat", "a dog", "no"]), min_size=40, max_size=40), st.integers(1, 3))
+def test_deleting_its_worst_rows_never_raises_a_systems_figure(texts, lost):
+    whole = [{"id": n, "candidate": text} for n, text in enumerate(sorted(texts))]  # the best first
+    data = {"whole": whole, "part": whole[:-lost]}
+    if lost > 2:
+        with pytest.raises(InputError, match="--missing"):
+            score(data, references(40))
+    else:
+        found = by_system(score(data, references(40)))
+        assert found["part"] <= found["whole"]
 
 
 def test_with_no_references_file_an_empty_row_has_the_truth_of_another_system():

@@ -122,9 +122,7 @@ def test_a_run_is_rejudged_by_its_own_judge_with_no_server(name, cli):
     assert contents(run) == contents(FORMAT_2 / run)
 
 
-@pytest.mark.parametrize(
-    "name", ["levels", "priced", "decoder", "panel", "own-protocol", "score", "curate", "prisma-v1"]
-)
+@pytest.mark.parametrize("name", ["levels", "priced", "panel", "own-protocol", "score", "curate", "prisma-v1"])
 def test_repeating_a_finished_runs_command_buys_nothing(name, cli, server):
     run = copied(f"runs/{name}")
     command = COMMANDS[name].replace("prisma.v1", "prisma") + (" --missing skip" if name == "score" else "")
@@ -132,6 +130,17 @@ def test_repeating_a_finished_runs_command_buys_nothing(name, cli, server):
     assert server.requests == []
     assert_same_values(again["results"], stored(name)["results"])
     assert framejury.replay(run).ok
+
+
+def test_a_finished_run_whose_clips_are_now_one_group_keeps_its_intervals_until_overwritten(cli, server):
+    run = copied("runs/decoder")
+    command = [*words(COMMANDS["decoder"], server.url), "-o", run, "--json"]
+    refused = cli(*command)
+    assert refused.exit_code == 2 and "would change the interval" in refused.output
+    assert contents(run) == contents(FORMAT_2 / run)
+    again = succeeded(cli(*command, "--overwrite"))
+    assert server.requests == [] and {result["groups"] for result in again["results"]} == {1}
+    assert_same_values(again["results"], stored("decoder")["results"])
 
 
 def test_a_stopped_run_asks_only_for_the_rest(cli, server):
