@@ -144,7 +144,7 @@ WIDENING = (
     "stats.intervals.with_spread",
     "stats.resample._widened",
     "stats.resample._with_rare_units",
-    "analysis.reliability.human_agreement.widened_correction",
+    "stats.correlation.widened_correction",
     "analysis.reliability.human_agreement._balanced",
 )
 
