@@ -81,9 +81,9 @@ def test_of_two_figures_that_print_alike_the_significantly_worse_is_not_bold(cli
 
 def test_a_system_that_leads_by_skipping_hard_rows_is_not_bold(cli):
     run = scored({"skips": [0.8] * 10 + [None] * 10, "whole": [0.9] * 10 + [0.1] * 10})
-    assert table(cli, run) == {"skips": "80.0†", "whole": "**50.0**"}
+    assert table(cli, run) == {"skips": "_80.0_†", "whole": "**50.0**"}
     assert "ranked and tested on those that they share" in Path("t.md").read_text()
-    assert table(cli, run, "--baseline", "whole") == {"skips": "80.0†", "whole": "**50.0**"}
+    assert table(cli, run, "--baseline", "whole") == {"skips": "_80.0_†", "whole": "**50.0**"}
 
 
 @pytest.mark.parametrize(
