@@ -66,12 +66,12 @@ def test_autodq_gives_no_default_score(judge, server):
         {"id": "failed", "candidate": "broken", "references": ["entailed-10"]},
     ]
     run = judge("autodq", rows, out="run")
-    # Precision is of "whole" and "still": 1/2 and 1. Recall is of the first three: 1/4, 0 and 0.
-    precision, recall = 0.75, 0.25 / 3
+    # Precision is of "whole", "empty" and "still": 1/2, 0 and 1. Recall is of the first three: 1/4, 0 and 0.
+    precision, recall = 0.5, 0.25 / 3
     assert figures(run) == pytest.approx(
-        {"autodq": 0.15, "event-precision": precision, "event-recall": recall, "contradiction-rate": 0.25}
+        {"autodq": 1 / 7, "event-precision": precision, "event-recall": recall, "contradiction-rate": 0.5}
     )
-    assert (figures(run, "undefined")["event-precision"], figures(run, "failed")["event-precision"]) == (2, 1)
+    assert (figures(run, "undefined")["event-precision"], figures(run, "failed")["event-precision"]) == (1, 1)
     assert (figures(run, "undefined")["event-recall"], figures(run, "failed")["event-recall"]) == (1, 1)
     assert "a reference with no event" in " ".join(run.warnings)
     assert replays()
@@ -129,8 +129,8 @@ def test_qa_votes_field_by_field(judge, server):
     assert len(server.requests) == 3
     assert replays()
     tied = judge("qa", rows, models="abcd")
-    assert tied.scores[["status", "flags"]].values.tolist() == [["tie", []], ["ok", []]]
-    assert figures(tied) == {"qa-accuracy": None, "qa-score": 3}
+    assert tied.scores[["status", "flags"]].values.tolist() == [["ok", []], ["ok", []]]
+    assert figures(tied) == {"qa-accuracy": 0.5, "qa-score": 3}
 
 
 def test_a_benchmarks_own_wording_may_ask_for_a_python_dictionary(judge, server, cli):

@@ -95,8 +95,8 @@ def test_a_harmonic_figure_comes_from_the_two_means(judge, server, mine):
     assert figures(run) == {"recall": 0.375, "precision": 0.75, "f1": 0.5, "words": 3}
     assert len(server.requests) == 4
     more = judge(REF, [*OURS, {"id": "c", "story": ""}], references=[*TRUTH, {"id": "c", "events": ["G."]}], out="more")
-    # An empty story has recall 0 and no precision: 2 * 0.25 * 0.75 / 1.
-    assert figures(more)["f1"] == pytest.approx(0.375)
+    # An empty story has recall 0 and precision 0: 2 * 0.25 * 0.5 / 0.75.
+    assert figures(more)["f1"] == pytest.approx(1 / 3) and more.ok
     assert [(vote.subject, vote.value) for vote in run.votes.itertuples()][:3] == [
         ("A runs.", True),
         ("B sits.", False),
@@ -339,7 +339,7 @@ def test_a_copy_of_a_shipped_protocol_gives_the_same_paper(judge, server):
         run = judge(ref, rows, out=f"{folder}/run")
         papers.append((run.to_dict()["results"], framejury.report(run, f"{folder}/paper.tex").read_text()))
     assert papers[0] == papers[1]
-    Path("copy.py").write_text(Path("copy.py").read_text().replace("casefold()", "lower()"))
+    Path("copy.py").write_text(Path("copy.py").read_text().replace("recall.value == 0", "0 == recall.value"))
     assert "|code:" in judge("copy.py:prisma", rows).signature
 
 

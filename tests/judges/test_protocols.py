@@ -158,8 +158,8 @@ def test_support_takes_claims_or_else_sentences(server, judge):
         {"id": 3, "candidate": "", "reference": "cat"},
     ]
     run = judge("support", rows)
-    assert figures(run) == {"support": 0.75, "fact-coverage": 1}
-    assert run.scores.query("id == '3'").iloc[0][["status", "flags"]].tolist() == ["undefined", ["empty-candidate"]]
+    assert figures(run) == {"support": 0.5, "fact-coverage": 1}
+    assert run.scores.query("id == '3'").iloc[0][["value", "flags"]].tolist() == [0, ["empty-candidate"]]
 
 
 def test_prisma_counts_a_repeated_fact_as_unsupported(server, judge):

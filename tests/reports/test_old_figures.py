@@ -28,6 +28,7 @@ SAID = "have since been corrected"
         ("format-1/runs/prisma", ["prisma.v1 (now prisma.v2)", "sentence splitter", "rows and replies", "intervals"]),
         ("format-2/runs/prisma-v1", ["prisma.v1 (now prisma.v2)"]),
         ("format-2/runs/prisma", []),
+        ("format-2/runs/panel", ["ties"]),
         ("format-2/runs/score", []),
     ],
 )
@@ -36,18 +37,23 @@ def test_only_the_methods_that_bear_on_a_run_are_named(run, words):
     assert len(found) == len(words) and all(word in method for word, method in zip(words, found, strict=True))
 
 
-@pytest.mark.parametrize(("folder", "times"), [("format-1", 1), ("format-2", 0)])
+@pytest.mark.parametrize(("folder", "corrected"), [("format-1", 2), ("format-2", 1)])  # in format 2, only the ties
 @pytest.mark.parametrize(
     "command",
     ["compare a", "compare a b", "report a b -o t.md", "report a -o t.html", "reliability a", "export a -o t.csv"],
 )
-def test_a_command_says_once_that_a_method_was_corrected(cli, caplog, command, folder, times):
+def test_a_command_says_once_that_a_method_was_corrected(cli, caplog, command, folder, corrected):
     for name, run in (("a", "panel"), ("b", "support")):
         shutil.copytree(FIXTURES / folder / "runs" / run, name)
     assert cli(*command.split()).exit_code == 0
-    assert caplog.text.count(SAID) == times
+    assert caplog.text.count(SAID) == 1
     if "t.md" in command:  # a paragraph for each of the two signatures
-        assert Path("t.md").read_text("utf-8").count(SAID) == 2 * times
+        assert Path("t.md").read_text("utf-8").count(SAID) == corrected
+
+
+def test_nothing_is_said_of_a_run_that_no_correction_bears_on(cli, caplog):
+    shutil.copytree(FIXTURES / "format-2/runs/support", "a")
+    assert cli("compare", "a").exit_code == 0 and SAID not in caplog.text
 
 
 def edited(name, old, new):

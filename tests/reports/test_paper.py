@@ -62,9 +62,9 @@ def test_the_lowest_is_bold_where_lower_is_better(cli, judge, server):
 
 def test_failures_show_in_the_table_and_the_methods(cli, graded):
     text = written(cli, graded({"whole": [3, 3, 3, 3], "holed": [5, 5, 5, "x"], "lost": ["x"] * 4}))
-    assert "| holed | **5.00** [2.75, 5.00] (3/4) |" in text
-    assert "| whole | _3.00_ [2.02, 3.98] |" in text
-    assert "| lost | – (0/4) |" in text
+    assert "| holed | 5.00 [2.75, 5.00] (3/4, low coverage) |" in text
+    assert "| whole | 3.00 [2.02, 3.98] |" in text
+    assert "| lost | – (0/4, low coverage) |" in text
     assert "Of 12 rows, 5 failed on at least one metric (5 unreadable)" in text
     assert "q of holed, anywhere from 4.00 to 5.00" in text  # (15 + 1) / 4 and (15 + 5) / 4
 
@@ -215,7 +215,7 @@ def test_a_plot_places_each_system_and_keeps_its_name(cli, graded, caplog):
     run = graded(dict(zip(names, ([1, 1, 1], [2, 2, "x"], [5, 5, 5]), strict=True)))
     source = written(cli, run, out="p.svg")
     tree = ElementTree.fromstring(source)
-    assert {*names, "2/3", "higher is better"} <= {node.text for node in tree.findall(".//{*}text")}
+    assert {*names, "2/3, low coverage", "higher is better"} <= {node.text for node in tree.findall(".//{*}text")}
     one, two, five = (float(node.get("x")) for node in tree.findall(".//{*}g[@clip-path]/{*}use")[2::3])
     assert (two - one) / (five - one) == pytest.approx(1 / 4)
     assert written(cli, run, out="p.svg") == source

@@ -122,7 +122,7 @@ def test_a_run_is_rejudged_by_its_own_judge_with_no_server(name, cli):
     assert contents(run) == contents(FORMAT_2 / run)
 
 
-@pytest.mark.parametrize("name", ["levels", "priced", "panel", "own-protocol", "score", "curate", "prisma-v1"])
+@pytest.mark.parametrize("name", ["levels", "priced", "own-protocol", "score", "curate", "prisma-v1"])
 def test_repeating_a_finished_runs_command_buys_nothing(name, cli, server):
     run = copied(f"runs/{name}")
     command = COMMANDS[name].replace("prisma.v1", "prisma") + (" --missing skip" if name == "score" else "")
@@ -141,6 +141,13 @@ def test_a_finished_run_whose_clips_are_now_one_group_keeps_its_intervals_until_
     again = succeeded(cli(*command, "--overwrite"))
     assert server.requests == [] and {result["groups"] for result in again["results"]} == {1}
     assert_same_values(again["results"], stored("decoder")["results"])
+
+
+def test_repeating_a_run_with_ties_keeps_its_figures(cli, server):
+    run = copied("runs/panel")
+    again = cli(*words(COMMANDS["panel"], server.url), "-o", run)
+    assert (again.exit_code, server.requests) == (2, []) and "today's methods would change" in again.output
+    assert (run / "summary.json").read_bytes() == (FORMAT_2 / run / "summary.json").read_bytes()
 
 
 def test_a_stopped_run_asks_only_for_the_rest(cli, server):

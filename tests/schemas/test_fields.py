@@ -216,11 +216,11 @@ def test_a_prompt_with_fields_runs_replays_and_has_agreement_for_each(server, ju
     grade = write_prompt(GRADE[1:-1])
     assert judge(grade, candidates(2), "ab", dry_run=True).to_dict()["estimate"]["calls"] == 4
     run = judge(grade, candidates(2), "ab", out="run")
-    assert figures(run) == {"correct": 1, "score": (3.5 + 1) / 2} and len(server.requests) == 4
+    assert figures(run) == {"correct": (0.5 + 1) / 2, "score": (3.5 + 1) / 2} and len(server.requests) == 4
     statuses = {
         one["metric"]: (one["status"], one["flags"]) for one in read_rows("run/scores.jsonl") if one["id"] == "0"
     }
-    assert statuses == {"correct": ("tie", []), "score": ("ok", [])}
+    assert statuses == {"correct": ("ok", []), "score": ("ok", [])}
     assert "vote:majority+median" in run.signature and framejury.replay(run).ok
     results = framejury.reliability(run).to_dict()["results"]
     agreement = {one["about"]: one["value"] for one in results if one["metric"] == "percent-agreement"}

@@ -33,6 +33,8 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
 from framejury.schemas.score import Metric, RowScore
 
+_NOT_TESTED = "not tested, as a figure is under --min-coverage"
+
 
 def within_run(run: StoredRun, baseline: str | None, seed: int = 0) -> dict[str, Any]:
     """Tests between a run's systems: of each against `baseline`, or else of every pair."""
@@ -41,9 +43,15 @@ def within_run(run: StoredRun, baseline: str | None, seed: int = 0) -> dict[str,
     if len(names) < 2:
         raise InputError(f"{run.path} has one system. Give a second run, or judge several systems in one run.")
     pairs, categories = list(combinations(names, 2)), categories_of(scores)
-    document = _systems(run, table, categories, run.manifest.metrics, pairs, baseline, seed, True)
+    document = _systems(run, table, categories, run.manifest.metrics, pairs, baseline, seed, _under_floor(run), True)
     document["notes"] += _skipped(run, scores)
     return _warned(document)
+
+
+def _under_floor(run: StoredRun) -> set[tuple[str, str, str | None]]:
+    """The metric, system and category of each figure that is under --min-coverage."""
+    results = [result for result in run.document("summary.json")["results"] if result["rater"] is None]
+    return {(r["metric"], r["system"], r.get("category")) for r in results if r.get("under_floor")}
 
 
 def _skipped(run: StoredRun, scores: list[RowScore], whose: str = "") -> Iterator[str]:
@@ -99,7 +107,9 @@ def between_runs(a: StoredRun, b: StoredRun, baseline: str | None = None, seed: 
             for metric in metrics
         }
         pairs = list(product(texts_a, label.values())) or list(combinations(texts_a, 2))
-        document = _systems(a, table, categories, metrics, pairs, baseline, seed)
+        ours = {theirs: name for name, theirs in names.items()}
+        low = _under_floor(a) | {(ours[m], label[s], c) for m, s, c in _under_floor(b) if m in ours and s in label}
+        document = _systems(a, table, categories, metrics, pairs, baseline, seed, low)
         if differs:
             document["warnings"].append(
                 f"The signatures differ in {', '.join(differs)}, so the systems may not cause the difference."
@@ -125,6 +135,7 @@ def _systems(
     pairs: list[tuple[str, str]],
     baseline: str | None,
     seed: int,
+    low: set[tuple[str, str, str | None]],
     one_run: bool = False,
 ) -> dict[str, Any]:
     names = list(dict.fromkeys(name for pair in pairs for name in pair))
@@ -140,6 +151,9 @@ def _systems(
             gaps = rating_gaps(rows, pairs, metric, seed)
         else:
             gaps = [difference(rows[a], rows[b], metric, seed, len(pairs)) for a, b in pairs]
+        for pair, gap in zip(pairs, gaps, strict=True):
+            if any((metric.name, name, category) in low for name in pair) and gap["value"] is not None:
+                gap.update(dict.fromkeys(["p_value", "p_t", "ci_low", "ci_high"]), reason=_NOT_TESTED)
         return with_holm(
             [
                 {"metric": metric.name, "system": b, "baseline": a, "category": category, **gap}
@@ -157,7 +171,8 @@ def _systems(
         if part[metric.name]
         for test in tested(metric, part[metric.name], category)
     ]
-    ranked = [m for m in metrics if m.better != "neither" and not m.auxiliary and not m.is_rating]
+    unsound = {metric for metric, system, category in low if category is None and system in names}
+    ranked = [m for m in metrics if m.ranks and not m.is_rating and m.name not in unsound]
     if (met := run.manifest.rules and run.manifest.rules.baseline) and len(names) > 2:
         notes.append(f"The others met only {met}. Against each, its score is from their own games, and it is unranked.")
         columns = {name: {s: rows for s, rows in column.items() if s != met} for name, column in columns.items()}
@@ -183,7 +198,7 @@ def _verdicts(metric: Metric, tests: list[Result]) -> Iterator[str]:
         note = " (lower is better)" if metric.better == "lower" else ""
         listed = "; ".join(f"{high} is above {low}" for high, low in ordered)
         yield f"On {metric.name}{note}, {listed} (Holm p < {SIGNIFICANT})."
-    elif metric.better != "neither":
+    elif metric.better != "neither" and any(test.get("reason") != _NOT_TESTED for test in tests):
         yield f"On {metric.name}, no difference is significant on these rows, which does not show that there is none."
 
 

@@ -92,6 +92,7 @@ def _figures(results: Sequence[Document]) -> str:
                 "undefined": str(result["undefined"] or ""),
                 "failed": str(result["failed"] or ""),
                 "could be": span(result["bound_low"], result["bound_high"], ""),
+                "coverage": "low" if result.get("under_floor") else "",
             }
             for result in results
         ]

@@ -66,6 +66,7 @@ _REPEATS = "Another attempt would give the same reply. Change the text, the prom
 _MEANINGS = {
     "partial": "are scored on only some of their facts, frames or pairs, because the others got no verdict",
     "empty-candidate": "have an empty candidate",
+    "empty": "the text is empty, and a metric with no limit to its range has no worst value to give it",
     "cut": "have a text that was cut to fit the model",
     "no-weight": "have no score, as every token of a text is in every reference and --idf gives it no weight",
     "no-prediction": "are videos with no prediction, which score 0",

@@ -31,7 +31,7 @@ from framejury.runs.questions import QUESTION_FILES, QuestionWriter
 from framejury.runs.records import output_record, save_images
 from framejury.runs.result import Run
 from framejury.runs.stored import StoredRun
-from framejury.runs.summary import CallTotals, Result, at_levels, coverage, overall, reported, summarise
+from framejury.runs.summary import CallTotals, Result, at_levels, coverage, overall, reported, summarise, with_floor
 from framejury.schemas.call import Call, judge_name
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.privacy import public_call
@@ -163,7 +163,7 @@ def conclude(
     manifest.metrics = reported(metrics, scores)
     manifest.signature = manifest.facts.line()
     manifest.versions |= _versions()
-    results = summarise(scores, manifest.metrics, settings.seed)
+    results = with_floor(summarise(scores, manifest.metrics, settings.seed), settings.min_coverage)
     meanings = {**advice.about_ties(manifest.rules), **meanings}
     late = [*late, *advice.about_figures(results, scores, settings.min_coverage, meanings)]
     document = {

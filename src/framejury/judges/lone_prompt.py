@@ -5,12 +5,13 @@ from string import ascii_uppercase
 from typing import Any
 
 from framejury.judges.panel import Panel
-from framejury.judges.protocol import Asking, Protocol, Scores
+from framejury.judges.protocol import Asking, Protocol, Scores, share
 from framejury.prompts.prompt import Header, Prompt
 from framejury.schemas.answers import Answer
 from framejury.schemas.item import CANDIDATE_FIELDS, Item, Needs
 from framejury.schemas.manifest import Declared
 from framejury.schemas.score import Metric, Score
+from framejury.schemas.verdict import Verdict
 
 
 def from_prompt(prompt: Prompt, step: str | None = None) -> Protocol:
@@ -23,19 +24,14 @@ def from_prompt(prompt: Prompt, step: str | None = None) -> Protocol:
 
     parts = answer.parts or {name: answer}
 
-    def scores(value: Any, item: Item) -> dict[str, Any]:
-        values = (value or {}) if answer.parts else {name: value}
-        return {k: v for n, part in parts.items() for k, v in _scores(n, part, values.get(n), item).items()}
-
     async def judge(panel: Panel, item: Item) -> Scores:
         inputs = {field: item.get(field) for field in prompt.inputs}
-        if not answer.each:
-            found = scores((await panel.ask(name, **inputs)).value, item)
-            # A plain number would be flagged as partial when another field is tied.
-            return {metric: None if value is None else Score(float(value)) for metric, value in found.items()}
-        each = [scores(one.value, item) for one in await panel.ask_each(name, **inputs)]
-        known = {metric: [one[metric] for one in each if one[metric] is not None] for metric in scores(None, item)}
-        return {metric: fmean(values) if values else None for metric, values in known.items()}
+        verdicts = await panel.ask_each(name, **inputs) if answer.each else [await panel.ask(name, **inputs)]
+        scores = {}
+        for field, part in parts.items():
+            own = [verdict.field(field) for verdict in verdicts] if answer.parts else verdicts
+            scores |= _scores(field, part, own, item)
+        return scores
 
     def renders(item: Item) -> None:
         if not answer.each or item.get(answer.each):
@@ -64,13 +60,13 @@ def from_prompt(prompt: Prompt, step: str | None = None) -> Protocol:
     )
 
 
-def _scores(name: str, answer: Answer, value: Any, item: Item) -> dict[str, Any]:
+def _scores(name: str, answer: Answer, verdicts: list[Verdict], item: Item) -> dict[str, Score]:
     if answer.type == "choice":
         options = answer.lettered(item[answer.options_from]).options if answer.options_from else answer.options
-        return {f"{name}-{option}": None if value is None else value == option for option in options}
-    if value is None or answer.closed:
-        return {name: value}
-    return {name: len(value if answer.type == "list" else value.split())}
+        return {f"{name}-{option}": share(verdicts, of=option) for option in options}
+    measure: Any = {"list": len, "text": lambda text: len(text.split())}.get(answer.type, float)
+    values = [fmean(map(measure, verdict.answers)) for verdict in verdicts if verdict.answers]
+    return {name: Score.over(sum(values), len(values), [verdict for verdict in verdicts if not verdict.answers])}
 
 
 def _metrics(name: str, answer: Answer, header: Header) -> list[Metric]:

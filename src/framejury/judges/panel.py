@@ -17,6 +17,7 @@ from framejury.schemas.call import Identity, Question
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Rules
+from framejury.schemas.score import EMPTY
 from framejury.schemas.verdict import Asked, Place, Verdict, Vote
 
 
@@ -37,6 +38,7 @@ class RowLog:
     failures: list[str] = field(default_factory=list)  # the statuses of the verdicts that have no value
     outputs: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     errors: list[Exception] = field(default_factory=list)  # the voter's; they stand, even if the protocol catches them
+    empty: bool = False  # the system wrote nothing, so nothing is asked
 
 
 class Panel:
@@ -79,6 +81,8 @@ class Panel:
         All judges vote on a closed answer. A list or a text is written by the decomposer alone.
         """
         step, found = self._find(prompt, inputs)
+        if self._log.empty:
+            return self._withheld()
         asked = self._record(step, subject, inputs)
         return _settled(asked, await self._ask(found, asked.place, inputs))
 
@@ -117,6 +121,8 @@ class Panel:
             return []
         if len({len(inputs.get(name) or ()) for name in lists}) > 1:
             raise InputError(f"{found.place}: {' and '.join(lists)} go entry by entry, but their lengths differ.")
+        if each and self._log.empty:
+            return [self._withheld() for _ in inputs.get(lists[0]) or ()]
         if each:
             return await self._ask_packs(step, found, lists, prefix, inputs)
         rows = (dict(zip(lists, row, strict=True)) for row in zip(*map(inputs.__getitem__, lists), strict=True))
@@ -163,6 +169,8 @@ class Panel:
         step, found = self._find(prompt, inputs)
         if not (listed := found.answer.options_from):
             raise InputError(f"{found.place} has no 'options_from' to choose among. Ask it with panel.ask.")
+        if self._log.empty:
+            return self._withheld()
         options, asked = inputs[listed], self._record(step, subject, inputs)
         asked.orders = option_orders(self._rules, self._item.id, key, len(options))
         turns = await asyncio.gather(
@@ -202,6 +210,10 @@ class Panel:
     def emit(self, file: str, row: dict[str, Any]) -> None:
         """Add a row to one of the protocol's `files` in the run folder."""
         self._log.outputs.append((file, row))
+
+    def _withheld(self) -> Verdict:
+        self._log.failures.append(EMPTY)
+        return Verdict(None, EMPTY, ())
 
     def _weighed(self, answer: Answer) -> list[Answer]:
         return [one for one in answer.leaves if one.type == "scale"] if self._rules.scoring == "weighted" else []

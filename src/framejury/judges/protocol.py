@@ -15,7 +15,7 @@ from framejury.schemas.answers import Entailment
 from framejury.schemas.errors import InputError, explain, suggest
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.manifest import Declared
-from framejury.schemas.score import BRADLEY_TERRY, NOT_FAILURES, UNDEFINED, Metric, Score
+from framejury.schemas.score import BRADLEY_TERRY, EMPTY, NOT_FAILURES, UNDEFINED, Metric, Score
 from framejury.schemas.verdict import Verdict, failure
 
 # From verdicts, and from what a protocol returns, to a row's scores.
@@ -26,16 +26,15 @@ _ROUNDING = 1e-9
 
 
 def share(verdicts: Iterable[Verdict], of: Any = True) -> Score:
-    """The share of verdicts that are true, or that equal `of`. An undecided one leaves the denominator, with a flag."""
+    """The share of verdicts that are true, or that equal `of`. A tie counts by its votes.
+
+    An undecided one leaves the denominator, lowers the coverage, and widens the figure's bounds.
+    """
     verdicts = list(verdicts)
-    decided = [verdict.value for verdict in verdicts if verdict.status == "ok"]
-    if of is True and (others := [value for value in decided if not isinstance(value, bool)]):
+    if of is True and (others := [one for v in verdicts for one in v.answers if not isinstance(one, bool)]):
         raise InputError(f"share() counts true verdicts, and one is {others[0]!r}. Name the answer to count with of=.")
-    undecided = len(verdicts) - len(decided)
-    score = ratio(decided.count(of), len(decided)) if decided else Score.failed(verdicts)
-    if not undecided:
-        return score
-    return (score.flagged("partial") if decided else score)._replace(missing=(undecided,))
+    lost = [verdict for verdict in verdicts if not verdict.answers]
+    return Score.over(sum(verdict.weight(of) for verdict in verdicts), len(verdicts) - len(lost), lost)
 
 
 def ratio(hits: float, total: float) -> Score:
@@ -46,7 +45,7 @@ def ratio(hits: float, total: float) -> Score:
     return Score(hits / total, counts=(hits, total))
 
 
-def checked(value: Any, metric: Metric, failures: Collection[str]) -> Score:
+def checked(value: Any, metric: Metric, failures: Collection[str], questions: int) -> Score:
     """What a protocol returned for `metric`. A plain number or None gets its status from the row's `failures`."""
     given = value if isinstance(value, Score) else None
     number = given.value if given else value
@@ -54,8 +53,10 @@ def checked(value: Any, metric: Metric, failures: Collection[str]) -> Score:
         score = given._replace(value=None, games=None, counts=given.counts if given.status == "undefined" else None)
     elif number is not None and (not hasattr(number, "__float__") or math.prod(getattr(number, "shape", ())) != 1):
         raise InputError(f"the value {number!r:.40}. Return a number, or None where there is no score.")
-    elif number is None or not math.isfinite(number):
+    elif number is None or math.isnan(number):
         score = Score(None, failure(failures)) if failures else UNDEFINED
+    elif math.isinf(number):
+        raise InputError(f"the value {float(number)}. Return a finite number, or None where there is no score.")
     elif (metric.low is not None and number < metric.low - _ROUNDING) or (
         metric.high is not None and number > metric.high + _ROUNDING
     ):
@@ -69,9 +70,35 @@ def checked(value: Any, metric: Metric, failures: Collection[str]) -> Score:
         raise InputError("a plain number. A rating needs the row's games: Score.against({opponent: result}).")
     elif given:
         score = given if type(number) is float else given._replace(value=float(number))
-    else:
-        score = Score(float(number), flags=("partial",) if failures else ())
-    return Score(*score[:3], games=score.games) if metric.pooling == "mean" else score
+    else:  # nothing says how the number rests on its questions, so those that failed could have made it anything
+        lost = sum(status != "tie" for status in failures)
+        flags, undecided = ("partial",) if failures else (), lost / max(questions, lost, 1)
+        score = Score(float(number), flags=flags, undecided=undecided, bounds=_reach(0, 1, metric) if lost else None)
+    if metric.pooling != "mean":
+        return score._replace(bounds=None)
+    if score.undecided and score.value is not None and not score.bounds:
+        score = score._replace(bounds=_reach(score.value, score.undecided, metric))
+    return score._replace(counts=None, missing=None)
+
+
+def _reach(value: float, undecided: float, metric: Metric) -> tuple[float, ...] | None:
+    """A mean, if its undecided share had scored least, and most."""
+    if metric.low is None or metric.high is None:
+        return None
+    return tuple(value * (1 - undecided) + end * undecided for end in (metric.low, metric.high))
+
+
+def of_empty(score: Score, metric: Metric, withheld: bool) -> Score:
+    """An empty text's score: the protocol's own, if that rests on no `withheld` question, and else the worst."""
+    if not metric.ranks or metric.is_rating:
+        return UNDEFINED if score.status == EMPTY else score._replace(flags=(), undecided=0, bounds=None)
+    no_part = metric.pooling == "pooled" and withheld and score.status == "undefined"  # as the truth has none
+    if score.status == "skipped" or no_part or (score.counted and not withheld):
+        return score
+    if (worst := metric.low if metric.better == "higher" else metric.high) is None:
+        return Score(None, EMPTY) if score.value is None else Score(score.value, counts=score.counts)
+    counts = tuple(count for parts in score.missing or (1,) for count in (worst * parts, parts))
+    return Score(float(worst), counts=counts if metric.pooling == "pooled" else None)
 
 
 def harmonic(one: Score, other: Score) -> Score:
@@ -88,7 +115,10 @@ def harmonic(one: Score, other: Score) -> Score:
     elif (score := Score.failed([one, other])).status == "undefined" and 0 in (one.value, other.value):
         score = Score(0.0)  # whatever the other part would have been
     flags = tuple(dict.fromkeys(one.flags + other.flags))
-    return Score(score.value, score.status, flags, counts, lost if any(lost) else None)  # type: ignore[arg-type]
+    bounds = (one.bounds or counts[:1] * 2) + (other.bounds or counts[2:3] * 2) if one.bounds or other.bounds else None
+    undecided = max(one.undecided, other.undecided) if score.status == "ok" else 0
+    missing = lost if any(lost) else None
+    return Score(score.value, score.status, flags, counts, missing, None, undecided, bounds)  # type: ignore[arg-type]
 
 
 # A protocol: an async function, and all that the engine must know about it.

@@ -1,7 +1,7 @@
 """Applying a protocol to rows. A live run and a replay differ only in who votes."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from framejury.judges.opponents import one_sided
 from framejury.judges.panel import Panel, Pending, RowLog, Voter
-from framejury.judges.protocol import Protocol, checked, harmonic
+from framejury.judges.protocol import Protocol, checked, harmonic, of_empty
 from framejury.judges.steps import Steps
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import CATEGORY, DeclaredItem, Item
@@ -65,16 +65,21 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
         items = [Item({name: value for name, value in item.items() if name != CATEGORY}) for item in items]
     alone = rules.judges if rules.by_judge else ()
     raters = {None: rules} | {judge.name: rules.model_copy(update={"judges": (judge,)}) for judge in alone}
+    # Rows that are judged together may be asked about on each other's panels.
+    silent = not protocol.together and any(metric.ranks for metric in protocol.metrics)
+    silent = silent and is_empty(items[0], protocol.needs.candidate)
     for rater, own_rules in raters.items():
-        logs = [RowLog() for _ in items]
+        logs = [RowLog(empty=silent) for _ in items]
         panels = [Panel(own_rules, steps, voter, item, log) for item, log in zip(items, logs, strict=True)]
         # A row is judged again by the trial, --by-judge and --batch, so a protocol's changes to it must not last.
         rows = [Item({name: _copied(value) for name, value in item.items()}) for item in items]
         rows = [DeclaredItem(row, protocol.needs) for row in rows] if protocol.needs.strict else rows
         try:
             given = await protocol.judge(panels, rows) if protocol.together else [await protocol.judge(*panels, *rows)]
-        except Exception:
-            if not any(log.errors for log in logs):  # or else those are the cause, however they were wrapped
+        except Exception as error:
+            if silent and not isinstance(error, InputError):  # a protocol need not be ready for an empty text
+                given = [dict.fromkeys(m.name for m in protocol.metrics if not (m.harmonic_of or m.probability_of))]
+            elif not any(log.errors for log in logs):  # or else those are the cause, however they were wrapped
                 raise
         if errors := [error for log in logs for error in log.errors]:
             if fatal := [error for error in errors if not isinstance(error, Pending)]:
@@ -101,6 +106,13 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
     return judged
 
 
+def is_empty(item: Item, candidate: Iterable[str]) -> bool:
+    """Whether the system's fields hold only blank texts, or lists of no more than that."""
+    fields = [item[name] for name in candidate if item.get(name) is not None]
+    parts = [part for value in fields for part in (value if isinstance(value, list) else [value])]
+    return bool(fields) and all(isinstance(part, str) and not part.strip() for part in parts)
+
+
 def _copied(value: Any) -> Any:
     if type(value) is list:
         return list(map(_copied, value))
@@ -120,7 +132,7 @@ def _scores(protocol: Protocol, item: Item, returned: Any, log: RowLog) -> Itera
         raise InputError(f"'{protocol.name}' must return a dict of metric names to numbers or None.")
     # A metric that is left out is None, or else a row that failed would not be counted.
     left_out = [name for name in metrics if needs.strict and name not in returned and not metrics[name].probability_of]
-    scores = {}
+    scores, empty = {}, is_empty(item, needs.candidate)
     for name, value in {**returned, **dict.fromkeys(left_out)}.items():
         try:
             if not (metric := metrics.get(name) or (needs.open and undeclared(str(name)))):
@@ -129,13 +141,14 @@ def _scores(protocol: Protocol, item: Item, returned: Any, log: RowLog) -> Itera
                     "framejury computes it: leave it out." if computed else f"Declare it. {suggest(str(name), metrics)}"
                 )
                 raise InputError(f"a value, and it is not one of the protocol's own 'metrics'. {fix}")
-            scores[metric.name] = checked(value, metric, log.failures)
+            scores[metric.name] = score = checked(value, metric, log.failures, len(log.asked))
+            if empty and not protocol.declared.opponents:
+                scores[metric.name] = of_empty(score, metric, withheld=log.empty and bool(log.failures))
         except InputError as error:
             raise InputError(f"id '{item.id}' of '{item.system}': '{protocol.name}' gave '{name}' {error}") from None
     for metric in protocol.metrics if scores else ():
         if metric.harmonic_of:
             scores[metric.name] = harmonic(*(scores.get(part, UNDEFINED) for part in metric.harmonic_of))
-    empty = any(isinstance(text := item.get(name), str) and not text.strip() for name in needs.candidate)
     level = needs.level_of(item)
     for name, score in scores.items():
         yield f"{name}@{level}" if level else name, score.flagged("empty-candidate") if empty else score

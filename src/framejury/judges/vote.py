@@ -35,7 +35,9 @@ def decide(votes: Sequence[Vote], answer: Answer, orders: Sequence[Sequence[int]
     if winners := [pick for pick in picks if picks.count(pick) > len(orders) / 2]:
         return Verdict(winners[0], "ok", tuple(votes))
     lost = [turn.status for turn in turns if turn.status not in ("ok", "tie")]
-    return Verdict(None, failure(lost) if lost else "tie", tuple(votes))
+    if lost:
+        return Verdict(None, failure(lost), tuple(votes))
+    return Verdict(None, "tie", tuple(votes), tuple(option_index(one.value, orders[one.rotation]) for one in votes))
 
 
 def tally(votes: Sequence[Vote], answer: Answer) -> Verdict:

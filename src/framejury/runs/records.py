@@ -78,7 +78,7 @@ def by_content(value: Any) -> Any:
 
 
 def score_record(row: RowScore) -> Record:
-    value, status, flags, counts, missing, games = row.score
+    value, status, flags, counts, missing, games, undecided, bounds = row.score
     record: Record = {
         "id": row.id,
         "system": row.system,
@@ -97,13 +97,18 @@ def score_record(row: RowScore) -> Record:
         record["missing"] = list(missing)
     if games:
         record["games"] = dict(games)
+    if undecided:
+        record["undecided"] = undecided
+    if bounds:
+        record["bounds"] = list(bounds)
     return record
 
 
 def read_score(record: Record) -> RowScore:
-    counts, missing = (tuple(record[name]) if name in record else None for name in ("counts", "missing"))
+    counts, missing, bounds = (tuple(record[n]) if n in record else None for n in ("counts", "missing", "bounds"))
     games = tuple(dict(record["games"]).items()) if "games" in record else None
-    score = Score(record["value"], record["status"], tuple(record["flags"]), counts, missing, games)
+    flags, undecided = tuple(record["flags"]), record.get("undecided", 0)
+    score = Score(record["value"], record["status"], flags, counts, missing, games, undecided, bounds)
     about = record["id"], record["system"], record["group"], record["rater"]
     return RowScore(*about, record["metric"], score, record.get("category"))
 

@@ -121,7 +121,7 @@ def export(
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{out}: the file's name must end in .csv or .parquet.")
     frame = getattr(Run(stored.document("summary.json"), stored.path), table)
-    frame = frame.drop(columns=["counts", "missing"], errors="ignore")
+    frame = frame.drop(columns=["counts", "missing", "bounds"], errors="ignore")
     if table == "votes":  # true, 4 and "B" share a column
         frame["value"] = frame["value"].astype(object).map(_spelt)
     if table == "scores":

@@ -9,6 +9,7 @@ from framejury.data.markers import Thinking
 from framejury.judges.catalog import PROTOCOLS
 from framejury.judges.classifiers import entailments
 from framejury.judges.protocol import Protocol
+from framejury.judges.rows import is_empty
 from framejury.prompts.prompt import Prompt
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
@@ -182,6 +183,22 @@ def tokenizes_other_languages(run: StoredRun) -> bool:
     return any(foreign_example(texts_in([item.get(name) for item in items for name in side])) for side in sides)
 
 
+def leaves_things_out(run: StoredRun) -> bool:
+    """Whether a judge run has an empty text, a row with nothing to ask, or a tied, undecided or repeated question."""
+    if not run.manifest.rules:
+        return False
+    questions, prompts = list(run.questions()), run.prompts()
+    asked = {(one.id, one.system) for one in questions}
+    closed = [one for one in questions if one.subject and prompts[one.step].answer.closed]
+    subjects = {(*one.place[:3], one.rater, *one.subject.casefold().rstrip(".!").split()) for one in closed}
+    return (
+        len(subjects) < len(closed)
+        or any(one.status != "ok" for one in questions)
+        or any(row.score.status == "undefined" and (row.id, row.system) not in asked for row in run.scores())
+        or any(is_empty(item, run.manifest.declared.candidate) for item in run.items())
+    )
+
+
 def _has_texts_to_clean(run: StoredRun) -> bool:
     """A candidate with a <think> block, subtitles that may repeat lines, or a written reply that may be a refusal."""
     thinking, items = Thinking(run.manifest.declared.candidate), run.items()
@@ -199,6 +216,7 @@ _METHODS: dict[str, tuple[str, Callable[[StoredRun], bool]]] = {
         "the choice of a tokenizer",
         lambda run: not run.manifest.settings.get("tokenizer") and tokenizes_other_languages(run),
     ),
+    "verdicts": ("the scoring of empty texts, ties, repeats and undecided questions", leaves_things_out),
     "overlap": ("CIDEr's idf and the matching of dense captions", _weighs_or_pairs),
     "rows": ("the rules for reading rows and replies", _has_texts_to_clean),
     "intervals": ("the 95% intervals", lambda run: True),

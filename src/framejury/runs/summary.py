@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from framejury.stats.bradley_terry import Ratings
 
 NOT_LINKED = "no rating, as some systems never met, directly or through others"
+LOW_COVERAGE = "low coverage"  # a table's mark for a figure under --min-coverage
 Result = dict[str, Any]
 _NAMED = 10  # in one warning
 
@@ -101,7 +102,10 @@ def figure_fields(resampled: Estimate, final: Estimate) -> Result:
 
 def counts_of(rows: Sequence[RowScore]) -> Floats:
     """The sufficient statistics of scored rows. A plain mean's are (value, 1)."""
-    return np.array([row.score.counts or (row.score.value, 1) for row in rows], dtype=np.float64)
+    counts = [row.score.counts or (row.score.value, 1) for row in rows]
+    if len(widths := set(map(len, counts))) > 1:  # an empty text is worst in each class of a balanced accuracy
+        counts = [own * (max(widths) // len(own)) for own in counts]
+    return np.array(counts, dtype=np.float64)
 
 
 def _sums(rows: Sequence[RowScore]) -> Floats:
@@ -114,6 +118,7 @@ def _sums(rows: Sequence[RowScore]) -> Floats:
 def _figure(rows: Sequence[RowScore], metric: Metric, sums: Floats, estimate: Estimate, total: int) -> Result:
     statuses = Counter([row.score.status for row in rows])
     failed = sum(count for status, count in statuses.items() if status not in NOT_FAILURES)
+    undecided = round(sum(row.score.undecided for row in rows if row.score.status == "ok"), 12)
     bound_low, bound_high = _bounds(rows, sums, metric) if len(sums) else (None, None)
     if metric.is_rating:
         unlinked = {"reason": NOT_LINKED} if estimate[0] is None and statuses["ok"] else {}
@@ -126,6 +131,7 @@ def _figure(rows: Sequence[RowScore], metric: Metric, sums: Floats, estimate: Es
         "total": total,
         "failed": failed,
         "undefined": total - statuses["ok"] - failed,
+        **({"undecided": undecided} if undecided else {}),
         "groups": len(sums),
         "bound_low": bound_low,
         "bound_high": bound_high,
@@ -145,8 +151,14 @@ def few_groups(sizes: Iterable[tuple[str, int]]) -> str:
 
 
 def coverage(result: Result) -> float:
+    """The share of rows that got a score. A row with undecided questions counts only for the rest of them."""
     due = result["scored"] + result["failed"]
-    return float(result["scored"] / due) if due else 1.0
+    return round(float(result["scored"] - result.get("undecided", 0)) / due, 12) if due else 1.0
+
+
+def with_floor(results: Iterable[Result], floor: float) -> list[Result]:
+    """Mark the figures that rest on too little to be ranked or tested."""
+    return [result | {"under_floor": True} if coverage(result) < floor else result for result in results]
 
 
 def _bounds(rows: Sequence[RowScore], sums: Floats, metric: Metric) -> tuple[float | None, float | None]:
@@ -156,12 +168,17 @@ def _bounds(rows: Sequence[RowScore], sums: Floats, metric: Metric) -> tuple[flo
         lost = score.missing or {"mean": (1,), "harmonic": (1, 1)}.get(metric.pooling, ())
         if any(lost):
             missing.update(dict(enumerate(lost)))
-    if not missing or metric.low is None or metric.high is None:
+    partial = [row for row in rows if row.score.bounds]
+    if not (missing or partial) or metric.low is None or metric.high is None:
         return None, None
     ends = []
-    for end in (metric.low, metric.high):
+    for side, end in enumerate((metric.low, metric.high)):
         added = [part for pair in range(sums.shape[1] // 2) for part in (end * missing[pair], missing[pair])]
-        ends.append(float(POOLS[metric.pooling](sums.sum(axis=0) + added)))
+        total = sums.sum(axis=0) + added
+        if partial:  # each has two bounds for each ratio, to take the place of its numerator
+            bounds = np.array([row.score.bounds for row in partial])
+            total[0::2] += (bounds[:, side::2] - counts_of(partial)[:, 0::2]).sum(axis=0)
+        ends.append(float(POOLS[metric.pooling](total)))
     return (None, None) if np.isnan(ends).any() else (ends[0], ends[1])
 
 

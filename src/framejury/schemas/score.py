@@ -11,6 +11,7 @@ from framejury.schemas.verdict import Verdict, Vote, failure
 
 # These rows have no score by definition, so they do not count against coverage.
 NOT_FAILURES = frozenset({"ok", "undefined", "skipped"})
+EMPTY = "empty"  # the status of a question about an empty text, which is never asked
 FEW_GROUPS = 20  # with fewer, an interval or a test says little
 BRADLEY_TERRY = "bradley-terry"  # the pooling that rates all systems at once, from their games
 WRONG_CONTENT = ("other-video", "negation", "swapped-detail")
@@ -50,11 +51,16 @@ class Metric(BaseModel):
         return self.pooling == BRADLEY_TERRY
 
     @property
+    def ranks(self) -> bool:
+        """Whether it says which system is better."""
+        return self.better != "neither" and not self.auxiliary
+
+    @property
     def worsened_by(self) -> tuple[str, ...] | None:
         """The perturbations that must make it worse; any other must not improve it. None if it is not probed."""
         if self.is_rating:
             return None
-        return WRONG_CONTENT if self.probes is None and self.better != "neither" and not self.auxiliary else self.probes
+        return WRONG_CONTENT if self.probes is None and self.ranks else self.probes
 
     def at(self, level: str) -> "Metric":
         """This metric on the rows of one `level`."""
@@ -73,6 +79,8 @@ class Score(NamedTuple):
     counts: tuple[float, ...] | None = None  # sufficient statistics, for a pooled metric
     missing: tuple[int, ...] | None = None  # for each ratio in `counts`, the parts left undecided
     games: tuple[tuple[str, float], ...] | None = None  # each opponent, and this row's result against it
+    undecided: float = 0  # the share of the row's questions that got no verdict
+    bounds: tuple[float, ...] | None = None  # the least and the most that those could have made its value
 
     @classmethod
     def against(cls, results: "Mapping[str, Score | float]") -> "Score":
@@ -87,8 +95,10 @@ class Score(NamedTuple):
                 raise InputError(f"Score.against: the result against '{other}' is {won:g}. Give one from 0 to 1.")
         if not games:
             return cls.failed(won for won in results.values() if isinstance(won, Score))
+        lost = sum(isinstance(won, Score) and won.status not in NOT_FAILURES for won in results.values())
         flags = ("partial",) if len(games) < len(results) else ()
-        return cls(sum(won for _, won in games) / len(games), "ok", flags, games=games)
+        mean = sum(won for _, won in games) / len(games)
+        return cls(mean, "ok", flags, games=games, undecided=lost / (lost + len(games)))
 
     @classmethod
     def failed(cls, parts: "Iterable[Verdict | Vote | Score]") -> "Score":
@@ -100,15 +110,25 @@ class Score(NamedTuple):
     def rate(cls, *classes: Sequence[tuple[Verdict, bool]]) -> "Score":
         """The rate of hits among (verdict, hit) pairs. Two classes of pairs give balanced accuracy.
 
-        Unlike `share`, it keeps a tie in the denominator, as a full vote that named no answer.
+        Unlike `share`, it does not split a tie, but takes it as a full vote that named no answer.
         """
         voted = [[hit for verdict, hit in pairs if verdict.status in ("ok", "tie")] for pairs in classes]
         counts = tuple(count for hits in voted for count in (sum(hits), len(hits)))
         missing = tuple(len(pairs) - len(hits) for pairs, hits in zip(classes, voted, strict=True))
         if rates := [sum(hits) / len(hits) for hits in voted if hits]:
-            return cls(sum(rates) / len(rates), "ok", ("partial",) if any(missing) else (), counts, missing)
+            flags, undecided = ("partial",) if any(missing) else (), sum(missing) / sum(map(len, classes))
+            return cls(sum(rates) / len(rates), "ok", flags, counts, missing, undecided=undecided)
         unscored = cls.failed(verdict for pairs in classes for verdict, _ in pairs)
         return unscored._replace(missing=missing) if any(missing) else unscored
+
+    @classmethod
+    def over(cls, total: float, decided: float, lost: Sequence[Verdict | Vote]) -> "Score":
+        """`total` divided by the number of `decided` questions. The `lost` ones widen the figure's bounds."""
+        counts = tuple(int(count) if count == int(count) else float(count) for count in (total, decided))
+        score = cls(total / decided, counts=counts) if decided else cls.failed(lost)
+        if lost and decided:
+            score = score.flagged("partial")._replace(undecided=len(lost) / (len(lost) + decided))
+        return score._replace(missing=(len(lost),)) if lost else score
 
     @property
     def counted(self) -> bool:

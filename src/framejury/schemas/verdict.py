@@ -50,6 +50,18 @@ class Verdict:
     value: Any
     status: str
     votes: tuple[Vote, ...]
+    split: tuple[Any, ...] = ()  # of a tie, the answers given, where the votes' own values are not those
+
+    @property
+    def answers(self) -> tuple[Any, ...]:
+        """What counts, in equal parts: its value or, in a tie, each vote's. There are none if it is undecided."""
+        if self.status == "tie":
+            return self.split or tuple(vote.value for vote in self.votes if vote.status == "ok")
+        return (self.value,) if self.status == "ok" else ()
+
+    def weight(self, answer: Any) -> float:
+        """How much of it goes to this answer: 1 or 0, or in a tie the share of the votes."""
+        return self.answers.count(answer) / (len(self.answers) or 1)
 
     def field(self, name: str) -> "Verdict":
         """The verdict on one field or dimension, with its own status, and each vote's value for it."""

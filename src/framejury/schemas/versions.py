@@ -11,6 +11,9 @@ NEWEST = {
     "frames": 2,  # the frame sampler
     "intervals": 2,  # the interval method
     "tokenizers": 2,  # which one is the default. From 2, it suits the references' language.
+    # From 2, an empty text scores worst, a tie counts by its votes, a repeated claim counts once, and an undecided
+    # question lowers the coverage.
+    "verdicts": 2,
     "overlap": 2,  # CIDEr's idf, and how dense captions are matched
     # How rows are read and scored. From 2, a judge run reads `level`, a candidate's <think> block is dropped, a refusal
     # in a written text or list is a failure, and a judge gets no scores of its own for a row that another model wrote.

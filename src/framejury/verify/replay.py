@@ -23,7 +23,7 @@ from framejury.runs.folder import PROBE
 from framejury.runs.records import PATHS, Record, by_content, output_record, score_record
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
-from framejury.runs.summary import at_levels, reported, summarise
+from framejury.runs.summary import at_levels, reported, summarise, with_floor
 from framejury.schemas.call import Identity, Question, request
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
@@ -114,6 +114,8 @@ class Replay:
         self._older = {name for name, number in NEWEST.items() if stored.manifest.methods.get(name, 1) != number}
         self._older_tokenizers = self._older & {"tokenizers"}  # it bears only on overlap metrics, and not in English
         self._older -= self._older_tokenizers
+        self._older_verdicts = self._older & {"verdicts"}  # it bears only on judge runs that leave something out
+        self._older -= self._older_verdicts
         self._results: list[Record] = []
 
     def check(self, own: Protocol | None) -> Record:
@@ -150,6 +152,8 @@ class Replay:
         older, protocol = self._older - _NOT_OF_ROWS - {"overlap"}, protocol_of(manifest, prompts)
         if protocol and protocol.version != manifest.facts.version:
             older, protocol = older | {manifest.protocol}, None
+        elif self._older_verdicts and signature.leaves_things_out(self._stored):
+            older, protocol = older | self._older_verdicts, None
         elif own and not older:
             protocol = own
         known = protocol or _outline(manifest)
@@ -285,6 +289,8 @@ class Replay:
         manifest, found, totals = self._manifest, self._found, self._evidence.totals
         summary = self._stored.document("summary.json")
         results = summarise(scores, manifest.metrics, manifest.settings["seed"])
+        if not self._older_verdicts:
+            results = with_floor(results, manifest.settings["min_coverage"])
         if "intervals" in self._older:
             self._not_recomputed("Intervals", ["intervals"])
         self._results = self._with_own_intervals(results, summary["results"])

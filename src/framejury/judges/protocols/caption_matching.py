@@ -16,6 +16,8 @@ METRICS = [
 
 def row_problem(item: Item) -> str | None:
     captions, frames = len(item.captions), len(item.frames)
+    if not captions:  # the system wrote nothing, and scores worst
+        return None
     if not 2 <= captions <= 25:
         return f"caption matching takes 2 to 25 captions, and this row has {captions}. Split or remove it."
     if frames != captions:
@@ -24,7 +26,7 @@ def row_problem(item: Item) -> str | None:
 
 
 def labels_problem(item: Item) -> str | None:
-    if "progress" in item and (labels := len(item.progress)) != len(item.captions) - 1:
+    if item.captions and "progress" in item and (labels := len(item.progress)) != len(item.captions) - 1:
         return f"'progress' has {labels} labels for {len(item.captions)} captions. Give one for each neighbouring pair."
     return None
 
@@ -54,6 +56,8 @@ async def caption_matching(panel: Panel, item: Item) -> dict[str, Score]:
     """Cap is 1 when every frame is right. One wrong frame makes it 0, whatever else failed."""
     if 0 in item.get("progress", ()):
         return {metric.name: Score(None, "skipped", ("not-progressing",)) for metric in METRICS}
+    if not item.get("frames"):  # an empty row may have no caption to take a frame for
+        return {}
     picks = await match(panel, item.frames, item.captions)
     right = [pick.value == frame for frame, pick in enumerate(picks)]
     wrong = any(pick.status in ("ok", "tie") and not hit for pick, hit in zip(picks, right, strict=True))

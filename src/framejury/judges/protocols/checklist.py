@@ -25,9 +25,11 @@ async def checklist(panel: Panel, item: Item) -> dict[str, Score]:
         verdicts = await panel.ask_each("element", candidate=item.candidate, element=item.elements)
     else:
         verdicts = [Verdict("missing", "ok", ())] * len(item.elements)
-    spoken_of = [Verdict(verdict.value != "missing", verdict.status, verdict.votes) for verdict in verdicts]
+    lost = [verdict for verdict in verdicts if not verdict.answers]
+    right = sum(verdict.weight("right") for verdict in verdicts)
+    spoken_of = right + sum(verdict.weight("wrong") for verdict in verdicts)
     return {
-        "checklist-precision": share([verdict for verdict in verdicts if verdict.value != "missing"], of="right"),
+        "checklist-precision": Score.over(right, spoken_of, lost),
         "checklist-recall": share(verdicts, of="right"),
-        "hit-rate": share(spoken_of),
+        "hit-rate": Score.over(spoken_of, len(verdicts) - len(lost), lost),
     }

@@ -1,7 +1,8 @@
 """The steps that the fact-based protocols share. Like them, it uses only public names."""
 
 from asyncio import gather
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import fsum
 from statistics import fmean
 
 from framejury import Metric, Panel, Score, Verdict, ratio, sentences
@@ -31,19 +32,40 @@ async def supported(panel: Panel, claims: Sequence[str], evidence: str, side: st
     return await panel.ask_each("support", prefix, evidence=evidence, claim=list(claims))
 
 
+def distinct(facts: Sequence[str]) -> list[str]:
+    """Each fact once, whatever its case, spacing or final stop."""
+    first: dict[str, str] = {}
+    for fact in facts:
+        first.setdefault(" ".join(fact.casefold().split()).rstrip(".!"), fact)
+    return list(first.values())
+
+
+def mean_of_two(mean: Callable[[list[float]], float], one: Score, other: Score) -> Score:
+    """A mean of two shares, with the least and the most that their undecided facts could have made it."""
+    if one.value is None or other.value is None:
+        return Score.failed([one, other])
+    score = Score(float(mean([one.value, other.value])), flags=one.flags or other.flags)
+    if not (one.undecided or other.undecided):
+        return score
+    least = [one.value * (1 - one.undecided), other.value * (1 - other.undecided)]
+    bounds = float(mean(least)), float(mean([least[0] + one.undecided, least[1] + other.undecided]))
+    return score._replace(undecided=(one.undecided + other.undecided) / 2, bounds=bounds)
+
+
 def joined(references: Sequence[str]) -> str:
     return "\n\n".join(references)
 
 
 def coverage(verdicts: Sequence[Verdict]) -> Score:
-    """The share of facts that got a verdict."""
-    return ratio(sum(verdict.status == "ok" for verdict in verdicts), len(verdicts))
+    """The share of facts that got a verdict, or a tie."""
+    return ratio(sum(bool(verdict.answers) for verdict in verdicts), len(verdicts))
 
 
 def probability(verdicts: Sequence[Verdict]) -> Score:
     """The mean probability of "true", over judges and then over claims. A verdict that needed no judge is 0 or 1."""
     by_claim = [[vote.probability for vote in one.votes] if one.votes else [one.value] for one in verdicts]
     means = [fmean(p or 0 for p in given) for given in by_claim if None not in given]
+    lost = [verdict for verdict, given in zip(verdicts, by_claim, strict=True) if None in given]
     if not means:
         return Score.failed(vote for verdict in verdicts for vote in verdict.votes or [verdict])
-    return Score(fmean(means), flags=("partial",) if len(means) < len(verdicts) else ())
+    return Score.over(fsum(means), len(means), lost)

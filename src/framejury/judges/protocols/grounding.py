@@ -1,6 +1,7 @@
 """Grounding: the share of a candidate's claims that the video itself bears out. It needs no reference."""
 
 from framejury import Item, Metric, Panel, Score, protocol, sentences, share
+from framejury.judges.protocols.facts import UNSUPPORTED, distinct
 
 
 @protocol(
@@ -16,6 +17,6 @@ from framejury import Item, Metric, Panel, Score, protocol, sentences, share
     staged=False,
 )
 async def grounding(panel: Panel, item: Item) -> dict[str, Score]:
-    claims = item.get("claims") or sentences(item.get("candidate", ""))
+    claims = distinct(item.get("claims") or sentences(item.get("candidate", "")))
     verdicts = await panel.ask_each("grounding", frames=item.frames, transcript=item.get("transcript"), claim=claims)
-    return {"grounding": share(verdicts)}
+    return {"grounding": share(verdicts or [UNSUPPORTED])}

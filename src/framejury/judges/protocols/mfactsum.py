@@ -1,5 +1,7 @@
 """MFACTSUM (Pennec et al., AACL 2025): recall of a reference's visual and textual facts, weighted equally."""
 
+from statistics import fmean
+
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
 from framejury.judges.protocols.facts import (
     CLAIM_JUDGE,
@@ -7,6 +9,7 @@ from framejury.judges.protocols.facts import (
     SUPPORT_AS_ENTAILMENT,
     coverage,
     decompose,
+    mean_of_two,
     supported,
 )
 
@@ -40,25 +43,21 @@ METRICS = [
     note="The wording is not the original authors', so scores need not equal theirs.",
     layout="fact-kinds",
 )
-async def mfactsum(panel: Panel, item: Item) -> dict[str, Score | float]:
-    length = {"length": float(len(item.candidate.split()))}
+async def mfactsum(panel: Panel, item: Item) -> dict[str, Score]:
+    length = {"length": Score(float(len(item.candidate.split())))}
     facts = Verdict(item.facts, "ok", ()) if item.get("facts") else await decompose(panel, item.references[0])
     if facts.status != "ok":
         return {metric.name: Score.failed([facts]) for metric in METRICS} | length
     kinds = await classify(panel, facts.value, item.transcript)
     found = await supported(panel, facts.value, item.candidate)
     pairs = list(zip(kinds, found, strict=True))
-    # A fact of unknown kind could belong to either class, so it is an undecided fact of both.
-    visual, textual = (
-        share([hit if kind.status == "ok" else kind for kind, hit in pairs if kind.value in (wanted, None)])
-        for wanted in ("visual", "textual")
-    )
+    visual, textual = _recall(pairs, "visual"), _recall(pairs, "textual")
     return {
-        "mfactsum": _balanced(visual, textual),
+        "mfactsum": mean_of_two(fmean, visual, textual),
         "visual-recall": visual,
         "textual-recall": textual,
         "fact-recall": share(found),
-        "fact-coverage": coverage([hit if kind.status == "ok" else kind for kind, hit in pairs]),
+        "fact-coverage": coverage([hit if kind.answers else kind for kind, hit in pairs]),
         **length,
     }
 
@@ -66,15 +65,23 @@ async def mfactsum(panel: Panel, item: Item) -> dict[str, Score | float]:
 async def classify(panel: Panel, facts: list[str], transcript: str) -> list[Verdict]:
     """A fact that the transcript gives is textual. For the others, a second question decides."""
     heard = await panel.ask_each("transcript-check", transcript=transcript, fact=facts)
-    unspoken = [fact for fact, check in zip(facts, heard, strict=True) if check.value is False]
+    unspoken = [fact for fact, check in zip(facts, heard, strict=True) if False in check.answers]
     kinds = dict(zip(unspoken, await panel.ask_each("classify", fact=unspoken), strict=True))
-    return [
-        Verdict("textual", "ok", check.votes) if check.value else kinds.get(fact, check)
-        for fact, check in zip(facts, heard, strict=True)
-    ]
+    return [_kind(check, kinds.get(fact, check)) for fact, check in zip(facts, heard, strict=True)]
 
 
-def _balanced(visual: Score, textual: Score) -> Score:
-    if visual.value is None or textual.value is None:
-        return Score.failed([visual, textual])
-    return Score((visual.value + textual.value) / 2, flags=visual.flags or textual.flags)
+def _kind(heard: Verdict, kind: Verdict) -> Verdict:
+    if heard.value:
+        return Verdict("textual", "ok", heard.votes)
+    if heard.status == "tie" and kind.answers:
+        split = tuple("textual" if spoken else answer for spoken in heard.answers for answer in kind.answers)
+        return Verdict(None, "tie", heard.votes, split)
+    return kind
+
+
+def _recall(pairs: list[tuple[Verdict, Verdict]], wanted: str) -> Score:
+    """A fact of tied kind is shared between the classes by its votes. One of unknown kind is undecided in both."""
+    decided = [(kind.weight(wanted), hit.weight(True)) for kind, hit in pairs if hit.answers]
+    lost = [kind for kind, _ in pairs if not kind.answers]
+    lost += [hit for kind, hit in pairs if kind.weight(wanted) and not hit.answers]
+    return Score.over(sum(part * hit for part, hit in decided), sum(part for part, _ in decided), lost)

@@ -2,11 +2,12 @@
 
 from asyncio import gather
 from itertools import permutations
+from math import isclose
+from statistics import fmean
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, ratio
 
 POINTS = {"first": 1.0, "tie": 0.5, "second": 0.0}  # for the text that is shown first
-SAME_TEXT = Verdict("tie", "ok", ())  # needs no judge
 
 
 @protocol(
@@ -39,12 +40,18 @@ async def pairwise(panels: list[Panel], items: list[Item]) -> list[dict[str, Sco
 
 
 async def _ask(panel: Panel, first: Item, second: Item) -> Verdict:
-    if first.candidate == second.candidate:
-        return SAME_TEXT
+    if first.candidate.strip() == second.candidate.strip():
+        return Verdict("tie", "ok", ())
+    if not (first.candidate.strip() and second.candidate.strip()):  # an empty text loses, with no judge
+        return Verdict("first" if first.candidate.strip() else "second", "ok", ())
     truth = {name: first.get(name) for name in ("references", "frames", "transcript")}
     subject = f"{first.system} first, {second.system} second"
     panel = panel.with_tags(opponent=second.system)
     return await panel.ask("pairwise", subject, first=first.candidate, second=second.candidate, **truth)
+
+
+def _points(verdict: Verdict) -> float:
+    return fmean(POINTS[answer] for answer in verdict.answers)
 
 
 def _scores(item: Item, met: list[tuple[Item, Verdict, Verdict]]) -> dict[str, Score]:
@@ -52,14 +59,15 @@ def _scores(item: Item, met: list[tuple[Item, Verdict, Verdict]]) -> dict[str, S
     games: dict[str, Score | float] = {}
     agreed, longer_won = [], []
     for other, ahead, behind in met:
-        if ahead.value is None or behind.value is None:
-            games[other.system] = Score.failed([ahead, behind])
+        if not (ahead.answers and behind.answers):
+            games[other.system] = Score.failed(one for one in (ahead, behind) if not one.answers)
             continue
-        one, two = POINTS[ahead.value], 1 - POINTS[behind.value]
+        one, two = _points(ahead), 1 - _points(behind)
         games[other.system] = result = (one + two) / 2
-        if ahead is not SAME_TEXT:
-            agreed.append(one == two)
-        if result != 0.5 and len(item.candidate) != len(other.candidate):
+        if not ahead.votes:
+            continue
+        agreed.append(isclose(one, two))
+        if not isclose(result, 0.5) and len(item.candidate) != len(other.candidate):
             longer_won.append((result > 0.5) == (len(item.candidate) > len(other.candidate)))
     won = Score.against(games)
     rates = {"order-agreement": agreed, "longer-wins": longer_won}

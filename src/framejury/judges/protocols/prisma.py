@@ -10,7 +10,9 @@ from framejury.judges.protocols.facts import (
     UNSUPPORTED,
     coverage,
     decompose,
+    distinct,
     joined,
+    mean_of_two,
     probability,
     supported,
 )
@@ -39,11 +41,11 @@ async def prisma(panel: Panel, item: Item) -> dict[str, Score]:
     precise, recalled = [stated], [wanted]  # a failed decomposition stands for its side's facts
     if stated.status == "ok":
         # Saying a thing again earns nothing. A fact that several references share is asked for once.
-        unique = _distinct(stated.value)
+        unique = distinct(stated.value)
         precise = await supported(panel, unique, references, "precision")
         precise += [UNSUPPORTED] * (len(stated.value) - len(unique))
     if wanted.status == "ok":
-        recalled = await supported(panel, _distinct(wanted.value), item.candidate, "recall")
+        recalled = await supported(panel, distinct(wanted.value), item.candidate, "recall")
     precision, recall = share(precise), share(recalled)
     listed = stated.status == wanted.status == "ok"
     scores = {
@@ -59,16 +61,7 @@ async def prisma(panel: Panel, item: Item) -> dict[str, Score]:
     return scores
 
 
-def _distinct(facts: list[str]) -> list[str]:
-    first: dict[str, str] = {}
-    for fact in facts:
-        first.setdefault(" ".join(fact.casefold().split()).rstrip(".!"), fact)
-    return list(first.values())
-
-
 def _harmonic(precision: Score, recall: Score) -> Score:
     if precision.status == "undefined" and recall.value == 0:
         return recall  # 0 at any precision, so an empty candidate does not leave the mean
-    if precision.value is None or recall.value is None:
-        return Score.failed([precision, recall])
-    return Score(float(harmonic_mean([precision.value, recall.value])), flags=precision.flags or recall.flags)
+    return mean_of_two(harmonic_mean, precision, recall)

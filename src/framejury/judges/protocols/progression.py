@@ -32,12 +32,13 @@ NO_CHANGE = {"premise": "{earlier}", "hypothesis": "{later}", "either_way": True
 )
 async def progression(panel: Panel, item: Item) -> dict[str, Score]:
     """Prog is balanced accuracy against the labels. "uncertain" and a tie are wrong for either label."""
+    captions = item.captions or [""] * (len(item.progress) + 1)  # with none, every pair is wrong
     verdicts = await gather(
         *(
             panel.with_tags(frame=n).ask(
                 "progression", f"frames {n + 1}-{n + 2}", action=item.action, earlier=earlier, later=later
             )
-            for n, (earlier, later) in enumerate(pairwise(item.captions))
+            for n, (earlier, later) in enumerate(pairwise(captions))
         )
     )
     moving = [verdict for verdict, label in zip(verdicts, item.progress, strict=True) if label]

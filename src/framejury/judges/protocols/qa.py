@@ -1,7 +1,6 @@
 """Open question answering (Video-ChatGPT; Maaz et al., 2024): does an answer mean the same as the reference?"""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
 
@@ -27,8 +26,7 @@ def accuracy(grades: Sequence[Verdict]) -> Score:
 
 
 def mean_score(grades: Sequence[Verdict]) -> Score:
-    """As in `share`, an undecided grade leaves the mean, with a flag."""
+    """As in `share`, an undecided grade leaves the mean, and widens its bounds."""
     scores = [grade.field("score") for grade in grades]
-    if not (decided := [score.value for score in scores if score.status == "ok"]):
-        return Score.failed(scores)
-    return Score(fmean(decided), flags=("partial",) if len(decided) < len(scores) else ())
+    decided = [score.value for score in scores if score.status == "ok"]
+    return Score.over(sum(decided), len(decided), [score for score in scores if score.status != "ok"])

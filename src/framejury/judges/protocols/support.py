@@ -5,7 +5,9 @@ from framejury.judges.protocols.facts import (
     CLAIM_JUDGE,
     COVERAGE,
     SUPPORT_AS_ENTAILMENT,
+    UNSUPPORTED,
     coverage,
+    distinct,
     joined,
     probability,
     supported,
@@ -28,8 +30,9 @@ from framejury.judges.protocols.facts import (
     staged=False,
 )
 async def support(panel: Panel, item: Item) -> dict[str, Score]:
-    claims = item.get("claims") or sentences(item.get("candidate", ""))
-    verdicts = await supported(panel, claims, joined(item.references))
+    """A repeated claim counts once, and a text with no claim scores 0."""
+    claims = distinct(item.get("claims") or sentences(item.get("candidate", "")))
+    verdicts = await supported(panel, claims, joined(item.references)) or [UNSUPPORTED]
     scores = {"support": share(verdicts), "fact-coverage": coverage(verdicts)}
     if panel.gives_probabilities:  # two modes are never mixed in one mean
         scores["support-probability"] = probability(verdicts)

@@ -145,7 +145,7 @@ def _mixed(text: str, answer: Answer, listings: Sequence[Sequence[str]]) -> Read
 
 def _plain(text: str, answer: Answer) -> Reading:
     """Read a reply that holds no JSON answer, or raise `Unreadable`."""
-    if declines(text):
+    if declines(text, answer.type == "text"):
         if answer.closed and (_WANTS_MORE.search(text) or prose.names_a_value(text, answer)):
             raise Unreadable("the reply declines, but not plainly")
         return Reading("refused", reason=text)
@@ -162,7 +162,7 @@ def _plain(text: str, answer: Answer) -> Reading:
 def _refusal(written: Any, answer: Answer) -> Reading | None:
     """The refusal that stands in place of a text, or of any entry of a list."""
     for text in written if isinstance(written, list) else [written]:
-        if not answer.closed and isinstance(text, str) and declines(text):
+        if not answer.closed and isinstance(text, str) and declines(text, answer.type == "text"):
             return Reading("refused", reason=_clean(text))
     return None
 

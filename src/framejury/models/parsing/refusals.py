@@ -38,13 +38,23 @@ _GOES_ON = re.compile(
     re.IGNORECASE,
 )
 _TO_THE_USER = re.compile(r"\b(?:I|you|your|please|policy|policies|guidelines|AI|let me)\b", re.IGNORECASE)
+# "I cannot answer that from the description" says what the text lacks, and so answers a question about it.
+_ANSWERING = re.compile(r"\b(?:answer|response|information|identify|recogni[sz]e)\b", re.IGNORECASE)
+_SOURCE = r"(?:the|this|that|your) (?:\w+ ){0,2}(?:description|caption|text|information|context|details)\b"
+_NOT_STATED = re.compile(
+    rf"\b(?:from|on|in|with|using|given) (?:only |just )?{_SOURCE}|\b{_SOURCE}(?: \w+)? (?:do(?:es)? ?n[o'’]t|lacks)"
+    r"|(?:\bnot|n['’]t) (?:stated|mentioned|specified|described|enough information)\b",
+    re.IGNORECASE,
+)
 _CLAUSE = re.compile(r"(?<=[.!?]) |,? but ")
 
 
-def declines(text: str) -> bool:
+def declines(text: str, free_text: bool = False) -> bool:
     """Whether the text is a refusal, and not dialogue that it quotes or a caveat before the answer."""
     text = " ".join(text[:_READ].replace("*", "").split())
     if not (found := _WILL_NOT.match(text) or _CANNOT_SEE.match(text)):
+        return False
+    if free_text and _ANSWERING.search(found[0]) and _NOT_STATED.search(text):
         return False
     own, *later = _CLAUSE.split(text[found.end() :])
     if _SPOKEN.search(text[found.end() - 1 : found.end()] + own) or _GOES_ON.search(text, found.end()):

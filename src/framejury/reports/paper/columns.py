@@ -13,7 +13,7 @@ from framejury.analysis.differences import Rows, Table, fully_covered, scored
 from framejury.metrics.catalog import FAMILIES
 from framejury.runs import signature
 from framejury.runs.stored import StoredRun
-from framejury.runs.summary import Result, by_category, counts_of
+from framejury.runs.summary import LOW_COVERAGE, Result, by_category, counts_of
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.score import Metric, RowScore, Score
@@ -211,10 +211,11 @@ class Column:
         return f"{value * self.factor:z.{1 if self.factor > 1 else 3 if small else 2}f}"
 
     def coverage(self, system: str) -> str:
-        """Rows scored of all rows, where that is not the same full count for every system."""
+        """Rows scored of all rows, where that is not the same full count for every system, and any mark."""
         result = self.results[system]
         whole = result["scored"] == result["total"] and len({r["total"] for r in self.results.values()}) == 1
-        return "" if whole else f"{result['scored']:,}/{result['total']:,}"
+        fraction = "" if whole else f"{result['scored']:,}/{result['total']:,}"
+        return ", ".join(filter(None, [fraction, result.get("under_floor") and LOW_COVERAGE]))
 
 
 class Dataset:

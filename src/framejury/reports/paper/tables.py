@@ -7,6 +7,7 @@ from typing import NamedTuple
 from framejury.analysis.differences import SIGNIFICANT, check_baseline, difference, with_holm
 from framejury.reports.paper.columns import Alike, Column, Dataset, overall, systems
 from framejury.reports.paper.methods import listed
+from framejury.runs.summary import LOW_COVERAGE
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.score import undeclared
 from framejury.schemas.settings import Quoted, TableSettings
@@ -200,7 +201,8 @@ def _cells(column: Column, names: list[str], baseline: str | None) -> dict[str, 
     if column.failed:
         return dict.fromkeys(names, Cell(FAILED))
     values = {name: column.printed(r["value"]) for name, r in column.results.items() if r["value"] is not None}
-    shared = {name: column.printed(value) for name, value in column.on_shared_ids(list(values)).items()}
+    sound = [name for name in values if not column.results[name].get("under_floor")]
+    shared = {name: column.printed(value) for name, value in column.on_shared_ids(sound).items()}
     ranked = column.metric.better != "neither" and len(shared) > 1
     order = sorted(set(shared.values()), key=float, reverse=column.metric.better == "higher") if ranked else []
     top, runners_up = ([name for name, value in shared.items() if value in order[n : n + 1]] for n in (0, 1))
@@ -229,7 +231,8 @@ def _wins(column: Column, baseline: str | None) -> set[tuple[str, str]]:
 
     The best was chosen by looking, so with no baseline the correction is over every pair.
     """
-    pairs = [pair for pair in combinations(column.results, 2) if baseline is None or baseline in pair]
+    sound = [name for name, result in column.results.items() if not result.get("under_floor")]
+    pairs = [pair for pair in combinations(sound, 2) if baseline is None or baseline in pair]
     tests = with_holm([difference(column.rows[a], column.rows[b], column.metric, _SEED, len(pairs)) for a, b in pairs])
     return {
         (b, a) if (test["value"] > 0) == (column.metric.better != "lower") else (a, b)
@@ -283,6 +286,8 @@ def _caption(every: list[Column], rows: list[Row], quoted: list[Row], settings: 
     yield from _skipped(columns, settings)
     if any(cell.coverage for cell in cells):
         yield "A fraction gives the rows scored out of the system's rows; the rest failed or have no defined score."
+    if any(result.get("under_floor") for column in columns for result in column.results.values()):
+        yield f'A figure with "{LOW_COVERAGE}" has too many failed rows or undecided questions to be ranked or tested.'
     if not all(cell.value for row in [*rows, *quoted] for cell in row.cells):
         yield "A dash means that there is no figure."
     if failed := [column.full_title for column in every if column.failed]:

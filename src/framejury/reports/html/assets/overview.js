@@ -14,7 +14,7 @@ function overview(report, run) {
   const between = report.pairs.filter(pair => pair.compared === "systems" && [pair.a, pair.b].includes(run.number));
   return h(".page",
     tiles(run, panel),
-    !summary.ok && h(".alert", "Too many rows failed: coverage is under this run's floor. Read its figures with care."),
+    !summary.ok && h(".alert", "Too many rows or questions failed: coverage is under this run's floor. Read its figures with care."),
     warnings([...run.left_out, ...(summary.warnings ?? [])]),
     panel.length > 0 && section("Scores", "With 95% intervals. Bold marks the best value, whether or not it is significant.",
       h(".card.flush", scoreboard(run, panel)),
@@ -42,7 +42,8 @@ function tiles(run, panel) {
 }
 
 function isBest(result, rivals) {
-  if (result.value == null || result.better === "neither" || rivals.length < 2) return false;
+  rivals = rivals.filter(rival => !rival.under_floor);
+  if (result.value == null || result.under_floor || result.better === "neither" || rivals.length < 2) return false;
   const [low, high] = extent(rivals.map(rival => rival.value).filter(value => value != null));
   const tied = (a, b) => Math.abs(a - b) <= 1e-12 * Math.max(Math.abs(a), Math.abs(b));  // by size: BLEU-4 can be 1e-20
   return !tied(low, high) && tied(result.value, result.better === "lower" ? low : high);
@@ -52,7 +53,8 @@ const heading = result => [result.metric, {higher: " ↑", lower: " ↓"}[result
 
 function scoreCell(system, rivals) {
   const own = rivals.find(result => result.system === system);
-  return own ? [h(isBest(own, rivals) ? "b.best" : "span", number(own.value)), h("small", span(own.ci_low, own.ci_high))] : "–";
+  return own ? [h(isBest(own, rivals) ? "b.best" : "span", number(own.value)), h("small", span(own.ci_low, own.ci_high)),
+    own.under_floor && h("small.bad", "low coverage")] : "–";
 }
 
 function scoreboard(run, results) {
