@@ -9,6 +9,7 @@ from pytest import approx
 
 import framejury
 from framejury import InputError
+from fixtures.make_format_1 import FORMAT_1, answer
 from support.commands import figures, read_rows, write_rows
 
 
@@ -118,6 +119,23 @@ def test_a_judge_run_and_a_system_that_is_added_to_it_follow_the_rule(server, ju
     assert by_system(framejury.rejudge(old, missing="empty", **again), "total") == {"all": 4, "mine": 4}
     assert by_system(framejury.rejudge(old, missing="skip", **again), "total") == {"all": 4, "mine": 1}
     assert "mine has 1 of 4" in paper("new")[0]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "file", "lacking", "metric", "worst"),
+    [
+        ("caption-matching", "captions", "sign", "frame-accuracy", 0),
+        ("support", "texts", "007", "support", 0),
+        ("pairwise", "texts", "007", "win-rate", 0),
+        ("likert", "clips", "007", "relevance", 1),
+    ],
+)
+def test_a_lacking_row_scores_worst_with_no_call(server, judge, protocol, file, lacking, metric, worst):
+    server.judge = (lambda seen: seen.schema["properties"]["answer"]["enum"][0]) if protocol == "pairwise" else answer
+    run = judge(protocol, FORMAT_1 / "inputs" / f"{file}.jsonl", missing="empty", out="run")
+    own = f"id == '{lacking}' and system == 'weak'"
+    assert run.scores.query(own).set_index("metric")["value"].to_dict()[metric] == worst
+    assert run.votes.query(own).empty and framejury.replay(run).ok
 
 
 def test_an_empty_row_is_refused_if_its_ground_truth_is_unknown(judge):
