@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import framejury
-from framejury import InputError
 from fixtures.make_format_1 import FORMAT_1, answer
+from framejury import InputError
 from support.commands import figures, read_rows, write_rows
 
 

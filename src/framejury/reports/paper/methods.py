@@ -324,7 +324,7 @@ def _intervals(manifest: Manifest, columns: list[Column]) -> Iterator[str]:
     if any(result["ci_low"] is not None for column in columns for result in column.results.values()):
         yield (
             f"Intervals are 95% expanded percentile intervals (Hesterberg, 2015) from "
-            f"{method.resamples:,} bootstrap resamples of whole groups (by default, items; seed {method.seed})."
+            f"{method.resamples:,} bootstrap resamples of whole groups (by default, videos; seed {method.seed})."
         )
         if method.wilson:
             yield (
