@@ -147,7 +147,7 @@ def systems(server, **scores):
 
 def test_pairs_of_systems_and_their_best_and_worst_rates(server, judge, scale, cli):
     data = systems(server, x=[1, 2, 3, 1, 2, 2], y=[2, 4, 4, 4, 3, 0], z=[1, 2, 3, 1, 2, 2])
-    found = framejury.compare(judge(scale, data, out="run"))
+    found = framejury.compare(judge(scale, data, out="run", min_coverage=0.8))
     test = one(found, "q", baseline="x", system="y")
     # Five differences, all positive: two of the 32 sign patterns are as extreme. Holm triples the smallest p.
     assert [test[name] for name in ("value", "n", "p_value", "p_holm")] == approx([1.6, 5, 2 / 32, 6 / 32])

@@ -111,6 +111,11 @@ def scores(run: StoredRun, votes: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object)
     if not manifest.declared.direct:
         return table
+    # A tie counts by its votes in a figure, but it is no label that a person's could match.
+    tied = {(asked.id, asked.system) for asked in run.questions() if asked.status == "tie"}
+    shares = {metric.name for metric in manifest.metrics if metric.high == 1}
+    split = [row[:2] in tied and row[3] in shares and row[5] not in (0, 1) for row in rows]
+    table.loc[split, "value"] = None
     choice = any(prompt.answer.type == "choice" for prompt in run.prompts().values())
     if choice and all(name.startswith(f"{manifest.protocol}-") for name in kept):  # a share for each option
         picked = table[table["value"] == 1]

@@ -54,7 +54,7 @@ const heading = result => [result.metric, {higher: " ↑", lower: " ↓"}[result
 function scoreCell(system, rivals) {
   const own = rivals.find(result => result.system === system);
   return own ? [h(isBest(own, rivals) ? "b.best" : "span", number(own.value)), h("small", span(own.ci_low, own.ci_high)),
-    own.under_floor && h("small.bad", "low coverage")] : "–";
+    own.under_floor && own.value != null && h("small.bad", "low coverage")] : "–";
 }
 
 function scoreboard(run, results) {
