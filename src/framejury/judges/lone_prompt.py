@@ -27,7 +27,7 @@ def from_prompt(prompt: Prompt, step: str | None = None) -> Protocol:
     async def judge(panel: Panel, item: Item) -> Scores:
         inputs = {field: item.get(field) for field in prompt.inputs}
         verdicts = await panel.ask_each(name, **inputs) if answer.each else [await panel.ask(name, **inputs)]
-        scores = {}
+        scores: dict[str, Score] = {}
         for field, part in parts.items():
             own = [verdict.field(field) for verdict in verdicts] if answer.parts else verdicts
             scores |= _scores(field, part, own, item)

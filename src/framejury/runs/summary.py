@@ -102,7 +102,7 @@ def figure_fields(resampled: Estimate, final: Estimate) -> Result:
 
 def counts_of(rows: Sequence[RowScore]) -> Floats:
     """The sufficient statistics of scored rows. A plain mean's are (value, 1)."""
-    counts = [row.score.counts or (row.score.value, 1) for row in rows]
+    counts: list[tuple[Any, ...]] = [row.score.counts or (row.score.value, 1) for row in rows]
     if len(widths := set(map(len, counts))) > 1:  # an empty text is worst in each class of a balanced accuracy
         counts = [own * (max(widths) // len(own)) for own in counts]
     return np.array(counts, dtype=np.float64)
