@@ -14,12 +14,11 @@ from framejury.models.budget import Reservation, budget_for
 from framejury.models.faults import Again, Unanswered, despite_lost_workers
 from framejury.models.hosted import pricing, structured
 from framejury.models.hosted.prompt_caches import PromptCache, Turn
-from framejury.models.hosted.sending import Route
+from framejury.models.hosted.sending import Route, Workers
 from framejury.models.hosted.spending import Spending
 from framejury.models.hosted.transport import Transport, check_media
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import Gate, StopSignal
-from framejury.models.workers.cluster import Cluster
 from framejury.schemas.call import Reply
 from framejury.schemas.settings import Settings
 
@@ -38,7 +37,7 @@ class Hosted:
         settings: Settings,
         stop_signal: StopSignal,
         answering: set[str],
-        cluster: Cluster | None,
+        cluster: Workers | None,
     ) -> None:
         self._stop_signal, self._cluster = stop_signal, cluster
         # Made even with workers: it refuses an unknown model at once.

@@ -1,7 +1,7 @@
 """Sending one request, and what its failure means: try again, lose this vote, or stop the run."""
 
 import time
-from typing import Any
+from typing import Any, Protocol
 
 from framejury.models.attempts import Attempts, cut_prompt, is_ollama, size_for, with_context
 from framejury.models.faults import (
@@ -16,13 +16,19 @@ from framejury.models.faults import (
 from framejury.models.hosted.transport import Outgoing, Transport, as_sent
 from framejury.models.judge_models import JudgeModel
 from framejury.models.limits import AdaptiveGate, Pace, StopSignal
-from framejury.models.workers.cluster import Cluster
 from framejury.schemas.call import Reply
 from framejury.schemas.errors import RunStopped
 from framejury.schemas.settings import Settings
 
 LONGEST_RETRY_AFTER = 600
 TYPICAL_OUTPUT = 150  # tokens, until a model's replies show more
+
+
+class Workers(Protocol):
+    """A Dask cluster, whose workers send requests in this process's place."""
+
+    async def start(self) -> None: ...
+    async def send(self, outgoing: Outgoing) -> Reply | Fault: ...
 
 
 class Route:
@@ -34,7 +40,7 @@ class Route:
     def __init__(
         self,
         judge_model: JudgeModel,
-        transport: Transport | Cluster,
+        transport: Transport | Workers,
         settings: Settings,
         stop_signal: StopSignal,
         answering: set[str],
