@@ -263,6 +263,37 @@ def edit_figure(run):
     (run / "summary.json").write_text(json.dumps(summary))
 
 
+def with_a_marker(run):
+    """Make it a run of rows with a marker that its release kept, and today's drops."""
+    manifest = json.loads((run / "manifest.json").read_text("utf-8"))
+    (run / "manifest.json").write_text(json.dumps(manifest | {"identity": "of the rows with the marker"}))
+    for file in (run / "items.jsonl", Path("good.jsonl")):
+        rows = read_rows(file)
+        rows[0]["candidate"] = "◁think▷Hm.◁/think▷" + rows[0]["candidate"]
+        write_rows(file, rows)
+    edit_figure(run)
+    hide_edits(run)
+
+
+def test_a_paper_stops_before_it_replaces_a_run_whose_rows_now_read_differently(cli, server):
+    file, run = Path("paper.toml"), Path("paper/runs/Everyday-score")
+    file.write_text(re.sub(r'http://[^"]+', server.url, file.read_text()))
+    shutil.unpack_archive(copied("paper") / "runs.zip", run.parent)
+    with_a_marker(run)
+    before = contents(run), Path("paper/results.md").read_bytes()
+    result = cli("paper", file)
+    assert result.exit_code and "today's methods would change" in result.output and "--overwrite" in result.output
+    assert (contents(run), Path("paper/results.md").read_bytes()) == before
+
+
+def test_a_figure_of_texts_with_markers_is_shown_with_a_warning(caplog):
+    framejury.compare(run := copied("runs/score"))
+    assert "corrected" not in caplog.text
+    with_a_marker(run)
+    framejury.compare(run)
+    assert "corrected: the removal of models' own markers" in caplog.text
+
+
 EDITED = ["support", "prisma-v1", "panel", "old-methods", "own-protocol", "grounding"]
 
 

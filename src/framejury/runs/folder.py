@@ -73,11 +73,7 @@ class Folder:
     @property
     def is_older(self) -> bool:
         """Whether the run that is resumed was made by another release, whose methods may differ."""
-        if self.earlier is None or self._overwrite:
-            return False
-        then, now = self.earlier.manifest, self.manifest
-        releases = (then.versions.get(name) != now.versions.get(name) for name in ("framejury", "parser"))
-        return any(releases) or then.methods != now.methods
+        return bool(self.earlier and not self._overwrite and _releases_differ(self.earlier.manifest, self.manifest))
 
     def figures_to_keep(self) -> dict[str, Any] | None:
         """The summary of a finished run of an older release. Its figures may be in a paper."""
@@ -101,7 +97,7 @@ class Folder:
                     raise self.would_change(f"change {figure} from {old:.6g} to {new}")
 
     def would_change(self, how: str) -> InputError:
-        return self._taken(f"a finished run of an earlier release, and today's methods would {how}")
+        return self._taken(f"a finished run of an earlier release, and on these rows today's methods would {how}")
 
     def __enter__(self) -> Self:
         try:
@@ -291,12 +287,18 @@ def _or_nan(number: float | None) -> float:
     return math.nan if number is None else number
 
 
+def _releases_differ(then: Manifest, now: Manifest) -> bool:
+    versions = (then.versions.get(name) != now.versions.get(name) for name in ("framejury", "parser"))
+    return any(versions) or then.methods != now.methods
+
+
 def _is_same_run(then: Manifest, now: Manifest) -> bool:
-    """Other methods read the same files into other rows, so across methods only the command's settings must agree."""
+    """Another release may read the same files into other rows, so across releases only the settings must agree."""
     is_newer_protocol = now.origin == "shipped" and then.facts.version != now.facts.version
-    if then.methods == now.methods and not is_newer_protocol:
+    if then.identity == now.identity or not (_releases_differ(then, now) or is_newer_protocol):
         return then.identity == now.identity
-    by_method = {"sentences", "sampler", "overlap", "idf", "truth", "ci", *(["protocol"] if is_newer_protocol else [])}
+    by_method = {"sentences", "sampler", "overlap", "idf", "truth", "opponents", "ci"}
+    by_method |= {"protocol"} if is_newer_protocol else set()
     ours, theirs = now.facts.parts(), then.facts.parts()
     if now.origin == "function":  # its prompts show only as it runs
         by_method |= {"prompts", "vote", "pack", "decomposer"}

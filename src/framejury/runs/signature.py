@@ -16,7 +16,7 @@ from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Rules
 from framejury.schemas.settings import CLAUSES, SENTENCES, ScoreSettings
 from framejury.schemas.signature import Computing, Hashed, Intervals, Judging, Shown, Signature
-from framejury.schemas.versions import NEWEST
+from framejury.schemas.versions import NEWEST, VERSION
 from framejury.stats.intervals import RESAMPLES
 
 
@@ -133,6 +133,9 @@ def corrected_methods(run: StoredRun) -> Iterator[str]:
     for method, (words, bears_on) in _METHODS.items():
         if (version := manifest.methods.get(method, 1)) < NEWEST[method] and bears_on(run):
             yield f"version {version} of {words}"
+    is_older = manifest.versions.get("framejury") != VERSION and manifest.methods.get("rows") == NEWEST["rows"]
+    if is_older and _has_markers(run):  # a release may know more of them, with the same rules otherwise
+        yield "the removal of models' own markers from candidates"
 
 
 def corrections(runs: Iterable[StoredRun]) -> list[str]:
@@ -173,13 +176,17 @@ def _weighs_or_pairs(run: StoredRun) -> bool:
     return any(name.startswith("cider") for name in facts.metrics) or any(family.dense for family in facts.families)
 
 
+def _has_markers(run: StoredRun) -> bool:
+    thinking = Thinking(run.manifest.declared.candidate)
+    for item in run.items():
+        thinking.drop(dict(item), item.id)
+    return any(thinking.warnings())
+
+
 def _has_texts_to_clean(run: StoredRun) -> bool:
     """A candidate with a <think> block, subtitles that may repeat lines, or a written reply that may be a refusal."""
-    thinking, items = Thinking(run.manifest.declared.candidate), run.items()
-    for item in items:
-        thinking.drop(dict(item), item.id)
-    spoken = any(item.get("transcript") or item.get("closed_captions") for item in items)
-    return any(thinking.warnings()) or spoken or not all(prompt.answer.closed for prompt in run.prompts().values())
+    spoken = any(item.get("transcript") or item.get("closed_captions") for item in run.items())
+    return _has_markers(run) or spoken or not all(prompt.answer.closed for prompt in run.prompts().values())
 
 
 # For each label in NEWEST: its name for people, and whether it bears on a run.
