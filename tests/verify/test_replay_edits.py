@@ -252,6 +252,22 @@ def test_an_untouched_run_passes_however_its_manifest_is_laid_out(home, name):
     assert not Path("test-cache").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "metric"),
+    [("likert", "relevance"), ("panel", "support"), ("rotations", "cap"), ("score", "rouge-lsum")],
+)
+def test_an_old_score_is_checked_where_no_correction_bears_on_it(name, metric):
+    scores = read_rows(FORMAT_1 / "runs" / name / "scores.jsonl")
+    line = next(n for n, row in enumerate(scores) if row["metric"] == metric and row["value"])
+
+    def edit(run):
+        put("scores.jsonl", line, "value", to=lambda value: value / 2)(run)
+        if "counts" in scores[line]:
+            put("scores.jsonl", line, "counts", 0, to=lambda count: count / 2)(run)
+
+    assert f"scores.jsonl, line {line + 1} " in problems(FORMAT_1 / "runs" / name, edit, hidden=True)
+
+
 def test_format_1_says_what_it_cannot_show():
     rows, intervals, images, versions = framejury.replay(FORMAT_1 / "runs" / "curate").to_dict()["not_checked"]
     assert rows.startswith("Questions and row scores") and intervals.startswith("Intervals")

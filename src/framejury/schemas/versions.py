@@ -1,7 +1,8 @@
 """The package's version, and the labels of the methods that decide a figure.
 
 To correct a method, change its code and raise its number here. A run records these numbers, so that its readers can
-tell whether today's code computes the same figures.
+tell whether today's code computes the same figures. A change in how verdicts give a row's score raises the protocol's
+own version instead.
 """
 
 VERSION = "0.2.0"

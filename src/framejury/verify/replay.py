@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -160,6 +161,8 @@ class Replay:
             return scores
         if older:
             self._not_recomputed("Questions and row scores", older)
+            if protocol and manifest.origin != "pipeline":
+                self._check_rows_asked_alike(protocol, rules, prompts, items)
         else:
             found.not_checked.append(
                 f"Row scores and questions come from the author's function '{manifest.protocol}', and replay runs no "
@@ -195,6 +198,26 @@ class Replay:
             found.problems.append(f"manifest.json: no row has a score on its metric {min(extra)!r}.")
         return scores
 
+    def _check_rows_asked_alike(
+        self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt], items: list[Item]
+    ) -> None:
+        """Where an older method asked a row just what today's asks, the same protocol must give the same scores."""
+        rows: list[Judged] = []
+        voter, stored = _RecordedVotes(self._evidence.questions, Findings()), defaultdict(list)
+        with suppress(InputError):  # today's methods may refuse an old row
+            steps = _StoredSteps(protocol, prompts)
+            blocking(judge_rows(protocol, items, rules, steps, voter, rows.append, workers=1))
+        for asked in self._evidence.questions:
+            stored[asked.id, asked.system].append(asked)
+        due: dict[tuple[Any, ...], RowScore] = {}
+        for row in rows:
+            then = [asked for place in {(one.id, one.system) for one in row.scores} for asked in stored[place]]
+            if then and _ballots(then) == _ballots(row.asked):
+                due |= {(one.id, one.system, one.rater, one.metric): one for one in row.scores}
+        for number, one in enumerate(self._stored.scores(), 1):
+            if ours := due.get((one.id, one.system, one.rater, one.metric)):
+                self._found.compare(score_place(number, one), score_record(one), score_record(ours))
+
     def _compare_questions(self, ours: Iterable[Asked]) -> None:
         """In any order, since a live run asks each question as soon as the replies before it have come."""
         stored, ours = self._evidence.questions, list(ours)
@@ -214,11 +237,16 @@ class Replay:
         given = {name: v for name, v in manifest.settings.items() if name in options and v != fields[name].default}
         settings, chosen, needs = prepare(manifest.settings["metrics"], given)
         families = list(manifest.facts.families)
+        overlap = [entry for entry in chosen if entry.home.startswith("overlap.")]
         if older := self._older - _NOT_OF_ROWS:
             self._not_recomputed("Row scores", older)
+            for entry in () if settings.dense else overlap:  # only CIDEr and dense captions have been corrected
+                with suppress(InputError):  # today's methods may refuse an old row
+                    if names := [name for name in chosen[entry] if not name.startswith("cider")]:
+                        self._compare_scores(scores, items, _score_again(entry, names, settings, items)[1])
         else:
             again = []
-            for entry in (entry for entry in chosen if entry.home.startswith("overlap.")):
+            for entry in overlap:
                 ours, scored = _score_again(entry, chosen[entry], settings, items)
                 # The reader's sacreBLEU may have another version.
                 families = [
@@ -390,6 +418,10 @@ def _score_again(
 def _content(asked: Asked) -> str:
     inputs = {name: by_content(value) for name, value in asked.inputs.items()}
     return digest([*asked.place[:4], inputs, asked.tags, asked.orders, asked.rater])
+
+
+def _ballots(questions: Iterable[Asked]) -> Counter[tuple[Any, ...]]:
+    return Counter((asked.place, vote.model, vote.sample, vote.call) for asked in questions for vote in asked.votes)
 
 
 def _categorised(record: Record) -> Record:
