@@ -226,7 +226,13 @@ def test_answers_that_change_with_the_order_can_be_found(server, judge, frames, 
 @pytest.mark.parametrize(("models", "advice"), [("ab", "An odd number of votes"), ("abc", "Fewer options")])
 def test_the_advice_on_ties_fits_the_panel(server, judge, show, models, advice):
     server.judge = lambda seen: seen.model
-    page = show(judge(write_prompt("type: choice, options: [a, b, c]"), candidates(1), models, out="run"))
+    prompt = write_prompt("type: choice, options: [a, b, c]").resolve()
+
+    async def by_majority(panel, item):  # a lone prompt would count the tie by its votes
+        verdict = await panel.ask(prompt, candidate=item.candidate)
+        return {"first": None if verdict.value is None else verdict.value == "a"}
+
+    page = show(judge(by_majority, candidates(1), models, out="run"))
     [warning] = [one for one in page.locator(".warnings p").all_text_contents() if "'tie'" in one]
     assert advice in warning and f"{len(models)} votes" in warning
     assert ("odd" in warning) == (models == "ab")
