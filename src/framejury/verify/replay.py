@@ -248,7 +248,8 @@ class Replay:
         overlap = [entry for entry in chosen if entry.home.startswith("overlap.")]
         if older := self._older - _NOT_OF_ROWS:
             self._not_recomputed("Row scores", older)
-            for entry in () if settings.dense else overlap:  # only CIDEr and dense captions have been corrected
+            # Only CIDEr, dense captions and other languages' tokens have been corrected.
+            for entry in () if settings.dense or "tokenizers" in older else overlap:
                 with suppress(InputError):  # today's methods may refuse an old row
                     if names := [name for name in chosen[entry] if not name.startswith("cider")]:
                         self._compare_scores(scores, items, _score_again(entry, names, settings, items)[1])
