@@ -134,7 +134,9 @@ def test_rejudge_asks_the_server_that_it_is_given(yes, no, cache):
 @pytest.mark.parametrize("cache", ["test-cache", "a-readers"])
 def test_rejudge_with_another_label_reuses_no_reply(yes, no, cache):
     run, mine = judged(yes, label="step-500", out="run"), {"mine": [{"id": "0", "candidate": "mine"}]}
-    assert set(framejury.rejudge(run, mine, api_base=no.url, label="step-900", cache=cache).scores.value) == {0}
+    assert set(
+        framejury.rejudge(run, mine, api_base=no.url, label="step-900", cache=cache, missing="skip").scores.value
+    ) == {0}
 
 
 def test_spelling_out_the_providers_address_costs_a_reader_no_reply(yes, monkeypatch):
@@ -144,13 +146,18 @@ def test_spelling_out_the_providers_address_costs_a_reader_no_reply(yes, monkeyp
     Path("run/manifest.json").write_text(json.dumps(manifest | {"checksum": checksum(manifest)}))
     monkeypatch.setenv("OPENAI_BASE_URL", "https://api.openai.com/v1")
     mine = {"mine": [{"id": "0", "candidate": "mine"}]}
-    assert framejury.rejudge(run, mine, dry_run=True, cache="a-readers").to_dict()["calls"]["cached"] == 2
+    assert (
+        framejury.rejudge(run, mine, missing="skip", dry_run=True, cache="a-readers").to_dict()["calls"]["cached"] == 2
+    )
 
 
 def test_rejudge_with_one_more_system_does_not_mix_two_servers(yes, no):
     run, mine = judged(yes, out="run"), {"mine": [{"id": "0", "candidate": "mine"}]}
-    assert framejury.rejudge(run, mine, api_base=yes.url, cache="a-readers").to_dict()["calls"]["sent"] == 1
-    assert set(framejury.rejudge(run, mine, api_base=no.url).scores.value) == {0}
+    assert (
+        framejury.rejudge(run, mine, missing="skip", api_base=yes.url, cache="a-readers").to_dict()["calls"]["sent"]
+        == 1
+    )
+    assert set(framejury.rejudge(run, mine, missing="skip", api_base=no.url).scores.value) == {0}
 
 
 ROUTES = [

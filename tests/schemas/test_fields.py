@@ -235,7 +235,8 @@ def test_a_tied_entry_still_counts_for_its_other_field(server, judge):
     server.judge = answer
     grade = write_prompt(EACH[1:-1], "{{ events | numbered }}", "events: texts")
     run = judge(grade, [{"id": "v", "events": ["A dog runs.", "A cat sits."]}], "ab", out="run")
-    assert figures(run) == {"correct": 1, "score": 2.5} and framejury.replay(run).ok
+    # The tie on the first entry is half, and the second is true.
+    assert figures(run) == {"correct": 0.75, "score": 2.5} and framejury.replay(run).ok
 
 
 def test_fields_are_put_in_words_and_to_people():

@@ -14,7 +14,7 @@ from framejury.engine.runner import is_covered
 from framejury.engine.score import prepare
 from framejury.judges.catalog import ProtocolRef, own_protocol
 from framejury.judges.protocol import Protocol, Writer
-from framejury.judges.rows import Judged, judge_rows
+from framejury.judges.rows import Judged, is_empty, judge_rows
 from framejury.judges.steps import Steps
 from framejury.judges.user_code import names_file
 from framejury.metrics.catalog import FAMILIES, Entry, Scored
@@ -154,7 +154,7 @@ class Replay:
         if protocol and protocol.version != manifest.facts.version:
             older, protocol = older | {manifest.protocol}, None
         elif self._older_verdicts and signature.leaves_things_out(self._stored):
-            older, protocol = older | self._older_verdicts, None
+            older = older | self._older_verdicts
         elif own and not older:
             protocol = own
         known = protocol or _outline(manifest)
@@ -216,9 +216,12 @@ class Replay:
         for asked in self._evidence.questions:
             stored[asked.id, asked.system].append(asked)
         due: dict[tuple[Any, ...], RowScore] = {}
+        empty = {item.id for item in items if is_empty(item, protocol.declared.candidate)}
         for row in rows:
             then = [asked for place in {(one.id, one.system) for one in row.scores} for asked in stored[place]]
-            if then and _ballots(then) == _ballots(row.asked):
+            # Empty texts, and tied, undecided or repeated questions, were scored in another way.
+            plain = len({asked.place for asked in then if asked.status == "ok" and asked.id not in empty}) == len(then)
+            if then and plain and _ballots(then) == _ballots(row.asked):
                 due |= {(one.id, one.system, one.rater, one.metric): one for one in row.scores}
         for number, one in enumerate(self._stored.scores(), 1):
             if ours := due.get((one.id, one.system, one.rater, one.metric)):
