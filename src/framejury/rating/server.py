@@ -255,7 +255,7 @@ def application(
     """`hosts` are the names by which it may be asked, or None for any."""
     app, view = Flask(__name__, static_folder=None), View(study.form)
     app.config["MAX_CONTENT_LENGTH"] = 1 << 16
-    entered: list[str] = []  # the names of this session, some of which have no ratings yet
+    entered: list[str] = []  # the names given since the server started, some of which have no ratings yet
     progress = progress or Progress(study, ratings_file)
     saving = threading.Lock()
     newest: dict[tuple[str, str, int, int], int] = {}  # the last sequence saved, by tab, rater, page and question
