@@ -98,6 +98,7 @@ def _isolated(tmp_path, monkeypatch):
     """Each test has its own folder and cache, and no real key."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FRAMEJURY_CACHE", str(tmp_path / "test-cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "test-state"))
     for name in [name for name in os.environ if re.search(r"_API_(KEY|BASE)$", name)]:
         monkeypatch.delenv(name)
 

@@ -45,7 +45,7 @@ from framejury.cli import options, output
     type=click.IntRange(0, 65535),
     default=0,
     metavar="N",
-    help="The port to listen on. [default: any free one]",
+    help="The port to listen on. [default: the one that this study had, or else any free one]",
 )
 @options.data
 def rate(

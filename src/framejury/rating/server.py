@@ -1,5 +1,6 @@
 """The rating server. Every address lies under a secret token."""
 
+import errno
 import ipaddress
 import logging
 import mimetypes
@@ -24,11 +25,13 @@ from werkzeug.serving import make_server
 from framejury.data.readers.delimited import unguarded
 from framejury.media import frames as pixels
 from framejury.rating.forms import Asked, Form, Items, StepForm, letter
+from framejury.rating.link import Link
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.study import Study, captioned
 from framejury.runs.records import is_frames
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
+from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 
 log = logging.getLogger("framejury")
@@ -94,9 +97,9 @@ Document = dict[str, Any]
 class View:
     """Turns pages into documents for the browser, and keeps the media that they name."""
 
-    def __init__(self, form: Form) -> None:
-        self._form = form
-        self.media: dict[str, Frame] = {}  # all that may be served, under random names
+    def __init__(self, form: Form, secret: str) -> None:
+        self._form, self._secret = form, secret
+        self.media: dict[str, Frame] = {}  # all that may be served, under names that tell nothing
         self._address = cache(self._new_address)
 
     def page(self, items: Items) -> Document:
@@ -144,7 +147,7 @@ class View:
         return visual
 
     def _new_address(self, frame: Frame) -> str:
-        name = secrets.token_hex(12)
+        name = digest([self._secret, repr(frame)])[:24]
         self.media[name] = frame
         return f"media/{name}"
 
@@ -197,13 +200,21 @@ def serve(
     study: Study, ratings_file: RatingsFile, guidelines: str, host: str, port: int, ready: Callable[[str], None]
 ) -> None:
     """Calls `ready` with the link, and serves until interrupted. Unfinished work is told at both ends."""
+    link = Link.of(ratings_file.path, study)
+    port = port or link.port
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
+        if port == link.port and error.errno == errno.EADDRINUSE:
+            raise InputError(
+                f"This study's link has the port {port}, which another program is using. Stop that program to keep "
+                "the link. Or give another --port, and send the raters the new link."
+            ) from None
         raise InputError(f"Cannot listen on {host}, port {port} ({error.strerror}). Change --host or --port.") from None
     with listener, _stopped_as_by_ctrl_c():
         bound, port = listener.getsockname()[:2]
-        address, token = ipaddress.ip_address(bound), secrets.token_urlsafe(16)
+        address, token, link.port = ipaddress.ip_address(bound), link.secret, port
+        link.save()
         if not address.is_loopback:
             log.warning("Other machines can reach this page. It is not encrypted, and anyone with the link can rate.")
         name = socket.gethostname() if address.is_unspecified else host
@@ -212,13 +223,13 @@ def serve(
         progress = Progress(study, ratings_file)
         app = application(study, ratings_file, guidelines, token, hosts, progress)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)  # its line for each request holds the token
-        server = make_server(bound, port, app, threaded=True, fd=listener.fileno())
-        progress.report_all()
-        ready(f"http://{f'[{name}]' if ':' in name else name}:{port}/{token}/")
-        try:
-            server.serve_forever()
-        finally:
+        with make_server(bound, port, app, threaded=True, fd=listener.fileno()) as server:
             progress.report_all()
+            ready(f"http://{f'[{name}]' if ':' in name else name}:{port}/{token}/")
+            try:
+                server.serve_forever()
+            finally:
+                progress.report_all()
 
 
 @contextmanager
@@ -253,7 +264,7 @@ def application(
     progress: Progress | None = None,
 ) -> Flask:
     """`hosts` are the names by which it may be asked, or None for any."""
-    app, view = Flask(__name__, static_folder=None), View(study.form)
+    app, view = Flask(__name__, static_folder=None), View(study.form, token)
     app.config["MAX_CONTENT_LENGTH"] = 1 << 16
     entered: list[str] = []  # the names given since the server started, some of which have no ratings yet
     progress = progress or Progress(study, ratings_file)
@@ -293,7 +304,7 @@ def application(
     @app.before_request
     def guard() -> None:
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            abort(403, "Open the whole link that 'framejury rate' printed. It changes each time the command starts.")
+            abort(403, "Open the whole link that 'framejury rate' printed. If you did, ask for the new link.")
         own = hosts is None or urlsplit(request.host_url).hostname in hosts
         # A link may be followed from another site, such as a mail client; nothing else may come from one.
         foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
@@ -344,6 +355,7 @@ def application(
         except OSError as error:
             log.warning(f"An answer was not saved to {ratings_file.path} ({error.strerror}). The rater can try again.")
             abort(503, "The ratings file cannot be written. Tell the person who runs the study.")
+        view.page(study.pages[posted.page].items)  # after a restart, the open page's media is served again
         return progress.of(rater) | answers(rater, posted.page)
 
     @app.post(f"/{token}/api/unfinished")

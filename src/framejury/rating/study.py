@@ -50,6 +50,7 @@ class Study:
     form: Form
     pages: list[Page]
     seed: int
+    per_item: int | None = None  # the number of raters that each page needs; None if every rater gets every page
 
     def order(self, page: Page, rater: str) -> list[Item]:
         """The page's systems as this rater sees them: shuffled anew for each page, and the same on every visit."""
