@@ -89,7 +89,7 @@ def test_the_overview_has_the_figures_the_tests_and_the_signature(server, judge,
     assert page.locator(".forest .point").evaluate_all("dots => dots.map(dot => dot.style.left)") == ["12.5%", "100%"]
     [test] = texts(page, "section:has(h2:text('Differences')) tbody tr")
     assert test.startswith("q new minus old 0.875") and test.endswith("8 0.016 0.016 *")
-    assert texts(page, ".meter") == ["6.3%", "93.8%", "93.8%", "6.3%"]
+    assert texts(page, ".meter") == ["6.2%", "93.8%", "93.8%", "6.2%"]
     assert texts(page, ".signature code") == [run.signature]
     go(page, "reliability", ".bars")
     bars = page.locator(".bars span").evaluate_all("bars => bars.map(bar => bar.title)")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 from math import isclose
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,13 @@ from framejury.stats.resample import mean, resample
 _SAID = ["model", "value", "choice", "status", "reason"]
 _NAMED_PAIRS = 5  # more are only counted
 
-Votes = dict[tuple[str, str], list[dict[str, Any]]]  # of one row, by step and subject
+
+class _Question(NamedTuple):
+    votes: list[dict[str, Any]]
+    verdicts: list[Any]  # none for a written answer
+
+
+Votes = dict[tuple[str, str], _Question]  # of one row, by step and subject
 
 
 def judge_change(
@@ -217,24 +223,33 @@ def _votes_of_rows(run: StoredRun) -> Callable[[RowScore], Votes]:
         for asked in rows[row.id, row.system]:
             step = "" if run.manifest.declared.direct else asked.step  # two files may differ in name
             cast = [vote_record(asked, v, prompts[asked.step].answer) for v in asked.votes if v.status != "skipped"]
-            votes.setdefault((step, asked.subject), []).extend({n: v[n] for n in _SAID if n in v} for v in cast)
+            question = votes.setdefault((step, asked.subject), _Question([], []))
+            question.votes.extend({n: v[n] for n in _SAID if n in v} for v in cast)
+            if prompts[asked.step].answer.closed and not asked.rater:
+                question.verdicts.append(asked.verdict)
         return votes
 
     return votes_of
 
 
 def _flip(one: RowScore, other: RowScore, ours: Votes, theirs: Votes) -> dict[str, Any]:
-    """A row whose score changed, with both sides' votes and reasons on each question where they differ."""
+    """A row whose score changed, with both sides' votes and reasons on each question where they differ.
+
+    First come the questions whose verdict changed, and then those that only one side has a verdict on.
+    """
 
     def shares(votes: list[dict[str, Any]]) -> dict[str, float]:
         # A letter means another option in a run with another order.
         values = [repr(vote.get("choice", vote["value"])) for vote in votes]
         return {value: values.count(value) / len(values) for value in values}
 
+    pairs = [(key, ours.get(key, _Question([], [])), theirs.get(key, _Question([], []))) for key in ours | theirs]
+    pairs.sort(key=lambda pair: (pair[1].verdicts == pair[2].verdicts, not (pair[1].verdicts and pair[2].verdicts)))
     questions = [
-        {"step": step, "subject": subject, "a": ours.get((step, subject), []), "b": theirs.get((step, subject), [])}
-        for step, subject in ours | theirs
-        if shares(ours.get((step, subject), [])) != shares(theirs.get((step, subject), []))
+        {"step": step, "subject": subject, "a": a.votes, "b": b.votes}
+        | {"changed": bool(a.verdicts and b.verdicts) and a.verdicts != b.verdicts}
+        for (step, subject), a, b in pairs
+        if a.verdicts != b.verdicts or shares(a.votes) != shares(b.votes)
     ]
     return {
         "id": one.id,

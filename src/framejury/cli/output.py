@@ -42,12 +42,12 @@ def table(rows: Sequence[dict[str, str]]) -> str:
 
 def number(value: float | None) -> str:
     """Three decimals, or a dash."""
-    return "-" if value is None else f"{value:.3f}"
+    return "-" if value is None else f"{value:z.3f}"
 
 
 def span(low: float | None, high: float | None, absent: str = "-") -> str:
     """An interval in brackets."""
-    return absent if low is None or high is None else f"[{low:.3f}, {high:.3f}]"
+    return absent if low is None or high is None else f"[{low:z.3f}, {high:z.3f}]"
 
 
 def p_value(value: float | None) -> str:

@@ -59,11 +59,13 @@ class Index(BaseModel):
     gaps: list[str]  # the columns of runs that failed
     tables: dict[str, TableSettings] = {}  # further ones, by the name of their files
 
-    def papers(self, datasets: Mapping[str, Sequence[StoredRun]]) -> Iterator[tuple[str, Paper]]:
-        """The name of each table's file, and what it is printed from."""
-        for name, table in {_MAIN: self.table, **self.tables}.items():
-            paper = Paper(datasets, table, self.gaps)
-            yield from ((file, paper) for file in _table_files([name]))
+    def runs(self, archive: Path) -> dict[str, list[StoredRun]]:
+        """By data set."""
+        return {name: [StoredRun(f"{archive}/{run}").complete() for run in own] for name, own in self.datasets.items()}
+
+    def papers(self, datasets: Mapping[str, Sequence[StoredRun]]) -> dict[str, Paper]:
+        """What each table is printed from, by the name of its files."""
+        return {name: Paper(datasets, table, self.gaps) for name, table in {_MAIN: self.table, **self.tables}.items()}
 
 
 def _table_files(names: Iterable[str]) -> list[str]:
@@ -120,9 +122,9 @@ class Publication:
         names = {name: [run.path.name for run in own] for name, own in datasets.items()}
         warn_of_corrections(runs.values())
         index = Index(datasets=names, table=table, gaps=gaps, tables=self._further)
-        papers = dict(index.papers(datasets))
-        texts = {name: paper.text(name) for name, paper in papers.items()}
-        means = [{"table": name, **row} for name in (_MAIN, *self._further) for row in papers[f"{name}.md"].means]
+        papers = index.papers(datasets)
+        texts = {file: paper.text(file) for name, paper in papers.items() for file in _table_files([name])}
+        means = [{"table": name, **row} for name, paper in papers.items() for row in paper.means]
         self._warn_of_dropped_tables()
         texts[f"{_MAIN}.bib"] = entries = bibliography.cited_in("".join(texts.values()))
         with self._files.drafts() as [*drafts, bib, page, archive]:
@@ -130,7 +132,7 @@ class Publication:
             for draft in drafts:
                 draft.write_text(texts[draft.name], "utf-8")
             write_archive(archive, runs, {INDEX: index.model_dump_json(indent=2) + "\n", **texts})
-            html.write(datasets, page, None, table.baseline, cache)
+            html.write(datasets, page, None, table.baseline, cache, papers=papers)
         return list(self._files.paths), means
 
     def _warn_of_dropped_tables(self) -> None:
@@ -193,12 +195,12 @@ def read_index(archive: Path) -> Index | None:
 
 def table_differences(archive: Path, index: Index) -> Iterator[tuple[str, bool]]:
     """Each stored table that is not what the runs give, and whether its figures differ, or only the rest."""
-    datasets = {name: [StoredRun(archive / run) for run in runs] for name, runs in index.datasets.items()}
     with zipfile.ZipFile(archive) as opened:
-        for name, paper in index.papers(datasets):
-            stored = opened.read(name).decode(errors="replace") if name in opened.namelist() else ""
-            if stored != paper.text(name):
-                yield name, not paper.has_values_of(name, stored)
+        for name, paper in index.papers(index.runs(archive)).items():
+            for file in _table_files([name]):
+                stored = opened.read(file).decode(errors="replace") if file in opened.namelist() else ""
+                if stored != paper.text(file):
+                    yield file, not paper.has_values_of(file, stored)
 
 
 class _Expected(NamedTuple):

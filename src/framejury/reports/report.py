@@ -61,7 +61,8 @@ def report(
     .html is one page with the figures and all their evidence; `human` adds people's ratings to it. .tex and .md are a
     table, methods and prompts for a paper. .pdf and .svg are plots. Given a `baseline`, systems are tested only against
     it. The page's thumbnails are remembered in `cache`. `columns` gives the column or JMESPath of a field in `human`.
-    The page holds up to `frame_limit` frames, which is 500 by default, or "all".
+    The page holds up to `frame_limit` frames, which is 500 by default, or "all". That of a paper's runs.zip opens on
+    the paper's table.
 
     With `curve`, a plot shows each metric against the number in the systems' names. With `example`, it shows that id's
     frames and texts, with each claim marked by its verdict. Both take `table`'s `names`, and a curve its `columns`.
@@ -94,7 +95,14 @@ def report(
         raise InputError(f"--table, --show and --name are for a .tex or .md table, not {path}. Leave them out.")
     given = dict(read_table(table) if isinstance(table, str | PathLike) else table or {})
     settings = TableSettings.parse(given | ({} if baseline is None else {"baseline": baseline}), "The table")
-    datasets = _datasets(runs)
+    from framejury.reports.publication import read_index  # it imports this module
+
+    paths = _paths(runs)
+    lone, *others = (run for own in paths.values() for run in own)
+    index = read_index(lone) if ending == ".html" and not others else None
+    datasets = (
+        index.runs(lone) if index else {n: [StoredRun(run).complete() for run in own] for n, own in paths.items()}
+    )
     if example is not None and (settings.columns or len(datasets) > 1):
         raise InputError("--example shows one id of one data set. Give only that set's runs, and no --show.")
     warn_of_corrections(run for own in datasets.values() for run in own)
@@ -104,11 +112,13 @@ def report(
         output = OutputFiles("report", [path], overwrite, html.page.is_untouched)
         output.check()  # the frames can take minutes
         with output.drafts() as [draft]:
-            html.write(datasets, draft, human, baseline, Path(cache) if cache else None, frame_limit)
+            papers = index.papers(datasets) if index else None
+            baseline = index.table.baseline if index and baseline is None else baseline
+            html.write(datasets, draft, human, baseline, Path(cache) if cache else None, frame_limit, papers)
         return path
     if ending == ".tex":
-        tex, paths = Paper(datasets, settings).text(path.name), [path, bibliography.place_beside(path)]
-        with OutputFiles("report", paths, overwrite, bibliography.is_untouched).drafts() as [draft, bib]:
+        tex, files = Paper(datasets, settings).text(path.name), [path, bibliography.place_beside(path)]
+        with OutputFiles("report", files, overwrite, bibliography.is_untouched).drafts() as [draft, bib]:
             draft.write_text(tex, "utf-8")
             bib.write_text(bibliography.cited_in(tex), "utf-8")
         return path
@@ -135,11 +145,11 @@ def read_table(file: RunRef) -> dict[str, Any]:
     return TableSettings.parse(found, f"{file}, [table]").model_dump()
 
 
-def _datasets(runs: Runs | Mapping[str, Runs]) -> dict[str, list[StoredRun]]:
+def _paths(runs: Runs | Mapping[str, Runs]) -> dict[str, list[Path]]:
     if isinstance(runs, Mapping) and (bad := [n for n in runs if not isinstance(n, str) or not n or "/" in n]):
         raise InputError(f"{bad[0]!r} cannot name a data set. Give a text with no '/' in it.")
     found = {
-        name: [StoredRun(Path(run)).complete() for run in ([own] if isinstance(own, str | PathLike) else own)]
+        name: [Path(run).expanduser() for run in ([own] if isinstance(own, str | PathLike) else own)]
         for name, own in (runs if isinstance(runs, Mapping) else {"": runs}).items()
     }
     if not (found and all(found.values())):

@@ -25,7 +25,9 @@ from framejury.reports.html import page
 from framejury.reports.html.page import Privacy
 from framejury.reports.html.questions import flips_between
 from framejury.reports.html.rows import Rows
+from framejury.reports.html.tables import printed
 from framejury.reports.html.thumbnails import Thumbnails
+from framejury.reports.paper import Paper
 from framejury.runs.signature import corrections
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.runs.summary import stored_results
@@ -163,10 +165,11 @@ def robustness(
         for chosen in [numbers, *([n] for n in numbers if len(numbers) > 1)]:
             with suppress(InputError):  # one condition, or other texts: there is nothing to show
                 warnings: list[str] = []
-                named = [(documents[n]["name"] if len(chosen) > 1 else "", runs[n][1]) for n in chosen]
-                conditions = [one for name, run in named for one in conditions_of(name, run, warnings)]
+                named = {n: documents[n]["name"] if len(chosen) > 1 else "" for n in chosen}
+                found = [(n, one) for n in chosen for one in conditions_of(named[n], runs[n][1], warnings)]
                 against = baseline if all(baseline in documents[n]["systems"] for n in chosen) else None
-                yield across_conditions(conditions, against, 0, warnings) | {"runs": chosen}
+                document = across_conditions([one for _, one in found], against, 0, warnings)
+                yield document | {"runs": chosen, "run_of_condition": [n for n, _ in found]}
                 if chosen is numbers:
                     break
 
@@ -213,8 +216,9 @@ def write(
     baseline: str | None,
     cache: Path | None,
     frame_limit: int | Literal["all"] | None = None,
+    papers: Mapping[str, Paper] | None = None,
 ) -> None:
-    """Write the page to `out`."""
+    """Write the page to `out`. It opens on the tables of `papers`, which are made from these same runs."""
     runs = [run for own in datasets.values() for run in own]
     tables, documents = [], []
     for run, name in zip(runs, names(runs), strict=True):
@@ -247,5 +251,6 @@ def write(
     for pair in pairs:
         add_changed_answers(pair, runs, tables, [document["name"] for document in documents])
     data = {"version": VERSION, "runs": documents, "pairs": pairs, "block": Rows.BLOCK}
+    data["tables"] = printed(papers or {}, runs)
     data["robustness"] = list(robustness(datasets, documents, baseline))
     page.save(out, page.pack(privacy.figures(data), privacy), blocks, thumbnails.images)

@@ -60,7 +60,7 @@ def _replaced(text: str, names: dict[str, str]) -> str:
 
 _SCRIPTS = (
     "dom", "address", "charts", "overview", "reliability", "people", "votes", "steps", "evidence", "filters", "rows",
-    "prompts", "main",
+    "prompts", "table", "main",
 )  # fmt: skip
 
 

@@ -20,7 +20,7 @@ class Paper:
     def __init__(self, runs: Mapping[str, Sequence[StoredRun]], table: TableSettings, gaps: Sequence[str] = ()) -> None:
         datasets = [Dataset(name, own) for name, own in runs.items()]
         choices = Choices(datasets, table, gaps)
-        self._tables = tables(choices, table)
+        self.tables = tables(choices, table)
         means = [column for column in choices.columns if column.key in table.means]
         self.means = [{"metric": column.key, **result} for column in means for result in column.results.values()]
         self._text_heads = list(table.notes)
@@ -31,14 +31,14 @@ class Paper:
     def text(self, file_name: str) -> str:
         """LaTeX if `file_name` ends in .tex, and else Markdown. The text does not depend on where the runs lie."""
         if _is_latex(file_name):
-            return latex.document(self._tables, self._methods, self._prompts, PurePath(file_name).stem, "results")
-        return markdown.document(self._tables, self._methods, self._prompts)
+            return latex.document(self.tables, self._methods, self._prompts, PurePath(file_name).stem, "results")
+        return markdown.document(self.tables, self._methods, self._prompts)
 
     def has_values_of(self, file_name: str, printed: str) -> bool:
         """Whether the text has just our figures, each in its row and column, and stresses none that is not ahead."""
         is_latex = _is_latex(file_name)
         spell = latex.text if is_latex else str
-        due = list(_figures(self._tables, is_latex))
+        due = list(_figures(self.tables, is_latex))
         texts = {_key(spell(head)) for head in self._text_heads}
         found: list[set[str]] = [set() for _ in due]
         for name, head, text in _latex_cells(printed) if is_latex else _markdown_cells(printed):

@@ -78,6 +78,15 @@ class Alike:
         return dict(found)
 
     @cached_property
+    def homes(self) -> dict[tuple[str, str, str], tuple[StoredRun, str]]:
+        """By metric, category and system: the run that each of the `results` is from, and its name for the system."""
+        return {
+            (one["metric"], one.get("category") or "", self.labels[name, one["system"]]): (run, one["system"])
+            for name, run in self.runs.items()
+            for one in _panel_results(run)
+        }
+
+    @cached_property
     def scores(self) -> list[RowScore]:
         """The panel's scores of each row."""
         return [

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from framejury.analysis.differences import SIGNIFICANT, check_baseline, with_holm
 from framejury.metrics.catalog import ALIASES
 from framejury.reports.paper.columns import Alike, Column, Dataset, check_range, overall, systems
-from framejury.reports.paper.means import mean_column, with_quoted_means
+from framejury.reports.paper.means import Mean, mean_column, with_quoted_means
 from framejury.reports.paper.methods import listed
 from framejury.runs.summary import LOW_COVERAGE
 from framejury.schemas.errors import InputError, suggest
@@ -125,6 +125,14 @@ class Choices:
         return Column(name, undeclared(metric), none, dataset, category)
 
 
+class Origin(NamedTuple):
+    """A figure of one run."""
+
+    column: Column
+    system: str
+    value: str  # as printed
+
+
 class Cell(NamedTuple):
     """One system's figure on one metric."""
 
@@ -138,6 +146,8 @@ class Cell(NamedTuple):
     sd: str = ""  # between seeds
     unlike: str = ""  # why a quoted figure is not comparable
     is_text: bool = False
+    origins: Sequence[Origin] = ()  # its own, or those of a mean's parts
+    against: str = ""  # the system that it was tested against
 
     @property
     def below(self) -> tuple[str, str, str]:
@@ -343,9 +353,16 @@ def _cells(column: Column, names: list[str], settings: TableSettings) -> dict[st
             name in top and name in losers,
             bool(best) and name in runners_up and name not in behind,
             "" if r.get("sd") is None else printed(r["sd"]),
+            origins=_origins(column, name, settings),
+            against=against[0] if against else "",
         )
         for name, r in results.items()
     }
+
+
+def _origins(column: Column, system: str, settings: TableSettings) -> list[Origin]:
+    values = [(one, one.results[system]["value"]) for one in (column.parts if isinstance(column, Mean) else [column])]
+    return [Origin(one, system, "" if value is None else _printed(one, value, settings)) for one, value in values]
 
 
 def _wins(column: Column, names: list[str], baseline: str | None) -> set[tuple[str, str]]:

@@ -40,8 +40,17 @@ const sum = list => list.reduce((a, b) => a + b, 0);
 const extent = list => list.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
 const count = n => n.toLocaleString("en");
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
-const number = value => (value == null ? "–" : value.toFixed(3).replace(/^-(?=0\.0+$)/, "").replace("-", "−"));
-const brief = value => (value == null ? "–" : String(+value.toFixed(Math.abs(value) < 1 ? 3 : 2)).replace("-", "−"));
+
+/** Python's format(value, "z.3f"), for 1 or more digits. `toFixed` rounds an exact tie up, and Python to the even digit. */
+function fixed(value, digits) {
+  const isTie = Math.abs(value) * 2 ** (digits + 1) % 2 === 1;
+  const cut = value.toFixed(digits + 1).slice(0, -1);
+  return (isTie && cut.at(-1) % 2 === 0 ? cut : value.toFixed(digits)).replace(/^-(?=0\.0+$)/, "");
+}
+
+const signed = figures => figures.replaceAll("-", "−");
+const number = value => (value == null ? "–" : signed(fixed(value, 3)));
+const brief = value => (value == null ? "–" : signed(String(+fixed(value, Math.abs(value) < 1 ? 3 : 2))));
 const span = (low, high) => (low == null || high == null ? "" : `[${number(low)}, ${number(high)}]`);
 /** Why some of these figures have no interval, with each reason once. */
 const intervalHints = results => distinct(results.filter(r => r.value != null && r.ci_low == null)
@@ -49,15 +58,21 @@ const intervalHints = results => distinct(results.filter(r => r.value != null &&
   .map(why => h("p.hint", `${why[0].toUpperCase()}${why.slice(1)}.`));
 const pValue = p => (p != null && p < 0.001 ? "<0.001" : number(p));
 const firstOf = ({listed, total}) => (total > listed.length ? ` The first ${count(listed.length)} are here.` : "");
-const dollars = cost => (cost == null ? "unknown" : `$${cost.toFixed(cost >= 1 || !cost ? 2 : 4)}`);
+const dollars = cost => (cost == null ? "unknown" : `$${fixed(cost, cost >= 1 || !cost ? 2 : 4)}`);
 const judgeName = judge => (judge.label ? `${judge.model}@${judge.label}` : judge.model);
 
 /** Only all is 100%, and only none is 0%. */
 function percent(share) {
   if (share == null) return "–";
-  const shown = +(share * 100).toFixed(1);
+  const shown = +fixed(share * 100, 1);
   return shown === 100 && share < 1 ? ">99.9%" : shown === 0 && share > 0 ? "<0.1%" : `${shown}%`;
 }
+
+/** A figure, as a link to what is behind it. */
+const to = (href, ...figure) => h("a.to", {href}, figure);
+const rowsBehind = (run, {system, category, metric, rater}, more) => link("rows", run, {only: system, category, metric, rater, ...more});
+/** Each side is a run and a system in it. */
+const sideBySide = ([run, a], [other, b], {metric, category}) => link("compare", run, {a, b, run_b: other !== run && other.name, metric, category});
 
 const colour = n => `var(--c${Math.max(n, 0) % 8})`;
 const badge = (text, tone = "") => h(`span.badge.${tone}`, text);

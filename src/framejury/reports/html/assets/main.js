@@ -1,6 +1,6 @@
 // The frame of the page: its header, its keys, and the view that the address asks for.
 
-const VIEWS = new Map([["overview", overview], ["reliability", reliability], ["rows", rowsView], ["prompts", prompts]]);
+const VIEWS = new Map([["table", paperTables], ["overview", overview], ["reliability", reliability], ["rows", rowsView], ["prompts", prompts]]);
 
 function header(report, view, run) {
   const tab = (text, href, current) => h("a", {href, "aria-current": current && "page"}, text);
@@ -10,7 +10,7 @@ function header(report, view, run) {
     h("span.brand", {title: `framejury ${report.version}`}, h("i"), "framejury"),
     h("nav.tabs", {"aria-label": "Views"},
       [...VIEWS.keys()].map(name => tab(name[0].toUpperCase() + name.slice(1), link(name, run ?? report.runs[0]), name === view))),
-    h("nav.segments", {"aria-label": "Runs"}, report.runs.map(one => tab(one.name, link(view, one), one === run))),
+    view !== "table" && h("nav.segments", {"aria-label": "Runs"}, report.runs.map(one => tab(one.name, link(view, one), one === run))),
   ];
 }
 
@@ -24,6 +24,7 @@ function stepOf(event) {
 async function start() {
   const report = await unpack("data");
   for (const list of [report.runs, ...report.runs.map(run => run.rows)]) list.forEach((one, n) => (one.number = n));
+  if (!report.tables.length) VIEWS.delete("table");
   const [dialog, main] = [byId("dialog"), byId("view")];
   const drawn = new Map();  // views are kept, so that Back finds one as it was left
   let current;
@@ -40,7 +41,7 @@ async function start() {
   function route() {
     nameThePlace(report);
     const {view: asked, name, run, settings} = placeOf(report);
-    const view = VIEWS.has(asked) ? asked : "overview";
+    const view = VIEWS.has(asked) ? asked : [...VIEWS.keys()][0];
     const next = run ? draw(view, run) : {element: h(".page", h(".alert", `This report has no run "${name}". Choose one above.`))};
     dialog.close();
     if (next !== current) {

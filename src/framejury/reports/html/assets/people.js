@@ -1,6 +1,7 @@
 // The judges against people: which of them follows people better, and the questions on which they differ.
 
-function betterJudge(tests) {
+function betterJudge(run, tests) {
+  const href = test => measuredOn(run, test);
   const name = text => h("span.name", text);
   const hint = `A difference is the first judge's agreement with people minus the second's. * marks a Holm-corrected p under ${SIGNIFICANT}. `
     + "A test leaves out what only one of the two has a verdict on.";
@@ -8,8 +9,8 @@ function betterJudge(tests) {
     h(".card.flush", against ? h("h3", against) : null, table(own, [
       ["Figure", (test, n) => (repeats(own, n, "metric") ? "" : h("b", test.metric.replace(/-difference$/, ""))), "tight"],
       ["Judges", test => minus(name(test.name_b), name(test.name_a))],
-      ["Difference", test => number(test.value), "num"],
-      ...testColumns(own, "Rated"),
+      ["Difference", test => to(href(test), number(test.value)), "num"],
+      ...testColumns(own, href, "Rated"),
       own.some(test => test.unpaired) && ["Left out", test => count(test.unpaired), "num"],
     ]))));
 }

@@ -11,20 +11,29 @@ const SECTIONS = [
   ["length", "Length", "The rank correlation of a score with the number of words. On the rated rows, the gap is a judge's figure minus the people's."],
 ];
 const FOLDED = /^(icc|gwet|system|cohen-kappa-|kendall-c)/;  // variants, where a card has many figures
+const UNBOUNDED = /icc|alpha|kappa|gwet/;  // with few items these fall far under -1, which says no more than -1 does
+
+/** The rows or questions that a figure is about. A judge's own scores are shown where the run has stored them. */
+function measuredOn(run, {about, system, rater}) {
+  const metric = metricOf(run, about);
+  const only = run.systems.includes(system) ? system : null;
+  if (!metric && run.prompts.some(prompt => prompt.step === about)) return link("questions", run, {step: about, only});
+  return rowsBehind(run, {system: only, metric, rater: metric && run.summary.results.some(result => result.rater === rater) && rater});
+}
 
 function reliability(report, run) {
   const found = run.reliability;
   const sections = groupBy(found.results, result => result.section);
   const swaps = report.pairs.filter(pair => pair.compared !== "systems" && [pair.a, pair.b].includes(run.number));
   const drawn = ([name, title, hint]) => sections.has(name) && section(title, hint,
-    name === "length" || name === "raters" ? compact(name, sections.get(name)) : estimateCards(sections.get(name)),
-    name === "human" && confusion(found.confusion),
-    name === "raters" && scaleUse(found.scale_use));
+    name === "length" || name === "raters" ? compact(run, sections.get(name)) : estimateCards(run, sections.get(name)),
+    name === "human" && confusion(run, found.confusion),
+    name === "raters" && scaleUse(run, found.scale_use));
   const parts = [
     SECTIONS.slice(0, 3).map(drawn),
     disagreements(run),
     differingRows(run),
-    betterJudge(sections.get("differences")),
+    betterJudge(run, sections.get("differences")),
     SECTIONS.slice(3, 5).map(drawn),
     !sections.has("human") && section("Judge against people", ["No ratings of these rows were given. Collect some with ",
       h("code", "framejury rate"), ", and add them with ", h("code", "--human"), "."]),
@@ -39,22 +48,23 @@ function reliability(report, run) {
     parts);
 }
 
-const estimate = result => (result.value == null
+const estimate = (run, result) => (result.value == null
   ? h("small", `undefined: ${result.reason}`)
-  : [number(result.value), " ", h("small", span(result.ci_low, result.ci_high) || result.reason)]);
+  : [to(measuredOn(run, result), number(result.value)), " ", h("small", span(result.ci_low, result.ci_high) || result.reason)]);
 
 /** One card for each thing measured. Figures that are undefined for one reason share a line. */
-function estimateCards(results) {
+function estimateCards(run, results) {
   const title = r => distinct([r.about, r.against && r.against !== r.about && `against ${r.against}`, r.among && `among ${r.among}`, r.rater]).filter(Boolean);
   const label = result => [result.system, result.metric].filter(Boolean).join(": ");
-  const plotted = results.filter(result => result.value != null);
-  const axis = axisFor([...(results[0]?.section === "corrected" ? [] : [0, 1]), ...ends(plotted)]);
+  const plotted = results.filter(result => result.value != null)
+    .flatMap(result => ends([result]).map(end => (UNBOUNDED.test(result.metric) ? Math.max(end, -1) : end)));
+  const axis = axisFor([...(results[0]?.section === "corrected" ? [] : [0, 1]), ...plotted]);
   const forest = own => {
     const sizes = distinct(extent(own.map(result => result.n))).filter(Number.isFinite).map(count).join(" to ");
     return h(".forest.wide", own.map(result => [
       h("span.name", {title: label(result) + (result.n == null ? "" : `, on ${plural(result.n, "item")}`)}, label(result)),
-      interval(axis, result, {zero: true}),
-      h("span.num", number(result.value)),
+      interval(axis, result, {zero: true, href: measuredOn(run, result)}),
+      h("span.num", to(measuredOn(run, result), number(result.value))),
       h("small.num.ends", span(result.ci_low, result.ci_high)),
     ]), h("span"), tickLabels(axis), h("span"), h("small.num.ends", sizes && `n = ${sizes}`));
   };
@@ -75,10 +85,10 @@ function estimateCards(results) {
 }
 
 /** A row for each rater and thing measured, and a column for each figure. */
-function compact(name, results) {
+function compact(run, results) {
   const rows = [...groupBy(results, result => JSON.stringify([result.about, result.rater])).values()];
   const figure = metric => [metric, own => own.filter(result => result.metric === metric).map(result =>
-    h("div", result.against && result.against !== result.about ? h("small", `${result.against}: `) : null, estimate(result))), "num"];
+    h("div", result.against && result.against !== result.about ? h("small", `${result.against}: `) : null, estimate(run, result))), "num"];
   return h(".card.flush", table(rows, [
     ["About", ([first], n) => (rows[n - 1]?.[0].about === first.about ? "" : h("b", first.about)), "tight"],
     ["Judge", ([first]) => first.rater, "tight"],
@@ -86,22 +96,22 @@ function compact(name, results) {
   ]));
 }
 
-function scaleUse(uses) {
+function scaleUse(run, uses) {
   const card = ([about, own]) => {
     const labels = distinct(own.flatMap(use => Object.keys(use.counts))).sort((a, b) => a - b || a.localeCompare(b));
     return h(".card", h("h3", about, h("small", "use of the scale")), h(".histograms", own.map(use =>
-      [h("span.name", {title: use.rater}, use.rater), stacked(labels, new Map(Object.entries(use.counts)))])));
+      [h("span.name", {title: use.rater}, use.rater), stacked(labels, new Map(Object.entries(use.counts)), measuredOn(run, use))])));
   };
   return h(".cards", [...groupBy(uses, use => use.about)].map(card));
 }
 
-function confusion(cells) {
+function confusion(run, cells) {
   const card = own => {
     const labels = distinct(own.flatMap(cell => [cell.people, cell.judge])).sort();
     const most = extent(own.map(cell => cell.count))[1];
     const cell = said => truth => {
       const n = own.find(one => one.people === truth && one.judge === said)?.count ?? 0;
-      return h("span.heat", {style: {"--share": `${(45 * n) / most}%`}}, count(n));
+      return h("a.to.heat", {href: measuredOn(run, own[0]), style: {"--share": `${(45 * n) / most}%`}}, count(n));
     };
     return h(".card.flush", h("h3", own[0].about, h("small", `${own[0].rater} across, people down`)),
       table(labels, [["", label => h("b", label)], ...labels.map(said => [said, cell(said), "num"])]));
@@ -112,10 +122,11 @@ function confusion(cells) {
 function distributions(run) {
   const systems = [...groupBy(run.rows, row => row.system)];
   const card = (metric, n) => {
-    const series = systems.map(([system, rows]) => ({
+    const series = systems.map(([system, own]) => [system, own.filter(row => row.values[n] != null)]).map(([system, rows]) => ({
       label: systemTag(run, system),
       tint: colour(run.systems.indexOf(system)),
-      values: rows.map(row => row.values[n]).filter(value => value != null),
+      values: rows.map(row => row.values[n]),
+      href: at => rowLink(run, rows[at], {only: systemOf(run, system), metric: metric.name, order: `Lowest ${metric.name}`}),
     }));
     const scored = sum(series.map(one => one.values.length));
     return h(".card", h("h3", metric.name, h("small", `${plural(scored, "scored row")}`)), scored > 0 && histograms(metric, series));
@@ -134,7 +145,7 @@ function swap(report, pair, run) {
   const flipped = flip => h("details.flip",
     h("summary", h("b", flip.id), systemTag(run, flip.system), h("span.soft", flip.metric), h("span.num", `${brief(flip.a)} → ${brief(flip.b)}`)),
     (flip.questions.length ? flip.questions : [{a: [], b: []}]).map(question => [
-      question.subject ? h("p.subject", question.subject) : null,
+      question.subject ? h("p.subject", question.subject, question.changed && [" ", badge("verdict changed", "accent")]) : null,
       h(".sides", side("A", a, flip, question.a), side("B", b, flip, question.b)),
     ]));
   const changed = one => h("details.flip",
@@ -147,9 +158,9 @@ function swap(report, pair, run) {
     section(title, "The two runs judged the same texts.",
       warnings(pair.warnings),
       h(".card.flush", table(changes, [["Differs in", ([part]) => h("b", part)], ["A", ([, v]) => v[0] ?? "–"], ["B", ([, v]) => v[1] ?? "–"]])),
-      differences(pair.results.filter(result => "p_value" in result), run, [a, b]),
+      differences(pair.results.filter(result => "p_value" in result), run, test => sideBySide([a, test.system], [b, test.system], test), [a, b]),
       notes(pair.notes),
-      estimateCards(pair.results.filter(result => !("p_value" in result)))),
+      estimateCards(run, pair.results.filter(result => !("p_value" in result)))),
     section("Rows that flipped", `${plural(pair.flips, "score")} changed.${listed}`,
       pair.flips > 0 && h(".card.flush", paged(pair.flipped, 20, flipped, 10))),
     answers && section("Answers that changed with the order",
