@@ -5,7 +5,7 @@ import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -18,6 +18,7 @@ from framejury.data.readers import paths
 from framejury.data.readers.delimited import column_key, unguarded
 from framejury.data.tables import read_grid, read_table, uncollected
 from framejury.schemas.errors import InputError, counted, suggest
+from framejury.schemas.hashing import digest
 
 MAX_CELLS = 25_000_000  # items times raters, for one metric: the statistics hold a cell for each
 KEYS = ["id", "system", "metric", "group", "order"]
@@ -331,6 +332,7 @@ _STUDIO_OWN = {"annotation_id", "annotator", "created_at", "updated_at", "lead_t
 _STUDIO_ANSWERS = ("rating", "number", "choices", "selected")
 _STUDIO_DATA = re.compile(r"^/|://|\.\w{3,4}$|.{40}")  # a path, an address or a long text is no label
 _TASK_IDS = "'id' is Label Studio's number for the task. To use your own ids, add --column id=NAME."
+STUDIO_TASK, STUDIO_KEY = "framejury_task", ".key.json"  # in a task that `rate` exported; how its key's name ends
 _QUALTRICS_OWN = re.compile(
     r"(start|end|recorded)date|status|ipaddress|progress|duration_.*|finished|responseid|recipient.*|externalreference"
     r"|location.*itude|distributionchannel|userlanguage|q_.*|.*_(do(_.*)?|(first|last)_click|page_submit|click_count)"
@@ -344,6 +346,8 @@ def _standard(name: str, frame: pd.DataFrame, columns: Mapping[str, str], warnin
         return _mturk(name, frame, keys, columns, warnings)
     if {"data", "annotations"} <= set(frame):
         return _studio_json(name, frame, columns, warnings)
+    if {STUDIO_TASK, "annotator"} <= set(frame):
+        return _studio_study(name, _mapped(name, frame, {"rater": "annotator", **columns}), warnings)
     if {"annotation_id", "annotator", "id"} <= set(frame) and "rater" not in frame and "value" not in frame:
         return _studio_table(name, frame, columns, warnings)
     titled = "responseid" in keys and (frame[keys["responseid"]].head(1) == "Response ID").any()
@@ -444,10 +448,66 @@ def _studio_json(name: str, tasks: pd.DataFrame, columns: Mapping[str, str], war
         warnings.append(f"{name}: {cancelled:,} cancelled annotations are left out.")
     if not answers:
         raise InputError(f"{name} has no annotation with a rating, a number or a choice.")
+    frame = _mapped(name, pd.DataFrame(rows, index=places, dtype=object), columns)
+    if STUDIO_TASK in frame:
+        return _studio_study(name, frame, warnings)
     if "id" not in columns and any(paths.search("data.id", row) is None for row in rows):
         warnings.append(f"{name}: {_TASK_IDS}")
-    frame = _mapped(name, pd.DataFrame(rows, index=places, dtype=object), columns)
     return _answers(name, frame, list(answers), "metric", columns, warnings)
+
+
+def _studio_study(name: str, annotations: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
+    """The rows that the rating page would have saved, from answers to the tasks of `rate --export`."""
+    key = _studio_key(name, set(annotations[STUDIO_TASK].map(cell_text)))
+    rows, places, unfit = [], [], []
+    for at, cells in zip(annotations.index, annotations.to_dict("records"), strict=True):
+        if (task := key.get(cell_text(cells[STUDIO_TASK]))) is None:
+            raise InputError(
+                f"{name}, {place_of(at)}: no key has this task. 'framejury rate' wrote a file named *{STUDIO_KEY} "
+                f"beside the tasks. Copy it to the folder of {name}."
+            )
+        if studio_hash(cells, task["texts"]) != task["hash"]:
+            raise InputError(
+                f"{name}, {place_of(at)}: the task's texts or media were changed after 'framejury rate' wrote it, so "
+                "its answers are about something else. Remove the task."
+            )
+        for question in task["questions"]:
+            given = [cell_text(cells.get(one)) for one in question["names"]]
+            values = next((own for chosen, own in question["answers"] if list(map(cell_text, chosen)) == given), None)
+            if values:
+                for row, value in zip(question["rows"], values, strict=True):
+                    rows.append(row | {"rater": cells["rater"], "value": str(value)})
+                    places.append(at)
+            elif len(given) > 1 and any(given):
+                unfit.append(at)
+            elif any(given):
+                raise InputError(f"{name}, {place_of(at)}: '{given[0]:.40}' is not one of the task's options.")
+    if unfit:
+        picks = f"{counted(len(unfit), 'picks')} without a best and a different second best"
+        warnings.append(f"{name}: left out {picks}. The first is at {place_of(unfit[0])}.")
+    if not rows:
+        raise InputError(f"{name} has no ratings.")
+    return pd.DataFrame(rows, index=places, dtype=object)
+
+
+def _studio_key(name: str, tasks: set[str]) -> dict[str, Any]:
+    """From beside the export, or in or near the working folder. A task is named by its entry, so no other one fits."""
+    found: dict[str, Any] = {}
+    for folder, depth in ((Path(name).expanduser().parent, 0), (Path(), 0), (Path(), 1), (Path(), 2)):
+        for path in () if tasks <= found.keys() else folder.glob(f"{'*/' * depth}*{STUDIO_KEY}"):
+            with suppress(OSError, ValueError, AttributeError):  # some other file of that name
+                found |= {task: own for task, own in json.loads(path.read_bytes()).items() if task == studio_name(own)}
+    return found
+
+
+def studio_name(entry: Any) -> str:
+    """A task's name, from its entry in the key. It starts with a letter, or a spreadsheet might take it for a number."""
+    return "t" + digest(entry)[:20]
+
+
+def studio_hash(data: Mapping[str, Any], texts: Iterable[str]) -> str:
+    """Of what a task shows. Its media may move to another address, under the same names."""
+    return digest([re.sub(r'src="[^"]*/', "", cell_text(data.get(field))) for field in texts])
 
 
 def _studio_table(name: str, frame: pd.DataFrame, columns: Mapping[str, str], warnings: list[str]) -> pd.DataFrame:
