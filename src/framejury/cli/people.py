@@ -39,6 +39,11 @@ from framejury.cli import options, output
     "--seed", type=int, metavar="N", default=0, show_default=True, help="The random seed for the sample and its order."
 )
 @click.option("--guidelines", type=Path, metavar="FILE", help="Your own instructions to the raters, as plain text.")
+@click.option(
+    "--export",
+    type=click.Choice(["label-studio"]),
+    help="Start no server. Write blind tasks to -o, a .json file, and their labelling form beside it.",
+)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
@@ -56,6 +61,7 @@ def rate(
     sample: int | None,
     seed: int,
     guidelines: Path | None,
+    export: str | None,
     host: str,
     port: int,
     **settings: Any,
@@ -69,6 +75,7 @@ def rate(
     """
     from framejury.files import read_text
     from framejury.rating.forms import StepForm
+    from framejury.rating.label_studio import write_tasks
     from framejury.rating.ratings_file import RatingsFile, ratings_so_far
     from framejury.rating.server import serve
     from framejury.rating.study import is_run, prepare
@@ -80,8 +87,13 @@ def rate(
         step = begun[0].get("step")
     study = prepare(sources, form, sample, seed, step, whole_rows=bool(begun), **options.given(settings))
     asks = f"{'Step' if isinstance(study.form, StepForm) else 'Form'}: {output.printable(study.form.name)}"
-    words = [*run, "--human", str(out)] if run else [str(out)]
+    answers = "EXPORT.json" if export else str(out)
+    words = [*run, "--human", answers] if run else [answers]
     then = output.printable(f"To measure agreement, run: {shlex.join(['framejury', 'reliability', *words])}")
+    if export:
+        for line in (f"{asks}. Tasks: {len(study.pages):,}.", *write_tasks(study, out, own), then):
+            click.echo(output.printable(line), err=True)
+        return
     with RatingsFile(out, study) as ratings_file:
 
         def tally() -> str:

@@ -501,7 +501,7 @@ def _studio_key(name: str, tasks: set[str]) -> dict[str, Any]:
 
 
 def studio_name(entry: Any) -> str:
-    """A task's name, from its entry in the key. It starts with a letter, or a spreadsheet might take it for a number."""
+    """A task's name, from its entry in the key. It starts with a letter, so no spreadsheet takes it for a number."""
     return "t" + digest(entry)[:20]
 
 

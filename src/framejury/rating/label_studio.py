@@ -29,8 +29,8 @@ _STYLE = (
 )
 
 
-def export(study: Study, out: Path, guidelines: str) -> list[Path]:
-    """Writes the tasks to `out`, and the rest beside it. Gives the tasks, the form, the key and any media folder."""
+def write_tasks(study: Study, out: Path, guidelines: str) -> list[str]:
+    """Writes the tasks to `out`, and the rest beside it. Gives the user's next steps."""
     out = out.expanduser()
     if out.suffix.lower() != ".json":
         raise InputError(f"{out}: the name of a file of Label Studio tasks must end in .json.")
@@ -67,14 +67,21 @@ def export(study: Study, out: Path, guidelines: str) -> list[Path]:
                 draft.write_text(text + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or out} ({error.strerror}). Choose another -o.") from None
-    return [*files, folder] if pages.media else list(files)
+    _, form, key_file = files
+    steps = [
+        f"In Label Studio, paste {form} as the labelling interface, and import {out}.",
+        pages.media and f"Add {folder.resolve()} as Local Files storage, with {out.parent.resolve()} as the root.",
+        study.per_item and f"Set the project's annotations per task (maximum_annotations) to {study.per_item}.",
+        f"Keep {key_file}, and do not give it to the raters. The answers cannot be read without it.",
+    ]
+    return [step for step in steps if isinstance(step, str)]
 
 
 class _Pages:
     """Turns the rating page's documents into tasks' data, and keeps the media that they name."""
 
     def __init__(self, form: Form, folder: str, guidelines: str) -> None:
-        self._view, self._folder = View(form), folder
+        self._view, self._folder = View(form, ""), folder
         rules = [form.title, guidelines, *form.guidelines]
         self._rules = "".join(_text("p", rule) for rule in rules if rule)
         self.media: dict[str, Frame] = {}
@@ -152,7 +159,8 @@ def _form(tasks: list[dict[str, Any]]) -> Iterator[str]:
     """Each text stands above its questions. A question that some tasks lack is empty there, and cannot be required."""
     fields = dict.fromkeys(name for task in tasks for name in task)
     cards = [name.removeprefix("shown_") for name in fields if name.startswith("shown_")]
-    yield f'<View className="shown">\n  <Style>{_STYLE}</Style>\n  <HyperText name="page" value="$shown" inline="true"/>'
+    yield f'<View className="shown">\n  <Style>{_STYLE}</Style>'
+    yield '  <HyperText name="page" value="$shown" inline="true"/>'
     for section in [*cards, "general"]:
         if section in cards:
             yield f'  <HyperText name="text_{section}" value="$shown_{section}" inline="true"/>'
