@@ -120,10 +120,32 @@ def test_answers_give_the_figures_of_the_same_answers_on_the_page(judge, server,
     assert figures(saved(exported)) == figures("r.jsonl") != []
 
 
+def test_each_task_has_its_own_options(judge, server, cli):
+    server.judge = answer
+    video = make_video("secret.mp4")
+    captions = {n: [f"#{n}{at} It is {at}." for at in range(n)] for n in (2, 3)}
+    data = [{"id": n, "video": video, "times": list(range(n)), "captions": own} for n, own in captions.items()]
+    judge("caption-matching", data, out="run", shuffle=True)
+    exported = export(cli, "run")
+    assert len({len(task["data"]["options_general_1"]) for task in exported}) == 2
+    on_the_page("run")
+    assert cells(saved(exported)) == cells("r.jsonl")
+
+
 def test_one_form_serves_ids_with_more_and_fewer_systems(cli):
     exported = export(cli, write_rows("rows.jsonl", rows()[2:]))
     assert {sum(bool(task["data"][f"shown_{card}"]) for card in "ABC") for task in exported} == {1, 3}
     on_the_page("rows.jsonl")
+    assert cells(saved(exported)) == cells("r.jsonl")
+
+
+def test_each_field_is_a_question(judge, server, cli):
+    server.judge = answer
+    prompt = write_prompt("type: fields, fields: {fluent: {type: bool}, detail: {type: scale, min: 0, max: 3}}")
+    judge(str(prompt), rows(), out="run")
+    exported = export(cli, "run", "--step", "q")
+    on_the_page("run", step="q")
+    assert {dict(row)["metric"] for row in cells("r.jsonl")} == {"fluent", "detail"}
     assert cells(saved(exported)) == cells("r.jsonl")
 
 

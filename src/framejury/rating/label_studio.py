@@ -68,13 +68,13 @@ def write_tasks(study: Study, out: Path, guidelines: str) -> list[str]:
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or out} ({error.strerror}). Choose another -o.") from None
     _, form, key_file = files
-    steps = [
+    serving = f"Add {folder.resolve()} as Local Files storage, with {out.parent.resolve()} as the document root."
+    return [
         f"In Label Studio, paste {form} as the labelling interface, and import {out}.",
-        pages.media and f"Add {folder.resolve()} as Local Files storage, with {out.parent.resolve()} as the root.",
-        study.per_item and f"Set the project's annotations per task (maximum_annotations) to {study.per_item}.",
+        *([serving] if pages.media else []),
+        f"Set the project's maximum_annotations (its overlap) to {study.per_item or 'the number of raters'}.",
         f"Keep {key_file}, and do not give it to the raters. The answers cannot be read without it.",
     ]
-    return [step for step in steps if isinstance(step, str)]
 
 
 class _Pages:
