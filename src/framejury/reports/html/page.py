@@ -60,7 +60,7 @@ def _replaced(text: str, names: dict[str, str]) -> str:
 
 _SCRIPTS = (
     "dom", "address", "charts", "overview", "reliability", "people", "votes", "steps", "evidence", "filters", "rows",
-    "prompts", "table", "main",
+    "compare", "questions", "prompts", "table", "main",
 )  # fmt: skip
 
 
@@ -75,7 +75,8 @@ def pack(value: Any, privacy: Privacy) -> str:
 
 def save(out: Path, data: str, blocks: Sequence[str], images: Sequence[str]) -> None:
     """Each block and image has an element of its own, so that the page unpacks only what is looked at."""
-    style, script = _asset("report.css"), '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    style = _asset("report.css") + _asset("views.css")
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     parts = [("data", data), *((f"block-{n}", one) for n, one in enumerate(blocks))]
     parts += [(f"image-{n}", one) for n, one in enumerate(images)]
     text = Template(_asset("page.html")).substitute(

@@ -1,10 +1,11 @@
 """A run's rows: a light index of all of them, and their evidence in blocks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from framejury.analysis.questions import Row, questions_by_row
+from framejury.reports.html import across_rows
 from framejury.reports.html.page import Privacy, pack
 from framejury.reports.html.questions import Question, flips_within, for_page
 from framejury.reports.html.thumbnails import Thumbnails
@@ -14,7 +15,7 @@ from framejury.runs.records import Record
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame, Identity
 from framejury.schemas.errors import counted
-from framejury.schemas.item import texts_in
+from framejury.schemas.item import CATEGORY, texts_in
 from framejury.schemas.score import NOT_FAILURES, RowScore
 
 MAX_ROW_FRAMES = 32
@@ -86,7 +87,18 @@ class Rows:
             ]
             self._evidence.append(evidence | {"grounding": grounding[key]})
             self.index.append(self._entry(item, scores[key], evidence["questions"]))
+        self._steps, self._scores = list(answers), [scores[item["id"], item["system"]] for item in self._items]
+        self._share_games()
         self.mark(flips_within(self.asked))
+
+    def _share_games(self) -> None:
+        """A question with an `opponent` is asked on one row, and belongs to both."""
+        entries = {(entry["id"], entry["system"]): entry for entry in self.index}
+        for entry, evidence in zip(self.index, self._evidence, strict=True):
+            for question in evidence["questions"]:
+                if other := entries.get((entry["id"], question["tags"].get("opponent"))):
+                    other["failed"] = other["failed"] or _failure(vote["status"] for vote in question["votes"])
+                    other["split"] |= question["split"]
 
     def mark(self, flips: Iterable[Record]) -> None:
         """Note in the index each answer that changed with the order of its options."""
@@ -101,7 +113,7 @@ class Rows:
         for number, item in enumerate(self._items):
             for name, value in item.items():
                 # References are alternatives, so their number matches another list's only by chance.
-                if name not in (*self._candidate, "references") and value and _is_texts(value):
+                if name not in (*self._candidate, "references", CATEGORY) and value and _is_texts(value):
                     lengths[name][number] = len(value)
         return {name: [n for n in lengths if n != name and lengths[n] == own] for name, own in lengths.items()}
 
@@ -122,7 +134,7 @@ class Rows:
         return listed if every else [[frames[n] for n in _spread(len(frames))] for frames in listed]
 
     def blocks(self, thumbnails: Thumbnails, room: int, privacy: Privacy) -> tuple[list[str], list[str]]:
-        """The packed blocks, and a note if `room` ran out for prompts and replies."""
+        """The packed blocks, those of `_across` last, and a note if `room` ran out for prompts and replies."""
         packed, bare = [], 0
         for start in range(0, len(self._items), self.BLOCK):
             block = _Block(self.calls if room > 0 else {}, thumbnails, privacy)
@@ -133,19 +145,38 @@ class Rows:
             room -= len(packed[-1])
         note = f"The last {counted(bare, 'rows have')} no prompts or raw replies here, to keep the file small."
         note += " See calls.jsonl."
-        return packed, [note] if bare else []
+        return [*packed, *(pack(part, privacy) for part in self._across())], [note] if bare else []
+
+    def _across(self) -> Iterator[object]:
+        """In the order in which `acrossRows` in filters.js looks for them."""
+        asked = [self.asked.get((item["id"], item["system"]), []) for item in self._items]
+        fields = ([value for name, value in item.items() if name not in _OWN] for item in self._items)
+        yield across_rows.search_texts(fields, asked)
+        yield across_rows.other_scores(self._scores)
+        in_step = self.lists_in_step()
+        for step in self._steps:
+            yield across_rows.step_questions(step, self._items, asked, in_step)
 
     def _entry(self, item: Record, scores: list[RowScore], asked: list[Record]) -> Record:
         panel = {row.metric: row.score for row in scores if row.rater is None}
         statuses = [score.status for score in panel.values()]
         statuses += [vote["status"] for question in asked for vote in question["votes"]]
         main = [score for name, score in panel.items() if name not in self._auxiliary]
-        return {
+        # Without --breakdown, no figure is by category, and the questions' own tags can still be listed.
+        categories = [part.category for row in scores[:1] for part in row.in_categories()]
+        tagged = [str(one["tags"]["category"]).strip() for one in asked if "category" in one["tags"]]
+        rare = {
+            "categories": list(dict.fromkeys(categories or tagged)),
+            "category": scores and scores[0].category,
+            "level": next((metric.level for metric in self._metrics if metric.name in panel), ""),
+            "partly": any(one.value is not None and (one.undecided or "partial" in one.flags) for one in main),
+        }
+        return {name: value for name, value in rare.items() if value} | {
             "id": item["id"],
             "system": item["system"],
             "text": " · ".join(texts_in([item.get(name) for name in self._candidate])),
             "values": [panel[metric.name].value if metric.name in panel else None for metric in self._metrics],
-            "failed": next((status for status in statuses if status not in NOT_FAILURES), None),
+            "failed": _failure(statuses),
             "unscored": next((one.status for one in main if one.value is None), None if panel else "no score"),
             "split": any(question["split"] for question in asked),
         }
@@ -186,6 +217,10 @@ class _Block:
     def _frame(self, frame: Frame) -> Record:
         image = self._thumbnails.of(frame)
         return {"file": frame.path.name, "sha256": frame.sha256[:12], "time": frame.time, "image": image}
+
+
+def _failure(statuses: Iterable[str]) -> str | None:
+    return next((status for status in statuses if status not in NOT_FAILURES), None)
 
 
 def _is_texts(value: object) -> bool:

@@ -1,16 +1,27 @@
 // The frame of the page: its header, its keys, and the view that the address asks for.
 
-const VIEWS = new Map([["table", paperTables], ["overview", overview], ["reliability", reliability], ["rows", rowsView], ["prompts", prompts]]);
+const VIEWS = new Map(Object.entries({table: paperTables, overview, reliability, rows: rowsView, compare: compareView, questions: questionsView, prompts}));
+const visited = [];  // the last place in each view of each run, the latest first
+
+/** A tab returns to where the reader was. In another run, it opens the same row if that run has it. */
+function returnLink(view, run) {
+  const places = visited.filter(place => place.view === view);
+  const own = places.find(place => place.run === run);
+  const carried = places[0] && places[0] !== own ? carriedTo(run, places[0].settings) : {};
+  return link(view, run, own && carried.id == null ? own.settings : carried);
+}
 
 function header(report, view, run) {
-  const tab = (text, href, current) => h("a", {href, "aria-current": current && "page"}, text);
+  const tab = (text, place, current) => Object.assign(h("a", {"aria-current": current && "page"}, text), {place});
+  const useful = name => ({compare: report.runs.length > 1 || report.runs[0].systems.length > 1, questions: run?.prompts.length > 0})[name] ?? true;
   const skip = () => [document.querySelector(".detail"), byId("view")].find(part => part?.offsetParent).focus();
   return [
-    h("button.skip", {onclick: skip}, view === "rows" ? "Skip to the evidence" : "Skip to the content"),
+    h("button.skip", {onclick: skip}, ["rows", "compare"].includes(view) ? "Skip to the evidence" : "Skip to the content"),
     h("span.brand", {title: `framejury ${report.version}`}, h("i"), "framejury"),
     h("nav.tabs", {"aria-label": "Views"},
-      [...VIEWS.keys()].map(name => tab(name[0].toUpperCase() + name.slice(1), link(name, run ?? report.runs[0]), name === view))),
-    view !== "table" && h("nav.segments", {"aria-label": "Runs"}, report.runs.map(one => tab(one.name, link(view, one), one === run))),
+      [...VIEWS.keys()].filter(name => name === view || useful(name))
+        .map(name => tab(name[0].toUpperCase() + name.slice(1), [name, run ?? report.runs[0]], name === view))),
+    view !== "table" && h("nav.segments", {"aria-label": "Runs"}, report.runs.map(one => tab(one.name, [view, one], one === run))),
   ];
 }
 
@@ -51,6 +62,10 @@ async function start() {
       fill(main, next.element).scrollTop = next.scrolled;
       current = next;
     }
+    const earlier = visited.findIndex(place => place.view === view && place.run === run);
+    if (earlier >= 0) visited.splice(earlier, 1);
+    visited.unshift({view, run, settings});
+    for (const tab of byId("top").querySelectorAll("nav a")) tab.href = returnLink(...tab.place);
     current.show?.(settings);
   }
 
@@ -61,6 +76,11 @@ async function start() {
     event.preventDefault();
     current.move(by);
   });
+  // An open dialog is a step in the history, so that Back closes it.
+  new MutationObserver(() => {
+    if (dialog.open !== (history.state === "dialog")) dialog.open ? history.pushState("dialog", "") : history.back();
+  }).observe(dialog, {attributeFilter: ["open"]});
+  addEventListener("popstate", () => history.state !== "dialog" && dialog.close());
   dialog.addEventListener("click", event => event.target === dialog && dialog.close());
   route();
 }

@@ -1,12 +1,9 @@
 // The rows: a list to search and filter, beside the evidence of the one that is open.
 
 const MAX_UNFOLDED = 2000;  // a link to a row further down opens it, but does not draw the list that far
-const blocks = new Map();
 
 async function loadRow(report, run, number) {
-  const id = `block-${run.first_block + Math.floor(number / report.block)}`;
-  if (!blocks.has(id)) blocks.set(id, unpack(id));
-  const {rows, calls, lines} = await blocks.get(id);
+  const {rows, calls, lines} = await blockOf(run, Math.floor(number / report.block));
   const row = rows[number % report.block];
   const text = numbers => numbers.map(n => lines[n]).join("\n");
   const titled = name => (name === "@category" ? "breakdown category" : name);
@@ -22,6 +19,12 @@ function scoreChips(row) {
 
 const rivalsOf = row => row.run.rows.filter(other => other.id === row.id);
 
+async function loadWithRivals(report, run, number) {
+  const row = await loadRow(report, run, number);
+  row.rivals = await Promise.all(rivalsOf(row).filter(other => other.number !== number).map(other => loadRow(report, run, other.number)));
+  return row;
+}
+
 function orderFlips(row) {
   const flip = ({subject, answers}) => h(".flipped", subject ? h("b", subject) : null, facts(answers));
   return row.flips && block("Answers that changed with the order of the options", row.flips.map(flip));
@@ -30,7 +33,6 @@ function orderFlips(row) {
 function detail(row, filter) {
   const {run} = row;
   return [
-    h("a.back", {href: link("rows", run, filter)}, "← All rows"),
     h(".heading", h("h1", row.id), row.group !== row.id && h("small", `group ${row.group}`),
       distinct(row.scores.flatMap(score => score[4])).map(flag => badge(flag)),
       h("nav.segments", {"aria-label": "Systems on this id"}, rivalsOf(row).map(other =>
@@ -41,76 +43,109 @@ function detail(row, filter) {
   ];
 }
 
-/** A row in the list. Only the open one is a stop for Tab. */
-function entry(run, row, filter) {
+/** A row in the list, with its score in the `figure` that the filter names, or else in its first metric. */
+function entry(run, row, figure) {
   const {metrics} = run.manifest;
-  const base = metric => metric.name.split("@")[0];  // a row has the first metric at one level only
-  const metric = ordersOf(run).get(filter.order)?.[0] ?? metrics.findIndex((one, n) => base(one) === base(metrics[0]) && row.values[n] != null);
+  const first = metrics.findIndex((one, n) => one.level === (row.level ?? "") && (n === 0 || one.level));
+  const {title, of} = figure.named ? figure : figure.at(Math.max(first, 0));
   const marks = [
     distinct([row.failed, row.unscored]).filter(Boolean).map(status => badge(status, status === row.failed ? "warn" : "")),
+    row.partly && badge("partly scored", "warn"),
     row.split && badge("judges disagree", "visual"), row.flips && badge("changed with order", "textual"),
   ].flat().filter(Boolean);
-  return h("a.entry", {href: rowLink(run, row, filter), "data-row": row.number, tabindex: -1},
-    h(".line", h(".line", h("b", row.id), systemTag(run, row.system)),
-      row.values[metric] != null && h("span.num", h("small", `${metrics[metric].name} `), brief(row.values[metric]))),
+  return [
+    h(".line", h(".line", h("b", row.id), systemTag(run, row.system)), of(row) != null && h("span.num", h("small", `${title} `), brief(of(row)))),
     h("p", row.text.slice(0, 300)),
-    marks.length > 0 && h(".line", marks));
+    marks.length > 0 && h(".line", marks),
+  ];
 }
 
-/** The view. `show(settings)` follows the address, and keeps the list where it is while the filter is the same. */
 function rowsView(report, run) {
+  const toggle = ([name, label]) => {
+    const rows = run.rows.filter(row => row[name]).length;
+    return (rows > 0 || !["flips", "partly"].includes(name)) && h("label.toggle", h("input", {type: "checkbox", name, value: "yes"}), label, h("small", count(rows)));
+  };
+  const controls = [
+    searchBox(), select("only", "System", systemsOf(run), "All systems"), select("order", "Order", [...ordersOf(run).keys()], "Run order"),
+    select("metric", "Metric", metricNames(run), "First metric"), figureSelects(run), h(".toggles", TOGGLES.map(toggle)),
+  ];
+  return listAndPane("rows", run, controls, {
+    /** The list shows the metric that it is sorted by. */
+    adjust(next, name) {
+      if (name === "metric" && next.order) next.order = `${next.order.split(" ")[0]} ${next.metric || metricNames(run)[0]}`;
+      if (name === "order" && next.order && next.metric) next.metric = metricNames(run)[ordersOf(run).get(next.order)[0]];
+    },
+    async find(filter) {
+      const figure = await figureOf(report, run, filter);
+      const found = await matching(report, run, filter, figure);
+      return {found, total: `${count(found.length)} of ${plural(run.rows.length, "row")}${figure.note}`, entry: row => entry(run, row, figure)};
+    },
+    place: ({id, system}) => ({id, system}),
+    named: (id, system) => run.rows.find(row => row.id === id && row.system === (system ?? row.system)),
+    detail: async (row, filter) => detail(await loadWithRivals(report, run, row.number), filter),
+  });
+}
+
+/** A list beside its open entry. `show(settings)` follows the address, and keeps the list where it is while the filter is the same. */
+function listAndPane(view, run, fields, source) {
   const [list, total, pane] = [h(".list"), h("small.total", {role: "status"}), h("article.detail", {tabindex: -1})];
-  const controls = filterControls(run, refilter);
-  const element = h(".browser", h("aside", controls.element, total, list), pane);
-  let [filter, found, current, marked] = [null, [], null, null];
+  let [filter, found, current, marked, place, asked, drawn] = [null, [], null, null, {}, 0, null];
+  const controls = filterForm(fields, (next, name) => {
+    source.adjust(next, name);
+    goTo(link(view, run, {...place, ...next}), name);
+  });
+  const element = h(`.browser.${view}`, h("aside", controls.element, total, list), pane);
+  const linkTo = one => link(view, run, {...source.place(one), ...filter});
 
-  /** Each change is a step for Back, except further letters of a search. */
-  function refilter(next, name) {
-    history[name === "search" && history.state === name ? "replaceState" : "pushState"](name, "", link("rows", run, next));
-    show(placeOf(report).settings);
-  }
-
-  function mark(row) {
-    const at = found.indexOf(row);
+  function mark(one) {
+    const at = found.indexOf(one);
     while (at < MAX_UNFOLDED && at >= list.querySelectorAll(".entry").length) list.querySelector(".more").click();
     const focused = document.activeElement.matches(".entry");
     marked?.removeAttribute("aria-current");
     for (const stop of list.querySelectorAll(".entry[tabindex='0']")) stop.tabIndex = -1;
-    marked = list.querySelector(`[data-row="${row?.number}"]`);
+    marked = list.querySelectorAll(".entry")[at];
     marked?.setAttribute("aria-current", "true");
     marked?.scrollIntoView({block: "nearest"});
-    (marked ?? list.querySelector(".entry"))?.setAttribute("tabindex", 0);
+    (marked ?? list.querySelector(".entry"))?.setAttribute("tabindex", 0);  // the only stop for Tab in the list
     if (focused) marked?.focus();
   }
 
-  async function show({id, system, ...wanted}) {
-    const same = filter != null && link("rows", run, wanted) === link("rows", run, filter);
+  async function show({id, system, ...given}) {
+    const [turn, wanted] = [++asked, source.complete?.(given) ?? given];
+    const same = filter != null && link(view, run, wanted) === link(view, run, filter);
+    place = id == null ? {} : {id, system};
+    controls.show(wanted);
+    element.setAttribute("aria-busy", "true");
     if (!same) {
-      controls.show((filter = wanted));
-      found = matching(run, filter);
-      total.textContent = `${count(found.length)} of ${plural(run.rows.length, "row")}`;
-      fill(list, paged(found, 100, row => entry(run, row, filter))).scrollTop = 0;
+      const result = await source.find(wanted);
+      if (turn !== asked) return;
+      [filter, found, drawn] = [wanted, result.found, null];
+      total.textContent = result.total;
+      fill(list, paged(found, 100, one => h("a.entry", {href: linkTo(one), tabindex: -1}, result.entry(one)))).scrollTop = 0;
     }
     element.classList.toggle("reading", id != null);
-    const named = row => row.id === id && row.system === (system ?? row.system);
     const returning = same && !pane.offsetParent && found.includes(current);  // a narrow window, back at its list
-    const opened = (current = id != null ? run.rows.find(named) : returning ? current : found[0]);
+    const before = JSON.stringify(current && source.place(current));
+    const opened = (current = id != null ? source.named(id, system) : returning ? current : found[0]);
     mark(opened);
-    if (!opened) return fill(pane, id == null ? h("p.hint", "No row matches.") : [
-      h("a.back", {href: link("rows", run, filter)}, "← All rows"),
-      h(".alert", `This run has no row with the id "${id}"${system == null ? "" : ` and the system "${system}"`}.`),
-    ]);
-    const row = await loadRow(report, run, opened.number);
-    row.rivals = await Promise.all(rivalsOf(row).filter(other => other !== opened).map(other => loadRow(report, run, other.number)));
-    if (opened === current) fill(pane, detail(row, filter)).scrollTop = 0;
+    const absent = id == null ? h("p.hint", "No row matches.")
+      : h(".alert", `This run has no row with the id "${id}"${system == null ? "" : ` and the system "${system}"`}.`);
+    const content = !opened ? absent : opened !== drawn && await source.detail(opened, filter);
+    if (turn !== asked) return;
+    if (content) {
+      const scrolled = opened && before === JSON.stringify(source.place(opened)) ? pane.scrollTop : 0;
+      fill(pane, h("a.back", {href: link(view, run, filter)}, "← All rows"),
+        opened && !found.includes(opened) && h("p.hint", "The filters leave this row out of the list."), content).scrollTop = scrolled;
+    }
+    drawn = opened;
+    element.removeAttribute("aria-busy");
   }
 
   function move(by) {
     const at = found.indexOf(current) + by;
     if (!found[at]) return;
     if (at === list.querySelectorAll(".entry").length) list.querySelector(".more").click();
-    history.replaceState(null, "", rowLink(run, found[at], filter));
-    show(placeOf(report).settings);
+    goTo(linkTo(found[at]), null, true);
   }
 
   return {element, show, move};
