@@ -233,7 +233,9 @@ def test_a_game_belongs_to_the_rows_of_both_systems(server, judge, show):
         id, system = seen.tagged("first").split()
         if system == "p" and (id == "flipped" or (id, seen.model) == ("split", "c")):
             return "second"
-        return Fail(400) if (id, system, seen.model) == ("failed", "p", "c") else ("first" if system == "p" else "second")
+        return (
+            Fail(400) if (id, system, seen.model) == ("failed", "p", "c") else ("first" if system == "p" else "second")
+        )
 
     server.judge = answer
     rows = [
