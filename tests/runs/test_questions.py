@@ -39,6 +39,7 @@ def test_a_question_has_its_inputs_its_verdict_and_every_attempt(server, judge):
             "prompt": "support.v1",
             "inputs": {"evidence": "A dog.", "claim": "It runs."},
             "tags": {},
+            "each": "claim",
             "verdict": True,
             "status": "ok",
             "votes": [

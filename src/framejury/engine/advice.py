@@ -64,7 +64,7 @@ _FIXES = {
 }
 _REPEATS = "Another attempt would give the same reply. Change the text, the prompt or the model."
 # What a status or a flag means. A protocol adds its own.
-_MEANINGS = {
+MEANINGS = {
     "partial": "are scored on only some of the facts, frames or pairs, because the others got no verdict",
     "empty-candidate": "have an empty candidate",
     "empty": "the text is empty, and a metric with no limit to its range has no worst value to give it",
@@ -127,7 +127,7 @@ def about_ties(rules: Rules | None) -> dict[str, str]:
 def about_figures(
     results: Sequence[Result], scores: Iterable[RowScore], floor: float, own: Mapping[str, str]
 ) -> Iterator[str]:
-    meanings = {**_MEANINGS, **own}
+    meanings = {**MEANINGS, **own}
     flagged: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
     unscored: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
     for row in scores:

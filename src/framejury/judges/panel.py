@@ -47,6 +47,7 @@ class Panel:
     def __init__(self, rules: Rules, steps: Steps, voter: Voter, item: Item, log: RowLog | None = None) -> None:
         self._rules, self._steps, self._voter, self._item, self._log = rules, steps, voter, item, log or RowLog()
         self._tags: dict[str, Any] = {}
+        self._each: str | None = None
 
     @property
     def writer(self) -> str | None:
@@ -128,7 +129,7 @@ class Panel:
         if each:
             return await self._ask_packs(step, found, lists, prefix, inputs)
         rows = [dict(zip(lists, row, strict=True)) for row in zip(*map(inputs.__getitem__, lists), strict=True)]
-        tagged = zip(self._for_entries(len(rows)), rows, strict=True)
+        tagged = zip(self._for_entries(len(rows), lists[0]), rows, strict=True)
         asking = (panel.ask(prompt, f"{prefix}{row[lists[0]]}", **inputs | row) for panel, row in tagged)
         return await asyncio.gather(*asking)
 
@@ -161,7 +162,7 @@ class Panel:
             return votes if len(votes) == len(given) else [by_entry[entry] for entry in given]
 
         own_inputs = (inputs | {name: [text] for name, text in zip(lists, entry, strict=True)} for entry in given)
-        tagged = zip(self._for_entries(len(given)), own_inputs, strict=True)
+        tagged = zip(self._for_entries(len(given), lists[0]), own_inputs, strict=True)
         asked = [panel._record(step, prefix + own[lists[0]][0], own) for panel, own in tagged]
         return list(map(_settled, asked, await self._poll(found, single, len(given), cast))) if given else []
 
@@ -219,14 +220,16 @@ class Panel:
         """Add a row to one of the protocol's `files` in the run folder."""
         self._log.outputs.append((file, row))
 
-    def _for_entries(self, count: int) -> list["Panel"]:
-        """A panel for each entry of a list, with that entry's own tags."""
+    def _for_entries(self, count: int, each: str) -> list["Panel"]:
+        """A panel for each entry of the input `each`, with that entry's own tags."""
+        panel = copy.copy(self)
+        panel._each = each
         if not (lists := {name: value for name, value in self._tags.items() if isinstance(value, list)}):
-            return [self] * count
+            return [panel] * count
         for name, values in lists.items():
             if len(values) != count:
                 raise InputError(f"The tag '{name}' has {len(values)} values for {count} entries. Give one for each.")
-        return [self.with_tags(**{name: values[n] for name, values in lists.items()}) for n in range(count)]
+        return [panel.with_tags(**{name: values[n] for name, values in lists.items()}) for n in range(count)]
 
     def _withheld(self) -> Verdict:
         self._log.failures.append(EMPTY)
@@ -248,7 +251,7 @@ class Panel:
         if lists := [name for name, value in tags.items() if isinstance(value, list)]:
             raise InputError(f"The tag '{lists[0]}' is a list, which is for panel.ask_each. Give one value.")
         about = self._item["id"], self._item["system"], step, subject
-        self._log.asked.append(asked := Asked(*about, self._steps.prompts[step].ref, kept, tags))
+        self._log.asked.append(asked := Asked(*about, self._steps.prompts[step].ref, kept, tags, each=self._each))
         return asked
 
     async def _poll(

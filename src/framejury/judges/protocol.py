@@ -15,7 +15,7 @@ from framejury.schemas.answers import Entailment
 from framejury.schemas.errors import InputError, explain, suggest
 from framejury.schemas.item import CATEGORY, Item, Kind, Needs
 from framejury.schemas.manifest import Declared
-from framejury.schemas.score import BRADLEY_TERRY, EMPTY, NOT_FAILURES, UNDEFINED, Metric, Score
+from framejury.schemas.score import BRADLEY_TERRY, EMPTY, NOT_FAILURES, UNDEFINED, Metric, Score, left_out
 from framejury.schemas.verdict import Verdict, failure
 
 # From verdicts, and from what a protocol returns, to a row's scores.
@@ -34,7 +34,23 @@ def share(verdicts: Iterable[Verdict], of: Any = True) -> Score:
     if of is True and (others := [one for v in verdicts for one in v.answers if not isinstance(one, bool)]):
         raise InputError(f"share() counts true verdicts, and one is {others[0]!r}. Name the answer to count with of=.")
     lost = [verdict for verdict in verdicts if not verdict.answers]
-    return Score.over(sum(verdict.weight(of) for verdict in verdicts), len(verdicts) - len(lost), lost)
+    score = Score.over(sum(verdict.weight(of) for verdict in verdicts), len(verdicts) - len(lost), lost)
+    return score if score.value is None else score.explained(_shared(verdicts, of) + left_out(len(lost)))
+
+
+def _shared(verdicts: Sequence[Verdict], of: Any) -> str:
+    decided = [verdict for verdict in verdicts if verdict.answers]
+    split = [verdict.weight(of) for verdict in decided if verdict.status == "tie"]
+    answer = {True: "yes", False: "no"}[of] if isinstance(of, bool) else of
+    if type(of) is int and any(isinstance(vote.value, str) for verdict in decided for vote in verdict.votes):
+        answer = "none of the options" if of < 0 else f"option {of + 1}"  # from `panel.choose`, whose votes are letters
+    said = f"{sum(verdict.weight(of) for verdict in decided):g} of {len(decided)} "
+    said += f"{'verdict is' if len(decided) == 1 else 'verdicts are'} “{answer}”"
+    if split:
+        said += f"; {len(split)} with no majority {'adds' if len(split) == 1 else 'add'} {sum(split):g}, by the votes"
+    if unasked := sum(not verdict.votes for verdict in decided):
+        said += f"; {unasked} needed no judge"
+    return said
 
 
 def ratio(hits: float, total: float) -> Score:
@@ -42,7 +58,7 @@ def ratio(hits: float, total: float) -> Score:
     hits, total = (int(count) if count == int(count) else float(count) for count in (hits, total))
     if not total:  # such as errors against an empty reference: they still belong in the sum
         return UNDEFINED._replace(counts=(hits, 0)) if hits else UNDEFINED
-    return Score(hits / total, counts=(hits, total))
+    return Score(hits / total, counts=(hits, total)).explained(f"{hits:g} out of {total:g}")
 
 
 def per_category(

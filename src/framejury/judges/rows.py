@@ -192,4 +192,7 @@ def _scores(protocol: Protocol, item: Item, returned: Mapping[str, Any], log: Ro
     for metric in protocol.metrics if scores else ():
         if metric.harmonic_of:
             scores[metric.name] = harmonic(*(scores.get(part, UNDEFINED) for part in metric.harmonic_of))
+    for name, score in scores.items():  # the run does not keep what a protocol's own flags mean
+        if score.value is None and (causes := [protocol.warnings[f] for f in score.flags if f in protocol.warnings]):
+            scores[name] = score.explained(score.explanation or f"Rows like this one {', and '.join(causes)}")
     return {name: score.flagged("empty-candidate") if empty else score for name, score in scores.items()}

@@ -223,6 +223,11 @@ def _recovered(run: "StoredRun") -> Iterator[Asked]:
         if sent:
             vote, request = next((pair for pair in sent if pair[0].entry), sent[0])
             finders[asked.step].recover(asked, request, vote.entry)
+        if "side" in tags:
+            entry = subject.removeprefix(f"{tags['side']}: ")
+            asked.each = next(
+                (name for name, value in reversed(asked.inputs.items()) if value in (entry, [entry])), None
+            )
         voters = {vote.model for vote in asked.votes}
         if rules.by_judge and prompt.answer.closed and len(voters) < len(rules.judges):
             asked.rater = first["model"]

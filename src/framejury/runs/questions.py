@@ -45,6 +45,7 @@ class QuestionWriter:
         record: Record = {"id": asked.id, "system": asked.system, "step": asked.step, "prompt": asked.prompt}
         record |= {"inputs": inputs, "tags": asked.tags}
         record |= {"orders": asked.orders} if asked.orders else {}
+        record |= {"each": asked.each} if asked.each else {}
         record |= {"rater": asked.rater} if asked.rater else {}
         record |= {"verdict": asked.verdict, "status": asked.status, "votes": list(map(_in_short, asked.votes))}
         # Rotations add their number to the subject in votes.jsonl, so only then is it needed here.

@@ -78,7 +78,7 @@ def by_content(value: Any) -> Any:
 
 
 def score_record(row: RowScore) -> Record:
-    value, status, flags, counts, missing, games, undecided, bounds, parts = row.score
+    value, status, flags, counts, missing, games, undecided, bounds, parts, _ = row.score
     record: Record = {
         "id": row.id,
         "system": row.system,
@@ -101,6 +101,8 @@ def score_record(row: RowScore) -> Record:
         record["undecided"] = undecided
     if bounds:
         record["bounds"] = list(bounds)
+    if how := row.score.explanation:
+        record["how"] = how
     for key, scores in (("parts", parts), ("categories", row.categories)):
         if scores:
             record[key] = {name: _part_record(score) for name, score in scores}
@@ -109,7 +111,7 @@ def score_record(row: RowScore) -> Record:
 
 def _part_record(score: Score) -> Record:
     record = score_record(RowScore("", "", "", None, "", score))
-    return {name: value for name, value in record.items() if name in Score._fields}
+    return {name: value for name, value in record.items() if name in Score._fields and name != "how"}
 
 
 def read_score(record: Record) -> RowScore:
@@ -125,9 +127,10 @@ def _score(record: Record) -> Score:
     counts, missing, bounds = (tuple(record[n]) if n in record else None for n in ("counts", "missing", "bounds"))
     games = tuple(dict(record["games"]).items()) if "games" in record else None
     flags, undecided = tuple(record["flags"]), record.get("undecided", 0)
-    return Score(
+    score = Score(
         record["value"], record["status"], flags, counts, missing, games, undecided, bounds, _parts(record, "parts")
     )
+    return score.explained(record["how"]) if "how" in record else score
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """A metric, and one row's score on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -72,6 +73,14 @@ class Metric(BaseModel):
         return self.model_copy(update={"name": f"{self.name}@{level}", "level": level, "harmonic_of": parts})
 
 
+@dataclass(frozen=True, slots=True)
+class How:
+    """For people, how a score came about. Two scores that differ only in this are equal."""
+
+    text: str = field(default="", compare=False)
+    value: float | None = field(default=None, compare=False)  # the one that it explains
+
+
 class Score(NamedTuple):
     """One row's score, with the reason if there is none. `value` is None unless `status` is "ok"."""
 
@@ -84,6 +93,7 @@ class Score(NamedTuple):
     undecided: float = 0  # the share of the row's questions that got no verdict
     bounds: tuple[float, ...] | None = None  # the least and the most that those could have made its value
     parts: "tuple[tuple[str, Score], ...]" = ()  # its score in each category, for a figure that is a mean over those
+    how: How = How()
 
     @classmethod
     def against(cls, results: "Mapping[str, Score | float]") -> "Score":
@@ -120,7 +130,12 @@ class Score(NamedTuple):
         missing = tuple(len(pairs) - len(hits) for pairs, hits in zip(classes, voted, strict=True))
         if rates := [sum(hits) / len(hits) for hits in voted if hits]:
             flags, undecided = ("partial",) if any(missing) else (), sum(missing) / sum(map(len, classes))
-            return cls(sum(rates) / len(rates), "ok", flags, counts, missing, undecided=undecided)
+            score = cls(sum(rates) / len(rates), "ok", flags, counts, missing, undecided=undecided)
+            said = " and ".join(f"{sum(hits)} of {len(hits)}" for hits in voted if hits)
+            said = f"The mean of each class's rate: {said}" if len(rates) > 1 else f"{said} verdicts count toward it"
+            ties = sum(verdict.status == "tie" for pairs in classes for verdict, _ in pairs)
+            tied = f"; {ties} with no majority named no answer" if ties else ""
+            return score.explained(said + tied + left_out(sum(missing)))
         unscored = cls.failed(verdict for pairs in classes for verdict, _ in pairs)
         return unscored._replace(missing=missing) if any(missing) else unscored
 
@@ -128,7 +143,8 @@ class Score(NamedTuple):
     def over(cls, total: float, decided: float, lost: Sequence[Verdict | Vote]) -> "Score":
         """`total` divided by the number of `decided` questions. The `lost` ones widen the figure's bounds."""
         counts = tuple(int(count) if count == int(count) else float(count) for count in (total, decided))
-        score = cls(total / decided, counts=counts) if decided else cls.failed(lost)
+        said = f"A total of {total:g}, divided by {decided:g}{left_out(len(lost))}"
+        score = cls(total / decided, counts=counts).explained(said) if decided else cls.failed(lost)
         if lost and decided:
             score = score.flagged("partial")._replace(undecided=len(lost) / (len(lost) + decided))
         return score._replace(missing=(len(lost),)) if lost else score
@@ -141,6 +157,20 @@ class Score(NamedTuple):
     def flagged(self, *flags: str) -> "Score":
         """The same score with these flags, which the run counts in a warning."""
         return self._replace(flags=(*self.flags, *flags)) if flags else self
+
+    def explained(self, text: str) -> "Score":
+        """The same score with a sentence, which a report shows beside it, on how it follows from the verdicts."""
+        return self._replace(how=How(text, self.value))
+
+    @property
+    def explanation(self) -> str:
+        """That sentence, unless the value has changed since."""
+        return self.how.text if self.how.value == self.value else ""
+
+
+def left_out(undecided: int) -> str:
+    """The end of an explanation."""
+    return f"; {undecided} undecided {'is' if undecided == 1 else 'are'} left out" if undecided else ""
 
 
 class RowScore(NamedTuple):

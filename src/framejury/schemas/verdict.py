@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from framejury.schemas.answers import Value
 from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.item import texts_in
 
 VoteStatus = Literal["ok", "unreadable", "refused", "cut-off", "too-long", "no-probabilities", "error", "skipped"]
 
@@ -115,6 +116,12 @@ class Asked:
     verdict: Any = None  # with `orders`, an option's index, though each vote is a letter
     status: str = ""
     recovered: Recovered | None = None
+    each: str | None = None  # from `panel.ask_each`: the input that holds this question's entry of the list
+
+    @property
+    def entry(self) -> str | None:
+        """That entry, such as a claim."""
+        return next(iter(texts_in(self.inputs.get(self.each or ""))), None)
 
     @property
     def place(self) -> Place:

@@ -62,8 +62,9 @@ async def caption_matching(panel: Panel, item: Item) -> dict[str, Score]:
     picks = await match(panel, item.frames, item.captions)
     right = [pick.value == frame for frame, pick in enumerate(picks)]
     wrong = any(pick.status in ("ok", "tie") and not hit for pick, hit in zip(picks, right, strict=True))
+    whole = Score(float(all(right))).explained("1 if every frame got its own caption, and 0 if any did not")
     scores = {
-        "cap": Score(float(all(right))) if wrong or all(right) else Score.failed(picks),
+        "cap": whole if wrong or all(right) else Score.failed(picks),
         "frame-accuracy": Score.rate(list(zip(picks, right, strict=True))),
         "none-rate": Score.rate([(pick, pick.value == -1) for pick in picks]),
     }

@@ -40,11 +40,12 @@ def distinct(facts: Sequence[str]) -> list[str]:
     return list(first.values())
 
 
-def mean_of_two(mean: Callable[[list[float]], float], one: Score, other: Score) -> Score:
+def mean_of_two(mean: Callable[[list[float]], float], one: Score, other: Score, named: str) -> Score:
     """A mean of two shares, with the least and the most that their undecided facts could have made it."""
     if one.value is None or other.value is None:
         return Score.failed([one, other])
     score = Score(float(mean([one.value, other.value])), flags=one.flags or other.flags)
+    score = score.explained(f"{named}: {one.value:.3g} and {other.value:.3g}")
     if not (one.undecided or other.undecided):
         return score
     least = [one.value * (1 - one.undecided), other.value * (1 - other.undecided)]
@@ -58,7 +59,9 @@ def joined(references: Sequence[str]) -> str:
 
 def coverage(verdicts: Sequence[Verdict]) -> Score:
     """The share of facts that got a verdict, or a tie."""
-    return ratio(sum(bool(verdict.answers) for verdict in verdicts), len(verdicts))
+    decided = sum(bool(verdict.answers) for verdict in verdicts)
+    score = ratio(decided, len(verdicts))
+    return score.explained(f"{decided} of {len(verdicts)} facts were decided") if verdicts else score
 
 
 def probability(verdicts: Sequence[Verdict]) -> Score:
@@ -68,4 +71,5 @@ def probability(verdicts: Sequence[Verdict]) -> Score:
     lost = [verdict for verdict, given in zip(verdicts, by_claim, strict=True) if None in given]
     if not means:
         return Score.failed(vote for verdict in verdicts for vote in verdict.votes or [verdict])
-    return Score.over(fsum(means), len(means), lost)
+    said = f"The mean probability of “yes”, over {len(means)} of {len(verdicts)} claims"
+    return Score.over(fsum(means), len(means), lost).explained(said)

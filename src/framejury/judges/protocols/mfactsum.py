@@ -45,7 +45,7 @@ METRICS = [
     layout="fact-kinds",
 )
 async def mfactsum(panel: Panel, item: Item) -> dict[str, Score]:
-    length = {"length": Score(float(len(item.candidate.split())))}
+    length = {"length": Score(float(len(item.candidate.split()))).explained("The candidate's words")}
     facts = Verdict(item.facts, "ok", ()) if item.get("facts") else await decompose(panel, item.references[0])
     if facts.status != "ok":
         return {metric.name: Score.failed([facts]) for metric in METRICS} | length
@@ -54,7 +54,7 @@ async def mfactsum(panel: Panel, item: Item) -> dict[str, Score]:
     pairs = list(zip(kinds, found, strict=True))
     visual, textual = _recall(pairs, "visual"), _recall(pairs, "textual")
     return {
-        "mfactsum": mean_of_two(fmean, visual, textual),
+        "mfactsum": mean_of_two(fmean, visual, textual, "The mean of visual and textual recall"),
         "visual-recall": visual,
         "textual-recall": textual,
         "fact-recall": share(found),
@@ -85,4 +85,6 @@ def _recall(pairs: list[tuple[Verdict, Verdict]], wanted: str) -> Score:
     decided = [(kind.weight(wanted), hit.weight(True)) for kind, hit in pairs if hit.answers]
     lost = [kind for kind, _ in pairs if not kind.answers]
     lost += [hit for kind, hit in pairs if kind.weight(wanted) and not hit.answers]
-    return Score.over(sum(part * hit for part, hit in decided), sum(part for part, _ in decided), lost)
+    hits, total = sum(part * hit for part, hit in decided), sum(part for part, _ in decided)
+    said = f"{hits:g} of {total:g} {wanted} facts are supported" if total else f"No fact was found to be {wanted}"
+    return Score.over(hits, total, lost).explained(said + (f"; undecided, and left out: {len(lost)}" if lost else ""))

@@ -8,6 +8,10 @@ from statistics import fmean
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, ratio
 
 POINTS = {"first": 1.0, "tie": 0.5, "second": 0.0}  # for the text that is shown first
+RATES = {
+    "order-agreement": ("Both orders gave the same result", "judged games"),
+    "longer-wins": ("The longer text won", "judged games with a winner and two lengths"),
+}
 
 
 @protocol(
@@ -69,5 +73,10 @@ def _scores(item: Item, met: list[tuple[Item, Verdict, Verdict]]) -> dict[str, S
             longer_won.append((result > 0.5) == (len(item.candidate) > len(other.candidate)))
     won = Score.against(games)
     rates = {"order-agreement": agreed, "longer-wins": longer_won}
-    counted = {name: ratio(sum(hits), len(hits)) if won.games else won for name, hits in rates.items()}
+    counted = {name: _rate(hits, *RATES[name]) if won.games else won for name, hits in rates.items()}
     return {"win-rate": won, "rating": won, **counted}
+
+
+def _rate(hits: list[bool], what: str, games: str) -> Score:
+    said = f"{what} in {sum(hits)} of {len(hits)} {games}" if hits else f"There are no {games}"
+    return ratio(sum(hits), len(hits)).explained(said)

@@ -64,5 +64,6 @@ async def prisma(panel: Panel, item: Item) -> dict[str, Score]:
 
 def _harmonic(precision: Score, recall: Score) -> Score:
     if precision.status == "undefined" and recall.value == 0:
-        return recall  # 0 at any precision, so an empty candidate does not leave the mean
-    return mean_of_two(harmonic_mean, precision, recall)
+        # So an empty candidate does not leave the mean.
+        return recall.explained("Recall is 0, which gives 0 at any precision")
+    return mean_of_two(harmonic_mean, precision, recall, "The harmonic mean of precision and recall")

@@ -20,10 +20,11 @@ ASPECTS = ("visual", "audio", "details")
     keyless_judge=False,
     staged=False,
 )
-async def ugc(panel: Panel, item: Item) -> dict[str, Score | float]:
+async def ugc(panel: Panel, item: Item) -> dict[str, Score]:
     reference = "\n\n".join(item.references)
     verdict = await panel.ask("ugc-rating", reference=reference, candidate=item.candidate)
     if verdict.status != "ok":
         return dict.fromkeys(["ugc", *(f"ugc-{aspect}" for aspect in ASPECTS)], Score.failed([verdict]))
-    scores = {f"ugc-{aspect}": verdict.value[aspect] / 5 for aspect in ASPECTS}
-    return {"ugc": sum(verdict.value[aspect] for aspect in ASPECTS) / 15, **scores}
+    given = {f"ugc-{aspect}": verdict.value[aspect] for aspect in ASPECTS}
+    scores = {name: Score(rating / 5).explained(f"A rating of {rating:g} out of 5") for name, rating in given.items()}
+    return {"ugc": Score(sum(given.values()) / 15).explained("The mean of the other three"), **scores}

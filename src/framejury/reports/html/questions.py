@@ -9,7 +9,6 @@ from framejury.judges.vote import decide, option_index, tally
 from framejury.runs.questions import option_text, vote_record
 from framejury.runs.records import Record
 from framejury.schemas.answers import Answer
-from framejury.schemas.item import texts_in
 from framejury.schemas.verdict import Asked, Verdict, Vote
 
 _SAID = ("model", "sample", "value", "choice", "reason", "status", "probability", "call", "entry")
@@ -29,6 +28,10 @@ class Question(NamedTuple):
         return [
             tally([vote for vote in asked.votes if vote.rotation == n], self.answer) for n in range(len(asked.orders))
         ]
+
+    def label(self) -> str:
+        """Under its side's heading, a question about an entry of a list needs only that entry."""
+        return ("side" in self.asked.tags and self.asked.entry) or self.asked.subject
 
     def said(self, vote: Vote) -> Record:
         record = vote_record(self.asked, vote, self.answer)
@@ -59,9 +62,10 @@ def _in_one_order(question: Question, rotation: int, verdict: Verdict) -> Record
     fields = {} if alone else {name: verdict.field(name) for name, _ in answer.fields}
     return {
         "step": asked.step,
-        "subject": asked.subject_in(rotation),
-        "label": _label(asked) or asked.subject_in(rotation),
-        **({"about": asked.subject} if len(asked.orders) > 1 else {}),  # the subject, without its rotation
+        "subject": asked.subject,
+        "label": question.label(),
+        "about": asked.entry or asked.subject,
+        **({"order": rotation + 1} if len(asked.orders) > 1 else {}),
         "tags": asked.tags,
         "value": None if alone else verdict.value,
         "status": "alone" if alone else verdict.status,
@@ -69,12 +73,6 @@ def _in_one_order(question: Question, rotation: int, verdict: Verdict) -> Record
         "split": answer.closed and len({_rounded(vote.value) for vote in verdict.votes if vote.status == "ok"}) > 1,
         "votes": [question.said(vote) | {"calls": vote.calls} for vote in verdict.votes],
     }
-
-
-def _label(asked: Asked) -> str:
-    """Under its side's heading, a question about an entry of a list needs only that entry."""
-    texts = texts_in(list(asked.inputs.values())) if "side" in asked.tags else []
-    return max(filter(asked.subject.endswith, texts), key=len, default="")
 
 
 def _rounded(value: Any) -> Any:
@@ -102,7 +100,7 @@ def flips_within(rows: ByRow) -> Iterator[Record]:
             yield {"id": asked.id, "system": asked.system, "subject": asked.subject, "answers": answers}
         if "opponent" in asked.tags:
             other = str(asked.tags["opponent"])
-            if winner := {"first": asked.system, "second": other, "tie": "a tie"}.get(str(asked.verdict)):
+            if winner := {"first": asked.system, "second": other, "tie": "a draw"}.get(str(asked.verdict)):
                 pair = pairs[asked.id, asked.step, *sorted([asked.system, other])]
                 pair.append([f"{asked.system} first, {other} second", winner])
     for (item_id, _, *systems), answers in pairs.items():

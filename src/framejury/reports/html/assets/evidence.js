@@ -21,6 +21,12 @@ const stepsOf = (row, type) => distinct(row.questions.map(question => question.s
 /** The name of the list that the system wrote. */
 const captionsField = row => row.run.manifest.declared.candidate.find(name => Array.isArray(row.fields.get(name)));
 
+/** How each score follows from the verdicts, or why there is none. Metrics with the same sentence share a line. */
+function explanations(scores) {
+  const lines = [...groupBy(scores.filter(score => score[5]), score => score[5])];
+  return lines.length > 0 && h("ul.how", lines.map(([text, own]) => h("li", h("b", own.map(([metric]) => metric).join(", ")), " ", text)));
+}
+
 function useField(row, name) {
   const value = row.fields.get(name);
   row.fields.delete(name);
@@ -67,9 +73,9 @@ function frameMatches(row) {
     const asked = questions.map(number => row.questions[number]);
     row.rest = row.rest.filter(question => !asked.includes(question));
     const tone = pick === n ? "good" : status === "ok" || status === "tie" ? "bad" : "warn";
-    const chosen = pick == null ? `No caption: ${status}` : pick < 0 ? "None of the captions" : captions[pick];
+    const chosen = pick == null ? `No caption: ${statusWord(status)}` : pick < 0 ? "None of the captions" : captions[pick];
     return h(`.match.${tone}`, picture(row.frames[n], `Frame ${n + 1}`), h("div",
-      h(".line", badge(pick === n ? "✓ right" : status === "ok" ? "✗ wrong" : status === "tie" ? "✗ tie" : status, tone),
+      h(".line", badge(pick === n ? "✓ right" : status === "ok" ? "✗ wrong" : status === "tie" ? "✗ no majority" : status, tone),
         asked.map((question, turn) => votesButton(row, question, asked.length > 1 ? `order ${turn + 1}` : ""))),
       pick === n ? facts([["Written for this frame, and chosen", captions[n]]])
         : facts([[pick >= 0 && pick != null ? `Chosen: the caption of frame ${pick + 1}` : "Chosen", chosen], ["Written for this frame", captions[n]]]),
@@ -88,7 +94,7 @@ function captionPairs(row) {
     const truth = label ? "progress" : "no-progress";
     const tone = question.value === truth ? "good" : ["ok", "tie"].includes(question.status) ? "bad" : "warn";
     return h(`.step.${tone}`, h(".line",
-      badge({good: "✓ ", bad: "✗ ", warn: ""}[tone] + (question.value ?? question.status), tone),
+      badge({good: "✓ ", bad: "✗ ", warn: ""}[tone] + (question.value ?? statusWord(question.status)), tone),
       h("small", `The label is ${truth}`), votesButton(row, question)), reasonOf(question));
   };
   return [fieldBlock(row, "action"), block("Does the action advance?", captions.map((caption, n) =>
@@ -99,7 +105,7 @@ function captionPairs(row) {
 function factLine(row, text, support, kind, others = []) {
   const tone = !support || support.value === false ? "bad" : support.value ? "good" : "warn";
   return h(`.fact.${tone}`,
-    badge({good: "✓ supported", bad: "✗ not supported", warn: support?.status}[tone], tone),
+    badge({good: "✓ supported", bad: "✗ not supported", warn: statusWord(support?.status)}[tone], tone),
     h("div", h("p", text, " ", kind), reasonOf(support),
       others.length > 0 && h(".line", [...others, support].map(question => question && votesButton(row, question, question.step)))),
     others.length === 0 && votesButton(row, support));
@@ -129,11 +135,11 @@ function claims(row) {
 function factKinds(row) {
   const [[heardStep, supportStep], [kindStep]] = [stepsOf(row, "bool"), stepsOf(row, "choice")];
   const fact = heard => {
-    const same = question => question.subject === heard.subject;
+    const same = question => question.about === heard.about;
     const classed = take(row, kindStep, same);
     const decided = heard.value === true ? {status: "ok", value: "textual"} : classed ?? heard;
-    const kind = decided.status === "ok" ? badge(decided.value, decided.value === "visual" ? "visual" : "textual") : badge(`kind: ${decided.status}`, "warn");
-    return factLine(row, heard.subject, take(row, supportStep, same), kind, [heard, classed]);
+    const kind = decided.status === "ok" ? badge(decided.value, decided.value === "visual" ? "visual" : "textual") : badge(`kind: ${statusWord(decided.status)}`, "warn");
+    return factLine(row, heard.about, take(row, supportStep, same), kind, [heard, classed]);
   };
   const listed = takeAll(row, question => question.step === heardStep).map(fact);
   return [candidateBlocks(row), listed.length > 0 && block("The reference's facts, against the candidate", listed)];
@@ -176,7 +182,7 @@ function grounded(row, {metric, words}) {
 
 function generic(row) {
   const paired = pairBlocks(row);
-  const asked = [...row.fields].filter(([, value]) => value && row.rest.some(question => question.subject === value));
+  const asked = [...row.fields].filter(([, value]) => value && row.rest.some(question => question.about === value));
   return [
     asked.map(([name]) => fieldBlock(row, name)),
     paired.length > 0 ? [fieldBlock(row, "references"), paired] : [candidateBlocks(row), fieldBlock(row, "references")],

@@ -19,11 +19,9 @@ function toneOf(answer, verdict) {
   return at != null ? `option-${at}` : ["ok", "alone", "skipped"].includes(verdict.status) ? "" : "warn";
 }
 
-/** A panel that ties is "no majority" where "tie" is also an option. */
 function verdictBadge(answer, verdict, before = "", after = "") {
-  const status = verdict.status === "tie" && optionsOf(answer).includes("tie") ? "no majority" : verdict.status;
   return h(`span.badge.${toneOf(answer, verdict)}`, {"data-mark": MARKS[optionAt(answer, verdict)]},
-    before + (verdict.status === "ok" ? said(verdict.value) : status) + after);
+    before + (verdict.status === "ok" ? said(verdict.value) : statusWord(verdict.status)) + after);
 }
 
 /** [label, answer, verdict] for each field, or for the question itself. */
@@ -56,7 +54,7 @@ function questionLine(row, question, text = question.subject, beside = [], after
   const badges = picked ? [badge("chosen")] : parts.map(([label, kind, verdict]) => verdictBadge(kind, verdict, label, after));
   return h(`.fact.${toneOf(parts[0][1], parts[0][2])}`,
     open ? badge("written") : badges.length > 1 ? h(".verdicts", badges) : badges,
-    h("div", text && h(open ? "p.soft" : "p", text), beside.length > 0 && facts([picked ? ["Chosen", choice] : null, ...beside]),
+    h("div", (text || question.order) && h(open ? "p.soft" : "p", inOrder(question, text)), beside.length > 0 && facts([picked ? ["Chosen", choice] : null, ...beside]),
       open ? fieldValue(question.value) : [!picked && choice && h("p", choice), reasonOf(question)]),
     votesButton(row, question));
 }
@@ -75,7 +73,7 @@ function writtenFor(row) {
   return found;
 }
 
-/** Where a step's subjects are the entries of a list, the same entry of each list that runs in step with it. */
+/** Where a step's questions are about the entries of a list, the same entry of each list that runs in step with it. */
 function entriesFor(row) {
   const found = new Map();
   for (const [name, others] of Object.entries(row.run.lists_in_step)) {
@@ -83,8 +81,8 @@ function entriesFor(row) {
     if (!Array.isArray(entries) || !others.length) continue;
     const shown = new Set();
     for (const asked of groupBy(row.rest.filter(one => one.status !== "alone"), one => one.step).values()) {
-      for (const [subject, same] of groupBy(asked, one => one.subject)) {
-        const places = [...entries.keys()].filter(n => entries[n] === (same[0].about ?? subject));
+      for (const same of groupBy(asked, one => `${one.order} ${one.about}`).values()) {
+        const places = [...entries.keys()].filter(n => entries[n] === same[0].about);
         if (places.length !== same.length) continue;  // which of a repeated entry was asked is not known
         same.forEach((question, n) => {
           found.set(question, others.map(other => [`Given in ${other}`, [row.fields.get(other)[places[n]]].flat().join(" · ")]));
@@ -119,8 +117,14 @@ function stepBlocks(row) {
 
 const against = other => question => question.tags.opponent === other.system;
 
-/** For each system that this row met, both texts and the questions on them. Each was asked on the row that it showed first. */
+function gameResult(won) {
+  const [word, tone] = won === 0.5 ? ["draw", ""] : won > 0.5 ? ["win", "good"] : ["loss", "bad"];
+  return badge(`${[0, 0.5, 1].includes(won) ? word : `partial ${word}`}: ${brief(won)}`, tone);
+}
+
+/** For each system that this row met, the result, both texts and the questions on them. Each was asked on the row that it showed first. */
 function pairBlocks(row) {
+  const games = new Map(row.scores.find(([, rater, , , , , played]) => !rater && played)?.[6]);
   const met = row.rivals.map(other => {
     const asked = [[row, other], [other, row]].flatMap(([first, second]) =>
       first.questions.filter(against(second)).map(question => [first, second, question]));
@@ -129,8 +133,13 @@ function pairBlocks(row) {
       const named = new Map([["first", first], ["second", second]]).get(question.value);
       return questionLine(first, question, `${first.system} first, ${second.system} second`, [], named ? `: ${named.system}` : "");
     };
-    const text = one => h(".side", h("h3", systemTag(row.run, one.system)), fieldValue(row.run.rows[one.number].text));
-    return asked.length > 0 && block(`Against ${other.system}`, h(".columns", text(row), text(other)), asked.map(line));
+    const written = one => row.run.rows[one.number].text;
+    const text = one => h(".side", h("h3", systemTag(row.run, one.system)), fieldValue(written(one)));
+    const [ours, theirs] = [row, other].map(one => written(one).trim());
+    const cause = !ours && !theirs ? "Both texts are empty. " : !ours || !theirs ? "One text is empty. " : ours === theirs ? "The texts are identical. " : "";
+    return (asked.length > 0 || games.has(other.system)) && h(".block.game",
+      h("h2.line", `Against ${other.system}`, games.has(other.system) ? gameResult(games.get(other.system)) : games.size > 0 && badge("no result", "warn")),
+      h(".columns", text(row), text(other)), asked.map(line), asked.length === 0 && cause && h("p.hint", `${cause}No judge compared them.`));
   }).filter(Boolean);
   if (met.length > 0) for (const name of row.run.manifest.declared.candidate) row.fields.delete(name);
   return met;
