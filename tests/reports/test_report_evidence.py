@@ -2,14 +2,17 @@
 
 import json
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import framejury
+from framejury.stats.intervals import interval, weights
 from support.browser import NARROW, browser, server  # noqa: F401
 from support.commands import write_prompt
 from support.loopback import Raw
-from support.pages import MARKUP, show, texts  # noqa: F401
+from support.pages import MARKUP, go, show, texts  # noqa: F401
 
 
 def numbered(seen, tag):
@@ -104,7 +107,7 @@ def test_a_field_that_is_settled_shows_beside_one_that_tied(server, judge, show)
     server.judge = lambda seen: {"correct": seen.model == "a", "score": 4 if seen.model == "a" else 1}
     row = {"id": "v", "question": "Who?", "candidate": "A cat", "references": ["A dog"]}
     page = show(judge("qa", [row], "ab", out="run"), "rows")
-    assert lines(page) == [("Who?", "correct: tie score: 2.5")]
+    assert lines(page) == [("Who?", "correct: no majority score: 2.5")]
     assert texts(page, ".block > .text") == ["Who?", "A cat", "A dog"]
     page.locator("button.votes").click()
     assert texts(page, ".vote .badge") == ["correct: yes · score: 4", "correct: no · score: 1"]
@@ -176,3 +179,112 @@ def test_sides_follow_the_tag_and_not_the_subject(server, judge, show):
     page = show(judge(told, [{"id": "v", "candidate": "c"}], out="run"), "rows")
     assert lines(page, ".side:has(h3:text('Recall'))") == [("One.", "yes"), ("Two.", "yes")]
     assert lines(page, ".side:has(h3:text('Precision'))") == [("the last", "yes")]
+
+
+def how(page, place=None):
+    if place:
+        go(page, f"rows?id={place}", f".detail h1:text-is('{place}')")
+    return texts(page, ".how li")
+
+
+def test_a_row_says_how_its_score_follows_or_why_it_has_none(server, judge, show):
+    says = {"Yes.": (True, True), "No.": (False, False), "Split.": (True, False), "Lost.": (Raw("?"), Raw("?"))}
+    server.judge = lambda seen: says[seen.tagged("claim")][seen.model == "b"]
+    given = {"mixed": list(says), "lost": ["Lost."], "empty": []}
+    rows = [{"id": name, "candidate": "", "claims": own, "references": ["A dog."]} for name, own in given.items()]
+    run = judge("support", rows, "ab", out="run", min_coverage=0)
+    page = show(run, "rows")
+    assert texts(page, ".chip")[0] == "support 0.5"
+    assert how(page) == [
+        "support 1.5 of 3 verdicts are “yes”; 1 with no majority adds 0.5, by the votes; 1 undecided is left out.",
+        "fact-coverage 3 of 4 facts were decided.",
+    ]
+    assert texts(page, ".fact > .badge")[2] == "no majority"
+    assert how(page, "lost")[0] == "support No score: a reply could not be read as an answer."
+    assert how(page, "empty")[0] == "support The text is empty, so it gets the worst score, with no call."
+    assert framejury.replay(run).ok
+    assert fits(show(run, "rows/0/0", NARROW))
+
+
+def test_an_f_score_names_its_parts_and_a_missing_part_its_cause(server, judge, show):
+    def answer(seen):
+        if seen.tagged("events") is None:
+            return [] if "Nothing." in seen.text else ["Runs."]
+        return packed("entailed" if event == "Runs." else "neutral" for event in numbered(seen, "events"))
+
+    server.judge = answer
+    truth = {"references": ["A dog."], "events": ["Runs.", "Sits."]}
+    rows = [{"id": "v", "candidate": "It runs.", **truth}, {"id": "w", "candidate": "Nothing.", **truth}]
+    page = show(judge("autodq", rows, out="run"), "rows")
+    assert set(how(page)) == {
+        "autodq The harmonic mean of event-precision (1) and event-recall (0.5).",
+        "event-precision 1 of 1 verdict is “entailed”.",
+        "event-recall 1 of 2 verdicts are “entailed”.",
+        "contradiction-rate 0 of 1 verdict is “contradicted”.",
+    }
+    said = {line.split()[0]: line for line in how(page, "w")}
+    assert said["event-precision"].endswith("have a candidate that tells no event, so there is no precision.")
+    assert "It needs event-precision." in said["autodq"] and "still counts toward" in said["autodq"]
+
+
+def test_a_users_score_is_explained_only_while_the_explanation_holds(server, judge, show):
+    prompt = write_prompt("type: bool", "{{ claim }}", "claim: text").resolve()
+
+    @framejury.protocol(
+        candidate={"candidate": "text"}, prompts=[prompt], metrics=list(map(framejury.Metric, ["a", "b", "c", "d"]))
+    )
+    async def told(panel, item):
+        score = framejury.share(await panel.ask_each(prompt, claim=["One.", "Two."]))
+        return {"a": score, "b": score._replace(value=0.25), "c": 1.0, "d": score.explained(MARKUP)}
+
+    assert how(show(judge(told, [{"id": "v", "candidate": "c"}], out="run"), "rows")) == [
+        "a 2 of 2 verdicts are “yes”.",
+        "b, c The run does not record how this follows from the verdicts.",
+        f"d {' '.join(MARKUP.split())}.",
+    ]
+
+
+def test_an_old_folder_has_its_sides_and_its_games(show):
+    runs = Path(__file__).parents[1] / "fixtures"
+    page = show(runs / "format-1/runs/prisma", "rows")
+    assert how(page) and (facts := texts(page, ".fact p:first-child"))
+    assert not [fact for fact in facts if fact.startswith(("precision: ", "recall: "))]
+    page = show(runs / "format-2/runs/pairwise", "rows")
+    assert " against " in how(page)[0] and texts(page, ".game h2 .badge")
+
+
+@pytest.mark.filterwarnings("ignore:Perfect separation")  # some resamples fit exactly
+def test_pairwise_shows_every_game_and_the_interval_of_a_lead(server, judge, show):
+    import statsmodels.api as sm
+
+    def longer(seen):
+        return "first" if len(seen.tagged("first")) > len(seen.tagged("second")) else "second"
+
+    server.judge = longer
+    sizes = np.array([[1, 1, 3], [0, 2, 3], [3, 2, 1], [2, 3, 1], [1, 3, 2], [1, 2, 3]])  # for each id, of a, b and c
+    rows = [
+        {"id": str(n), "system": name, "candidate": "x" * size, "references": ["r"]}
+        for n, own in enumerate(sizes)
+        for name, size in zip("abc", own, strict=True)
+    ]
+    run = judge("pairwise", rows, out="run")
+    page = show(run, "rows")
+    assert texts(page, ".chip") == ["win-rate 0.25", "order-agreement 1", "longer-wins 1"]
+    assert how(page)[0] == "win-rate The mean of 2 games: 0.5 against b, 0 against c. A win is 1, and a loss is 0."
+    assert texts(page, ".game h2") == ["Against b draw: 0.5", "Against c loss: 0"]
+    assert texts(page, ".game > .hint") == ["The texts are identical. No judge compared them."]
+    how(page, "1")
+    assert texts(page, ".game > .hint") == ["One text is empty. No judge compared them."] * 2
+
+    # Each resample of the ids, refitted as a logistic regression with one more drawn game for each pair.
+    pairs = [(0, 1), (0, 2), (1, 2)]
+    won = np.array([(np.sign(sizes[:, i] - sizes[:, j]) + 1) / 2 for i, j in pairs]).T
+    design = np.array([np.eye(3)[i] - np.eye(3)[j] for i, j in pairs])[:, 1:]
+    totals, which = np.unique(np.concatenate(list(weights(6, 0))) @ won + 0.5, axis=0, return_inverse=True)
+    fits = [sm.GLM(np.c_[own, 7 - own], design, family=sm.families.Binomial()).fit().params[0] for own in totals]
+    low, high = interval(np.array(fits)[which.ravel()] * 400 / np.log(10), 6)
+    results = framejury.compare(run).to_dict()["results"]
+    [lead] = [r for r in results if (r["metric"], r["system"], r.get("baseline")) == ("rating", "b", "a")]
+    assert (lead["ci_low"], lead["ci_high"]) == pytest.approx((low, high), abs=1e-4)
+    go(page, "overview", ".minus")
+    assert f"[{low:.3f}, {high:.3f}]".replace("-", "−") in texts(page, "td")

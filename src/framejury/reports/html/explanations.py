@@ -5,7 +5,7 @@ from typing import Any
 
 from framejury.engine.advice import MEANINGS
 from framejury.reports.html.questions import Question
-from framejury.schemas.score import NOT_FAILURES, Metric, RowScore, Score, left_out
+from framejury.schemas.score import NOT_FAILURES, Metric, RowScore, Score, left_out, undeclared
 
 _CAUSES = {
     "undefined": "there is nothing to measure on this row, which is not a failure",
@@ -21,18 +21,20 @@ _CAUSES = {
     "tie": "the votes had no majority",
     "no-reference": "the row has no reference",
 }
+_OF_ROWS = MEANINGS.keys() - {"partial", "empty-candidate", "empty"}  # the flags that need a sentence of their own
 
 
-def scores_for_page(rows: Sequence[RowScore], metrics: Mapping[str, Metric], asked: Sequence[Question]) -> list[Any]:
+def scores_for_page(rows: Sequence[RowScore], declared: Sequence[Metric], asked: Sequence[Question]) -> list[Any]:
     """One row's scores, each as (metric, rater, value, status, flags, explanation, games).
 
     A rating belongs to a system. A row has only its share of wins, which is shown unless another metric gives it.
     """
+    metrics = {metric.name: metric for metric in declared}
     by_name = {(row.metric, row.rater): row.score for row in rows}
     ratings = {row.metric for row in rows if row.metric in metrics and metrics[row.metric].is_rating}
     listed = []
     for row in rows:
-        name, score, metric = row.metric, row.score, metrics.get(row.metric) or Metric(row.metric, better="neither")
+        name, score, metric = row.metric, row.score, metrics.get(row.metric) or undeclared(row.metric)
         if metric.is_rating:
             if any((r.rater, r.score) == (row.rater, score) and r.metric not in ratings for r in rows):
                 continue
@@ -52,7 +54,7 @@ def _sentences(
         yield f"No score: {_CAUSES.get(score.status, f'its status is {score.status}')}"
         if lacking := [name for name, part in parts.items() if part.value is None]:
             yield f"It needs {' and '.join(lacking)}"
-        yield from filter(None, [own])
+        yield from filter(None, [own, score.counted and "What it does have still counts toward the system's figure"])
     elif score.games:
         yield _games(score)
     elif empty and metric.ranks and score.value == worst:
@@ -68,10 +70,9 @@ def _sentences(
         yield "{:g} out of {:g}".format(*score.counts) + left_out(sum(score.missing or ()))
     elif score.undecided:
         yield f"{score.undecided:.0%} of its questions got no verdict"
+    elif asked:
+        yield "The run does not record how this follows from the verdicts"
     yield from (f"Rows like this one {MEANINGS[flag]}" for flag in score.flags if flag in _OF_ROWS)
-
-
-_OF_ROWS = MEANINGS.keys() - {"partial", "empty-candidate", "empty"}
 
 
 def _games(score: Score) -> str:

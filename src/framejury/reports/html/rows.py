@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from framejury.analysis.questions import Row, questions_by_row
 from framejury.reports.html import across_rows
+from framejury.reports.html.explanations import scores_for_page
 from framejury.reports.html.page import Privacy, pack
 from framejury.reports.html.questions import Question, flips_within, for_page
 from framejury.reports.html.thumbnails import Thumbnails
@@ -82,9 +83,7 @@ class Rows:
         for item in self._items:
             key = item["id"], item["system"]
             evidence = for_page(self.asked.get(key, ()))
-            evidence["scores"] = [
-                (s.metric, s.rater, s.score.value, s.score.status, s.score.flags) for s in scores[key]
-            ]
+            evidence["scores"] = scores_for_page(scores[key], self._metrics, self.asked.get(key, ()))
             self._evidence.append(evidence | {"grounding": grounding[key]})
             self.index.append(self._entry(item, scores[key], evidence["questions"]))
         self._steps, self._scores = list(answers), [scores[item["id"], item["system"]] for item in self._items]

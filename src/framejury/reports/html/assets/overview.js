@@ -129,7 +129,7 @@ function testColumns(tests, href, unit = "Rows") {
   const clear = test => test.p_holm != null && test.p_holm < SIGNIFICANT;
   return [
     ["", test => interval(axes.get(test.metric), test, {zero: true, href: href(test), tint: clear(test) ? "var(--accent)" : "var(--faint)"}), "plot"],
-    ["95% interval", test => (test.reason ? h("small.why", test.reason) : span(test.ci_low, test.ci_high)), "num.soft"],
+    ["95% interval", test => (test.reason && test.ci_low == null ? h("small.why", test.reason) : span(test.ci_low, test.ci_high)), "num.soft"],
     [unit, test => count(test.n), "num.soft"],
     ["p", test => pValue(test.p_value), "num.soft"],
     ["p Holm", test => (clear(test) ? badge(`${pValue(test.p_holm)} *`, "accent") : pValue(test.p_holm)), "num"],

@@ -13,8 +13,8 @@ async function loadRow(report, run, number) {
 
 function scoreChips(row) {
   const chip = ([metric, , value, status]) => h(".chip", h("small", metric),
-    status === "ok" ? h("b", brief(value)) : badge(status, ["undefined", "skipped"].includes(status) ? "" : "warn"));
-  return [...groupBy(row.scores, score => score[1])].map(([rater, scores]) => [rater && h("small", `${rater} alone`), h(".chips", scores.map(chip))]);
+    status === "ok" ? h("b", brief(value)) : badge(statusWord(status), ["undefined", "skipped"].includes(status) ? "" : "warn"));
+  return [...groupBy(row.scores, score => score[1])].map(([rater, scores]) => [rater && h("small", `${rater} alone`), h(".chips", scores.map(chip)), explanations(scores)]);
 }
 
 const rivalsOf = row => row.run.rows.filter(other => other.id === row.id);
