@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from framejury.reports.html.questions import Question, for_page
+from framejury.reports.html.questions import Question
 from framejury.runs.records import Record, by_content
 from framejury.schemas.item import texts_in
 from framejury.schemas.score import RowScore
@@ -82,7 +82,7 @@ def _telling_inputs(rows: Sequence[Sequence[Question]], written: Sequence[list[A
 
 def _verdict(question: Question) -> Record:
     asked, answer = question
-    record = {"label": _label(question), "tags": asked.tags, "value": asked.verdict, "status": asked.status}
+    record = {"label": question.label(), "tags": asked.tags, "value": asked.verdict, "status": asked.status}
     if answer.options_from:
         return record | {"chosen": question.chosen(asked.verdict, asked.status)}
     reasons = (vote.reason for vote in asked.votes if vote.status == "ok" and vote.value == asked.verdict)
@@ -96,11 +96,6 @@ def _given(question: Question, item: Record, in_step: Mapping[str, list[str]]) -
         places = [n for n, entry in enumerate(item.get(name) or ()) if entry in inputs] if others else []
         if len(places) == 1:
             entries = [(other, item[other][places[0]]) for other in (name, *others)]
-            shown = (_label(question), question.asked.tags.get("category"))
+            shown = (question.label(), question.asked.tags.get("category"))
             yield from (entry for entry in entries if entry[1] not in shown)
             return
-
-
-def _label(question: Question) -> str:
-    shown = for_page([question])["questions"][0]
-    return str(shown.get("about", shown["label"]))
