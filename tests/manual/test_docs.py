@@ -207,7 +207,7 @@ class Reader:
                 status, printed = run_script([script, *rest])
                 assert status == 0, f"{line}\n{printed}"
                 return printed
-            case ["framejury", "rate", *_]:
+            case ["framejury", "rate", *rest] if "--export" not in rest:
                 return rate_every_page(words)
             case ["framejury", *rest] if self.package:
                 return process([sys.executable, "-m", "framejury", *rest], env=os.environ | self.package)
