@@ -53,6 +53,7 @@ class Condition(NamedTuple):
     table: Table
     low: Figures  # those under --min-coverage
     run: StoredRun | None = None  # which has the texts
+    judge: str = ""  # none for a whole run
 
 
 def across_conditions(

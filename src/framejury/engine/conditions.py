@@ -83,4 +83,4 @@ def _condition(name: str, judge: str, rows: list[RowScore], metrics: list[Metric
     seeds, floor = (run.manifest.seeds, run.manifest.settings["min_coverage"]) if run else ({}, _FLOOR)
     figures = with_floor(summarise(rows, metrics, 0, seeds), floor)
     low = {(one["metric"], one["system"], one["category"]) for one in figures if one.get("under_floor")}
-    return Condition(f"{name}: {judge}" if name else judge, metrics, scored(merged(rows, seeds)), low, run)
+    return Condition(f"{name}: {judge}" if name else judge, metrics, scored(merged(rows, seeds)), low, run, judge)

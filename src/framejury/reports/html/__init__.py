@@ -169,7 +169,7 @@ def robustness(
                 found = [(n, one) for n in chosen for one in conditions_of(named[n], runs[n][1], warnings)]
                 against = baseline if all(baseline in documents[n]["systems"] for n in chosen) else None
                 document = across_conditions([one for _, one in found], against, 0, warnings)
-                yield document | {"runs": chosen, "run_of_condition": [n for n, _ in found]}
+                yield document | {"runs": chosen, "origins": [(n, one.judge) for n, one in found]}
                 if chosen is numbers:
                     break
 

@@ -19,12 +19,15 @@ const tickLabels = axis =>
 /** One estimate: a dot on its interval. `zero` draws the line of no difference. An arrow shows that it goes on past the axis. */
 function interval(axis, result, {tint = "var(--accent)", zero = false, href} = {}) {
   const {value, ci_low: low, ci_high: high} = result;
+  const under = end => end != null && end < axis.ticks[0] - 1e-9;
+  const over = end => end != null && end > axis.ticks.at(-1) + 1e-9;
   const at = position => ({left: `${axis.at(position)}%`});
   return h("a.track", {href, tabindex: -1, style: {color: tint}, "aria-label": `${number(value)} ${span(low, high)}`},
     axis.ticks.map(tick => h(zero && tick === 0 ? "i.grid.zero" : "i.grid", {style: at(tick)})),
     low != null && h("i.range", {style: {...at(low), width: `${axis.at(high) - axis.at(low)}%`}}),
-    (low ?? value ?? Infinity) < axis.ticks[0] - 1e-9 && h("i.beyond"),
-    value != null && value >= axis.ticks[0] - 1e-9 && h("i.point", {style: at(value)}));
+    [value, low].some(under) && h("i.beyond"),
+    [value, high].some(over) && h("i.beyond.above"),
+    value != null && !under(value) && !over(value) && h("i.point", {style: at(value)}));
 }
 
 /** Bins that are shared by all systems: one for each point of a short scale, and else ten. */

@@ -71,8 +71,9 @@ function percent(share) {
 /** A figure, as a link to what is behind it. */
 const to = (href, ...figure) => h("a.to", {href}, figure);
 const rowsBehind = (run, {system, category, metric, rater}, more) => link("rows", run, {only: system, category, metric, rater, ...more});
-/** Each side is a run and a system in it. */
-const sideBySide = ([run, a], [other, b], {metric, category}) => link("compare", run, {a, b, run_b: other !== run && other.name, metric, category});
+/** The rows of a difference, which is the first side minus the second. A side is a run and a system in it. */
+const sideBySide = ([run, a], [other, b], {metric, category, rater}) =>
+  link("compare", run, {a, b, run_b: other !== run && other.name, metric, category, rater});
 
 const colour = n => `var(--c${Math.max(n, 0) % 8})`;
 const badge = (text, tone = "") => h(`span.badge.${tone}`, text);

@@ -6,6 +6,8 @@ const DIRECTION = {higher: "↑ higher is better", lower: "↓ lower is better",
 const shown = (run, results) => results.filter(result => !run.fully_covered.includes(result.metric));
 const overall = results => results.filter(result => result.category == null);
 const metricOf = (run, name) => run.manifest.metrics.find(metric => metric.name === name)?.name;
+/** A judge's own scores can be shown only if the run has stored them. */
+const storedRater = (run, rater) => run.summary.results.some(result => result.rater === rater) && rater;
 const inCategories = results => results.filter(result => result.category != null);
 
 function overview(report, run) {
@@ -152,7 +154,7 @@ function differenceTable(tests, run, href, runs) {
 /** `a` and `b` are the runs that hold the systems. A name that both have is marked in the second, as `compare` does. */
 function systemTests(title, comparison, run, [a, b] = [run, run]) {
   const sides = new Map([...b.systems.flatMap(name => [name, `${name} (B)`].map(label => [label, [b, name]])), ...a.systems.map(name => [name, [a, name]])]);
-  const href = test => sideBySide(sides.get(test.baseline), sides.get(test.system), test);
+  const href = test => sideBySide(sides.get(test.system), sides.get(test.baseline), test);
   const rates = groupBy(comparison.results.filter(result => result.metric.endsWith("-rate") && "about" in result), r => r.about);
   const rate = (results, name, system) => {
     const {value, ci_low: low, ci_high: high, about} = results.find(result => result.metric === name && result.system === system);
@@ -177,10 +179,13 @@ const VERDICTS = {holds: ["holds", "good"], depends: ["depends", "warn"], "no-di
 
 function robustness(report, found, run) {
   const tests = found.results;
-  const href = (test, own = run) => sideBySide([own, test.baseline], [own, test.system], {metric: metricOf(own, test.metric)});
-  const under = name => report.runs[found.run_of_condition[found.conditions.indexOf(name)]];
+  const href = (test, condition) => {
+    const [n, judge] = found.origins[found.conditions.indexOf(condition)] ?? [run.number];
+    const own = report.runs[n];
+    return sideBySide([own, test.system], [own, test.baseline], {metric: metricOf(own, test.metric), rater: storedRater(own, judge)});
+  };
   const tally = Object.entries(VERDICTS).map(([verdict, [words]]) => `${words}: ${count(tests.filter(test => test.verdict === verdict).length)}`);
-  const failure = (test, name) => h("div", name, h("small", " ", to(href(test, under(name)), number(test.conditions[name].value)),
+  const failure = (test, name) => h("div", name, h("small", " ", to(href(test, name), number(test.conditions[name].value)),
     test.reversed_under.includes(name) && ", reversed"));
   return section("Does the result hold?",
     `A difference holds if every condition finds it, in one direction (${tally.join(", ")}). The conditions are ${found.conditions.join(", ")}.`,

@@ -11,14 +11,14 @@ const SECTIONS = [
   ["length", "Length", "The rank correlation of a score with the number of words. On the rated rows, the gap is a judge's figure minus the people's."],
 ];
 const FOLDED = /^(icc|gwet|system|cohen-kappa-|kendall-c)/;  // variants, where a card has many figures
-const UNBOUNDED = /icc|alpha|kappa|gwet/;  // with few items these fall far under -1, which says no more than -1 does
+const UNBOUNDED = /icc|alpha|kappa|gwet/;  // with few items these can lie far outside -1 to 1, and would squeeze the rest
 
-/** The rows or questions that a figure is about. A judge's own scores are shown where the run has stored them. */
+/** The rows or questions that a figure is about. */
 function measuredOn(run, {about, system, rater}) {
   const metric = metricOf(run, about);
   const only = run.systems.includes(system) ? system : null;
   if (!metric && run.prompts.some(prompt => prompt.step === about)) return link("questions", run, {step: about, only});
-  return rowsBehind(run, {system: only, metric, rater: metric && run.summary.results.some(result => result.rater === rater) && rater});
+  return rowsBehind(run, {system: only, metric, rater: metric && storedRater(run, rater)});
 }
 
 function reliability(report, run) {
@@ -57,7 +57,7 @@ function estimateCards(run, results) {
   const title = r => distinct([r.about, r.against && r.against !== r.about && `against ${r.against}`, r.among && `among ${r.among}`, r.rater]).filter(Boolean);
   const label = result => [result.system, result.metric].filter(Boolean).join(": ");
   const plotted = results.filter(result => result.value != null)
-    .flatMap(result => ends([result]).map(end => (UNBOUNDED.test(result.metric) ? Math.max(end, -1) : end)));
+    .flatMap(result => ends([result]).map(end => (UNBOUNDED.test(result.metric) ? Math.min(1, Math.max(end, -1)) : end)));
   const axis = axisFor([...(results[0]?.section === "corrected" ? [] : [0, 1]), ...plotted]);
   const forest = own => {
     const sizes = distinct(extent(own.map(result => result.n))).filter(Number.isFinite).map(count).join(" to ");
@@ -158,7 +158,7 @@ function swap(report, pair, run) {
     section(title, "The two runs judged the same texts.",
       warnings(pair.warnings),
       h(".card.flush", table(changes, [["Differs in", ([part]) => h("b", part)], ["A", ([, v]) => v[0] ?? "–"], ["B", ([, v]) => v[1] ?? "–"]])),
-      differences(pair.results.filter(result => "p_value" in result), run, test => sideBySide([a, test.system], [b, test.system], test), [a, b]),
+      differences(pair.results.filter(result => "p_value" in result), run, test => sideBySide([b, test.system], [a, test.system], test), [a, b]),
       notes(pair.notes),
       estimateCards(run, pair.results.filter(result => !("p_value" in result)))),
     section("Rows that flipped", `${plural(pair.flips, "score")} changed.${listed}`,

@@ -7,7 +7,7 @@ function paperTables(report) {
     if (cell.is_text) return cell.value;
     const {origins, rival} = cell;
     const value = h(cell.best ? "b.best" : cell.second ? "u" : "span", signed(cell.value) || "–");
-    const sides = rival && [rival, origins[0]].map(origin => [report.runs[origin.run], origin.system]);
+    const sides = rival && [origins[0], rival].map(origin => [report.runs[origin.run], origin.system]);
     const mark = cell.mark && h(rival ? "a.mark" : "span.mark",
       rival && {href: sideBySide(...sides, rival), title: "Compare the two systems, row by row"}, cell.mark);
     const below = cell.below.filter(Boolean).map(part => h("small", signed(part)));
