@@ -54,7 +54,7 @@ function questionLine(row, question, text = question.subject, beside = [], after
   const badges = picked ? [badge("chosen")] : parts.map(([label, kind, verdict]) => verdictBadge(kind, verdict, label, after));
   return h(`.fact.${toneOf(parts[0][1], parts[0][2])}`,
     open ? badge("written") : badges.length > 1 ? h(".verdicts", badges) : badges,
-    h("div", (text || question.order) && h(open ? "p.soft" : "p", inOrder(question, text)), beside.length > 0 && facts([picked ? ["Chosen", choice] : null, ...beside]),
+    h("div", (text || question.order) && h(open ? "p.soft" : "p", withOrder(question, text)), beside.length > 0 && facts([picked ? ["Chosen", choice] : null, ...beside]),
       open ? fieldValue(question.value) : [!picked && choice && h("p", choice), reasonOf(question)]),
     votesButton(row, question));
 }

@@ -19,7 +19,7 @@ function said(value) {
 const voter = (run, vote) => vote.model + (run.manifest.rules.samples > 1 ? ` #${vote.sample + 1}` : "");
 /** A panel's "tie" is put in other words, as a judge may also answer that two texts tie. */
 const statusWord = status => (status === "tie" ? "no majority" : status);
-const inOrder = (question, text) => [text, question.order && `order ${question.order}`].filter(Boolean).join(", ");
+const withOrder = (question, text) => [text, question.order && `order ${question.order}`].filter(Boolean).join(", ");
 const outcome = (one, text = said) =>
   (one.status === "ok" ? badge(text(one.value)) : badge(statusWord(one.status), ["skipped", "alone"].includes(one.status) ? "" : "warn"));
 
@@ -104,7 +104,7 @@ function showCalls(row, question) {
     one.reason && h("p.reason", one.reason),
     repliesOf(row, one));
   fill(dialog,
-    h("header", h("h3", question.step, h("small.asked", inOrder(question, entry == null ? question.subject : `entry ${entry}: ${question.subject}`))),
+    h("header", h("h3", question.step, h("small.asked", withOrder(question, entry == null ? question.subject : `entry ${entry}: ${question.subject}`))),
       h("button", {onclick: () => dialog.close()}, "Close")),
     h(".exchange",
       h("div", h("h2", "Prompt"),
