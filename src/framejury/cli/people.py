@@ -36,6 +36,12 @@ from framejury.cli import options, output
     help="Rate a random sample of N questions. With --form, N is a number of ids. [default: all]",
 )
 @click.option(
+    "--per-item",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Share the pages among the raters, so that N people rate each. [default: everyone rates every page]",
+)
+@click.option(
     "--seed", type=int, metavar="N", default=0, show_default=True, help="The random seed for the sample and its order."
 )
 @click.option("--guidelines", type=Path, metavar="FILE", help="Your own instructions to the raters, as plain text.")
@@ -59,6 +65,7 @@ def rate(
     step: str | None,
     form: str | None,
     sample: int | None,
+    per_item: int | None,
     seed: int,
     guidelines: Path | None,
     export: str | None,
@@ -85,7 +92,7 @@ def rate(
     begun = ratings_so_far(out)  # a study goes on in the way that it began
     if run and begun and step is None and not form:
         step = begun[0].get("step")
-    study = prepare(sources, form, sample, seed, step, whole_rows=bool(begun), **options.given(settings))
+    study = prepare(sources, form, sample, seed, step, bool(begun), None, per_item, **options.given(settings))
     asks = f"{'Step' if isinstance(study.form, StepForm) else 'Form'}: {output.printable(study.form.name)}"
     answers = "EXPORT.json" if export else str(out)
     words = [*run, "--human", answers] if run else [answers]

@@ -219,7 +219,7 @@ def step_form(run: StoredRun, step: str | None) -> StepForm | None:
     return StepForm(run.path.resolve().name, step, closed[step])
 
 
-def drawn_questions(run: StoredRun, step: str, sample: int | None, seed: int) -> list[Item]:
+def drawn_questions(run: StoredRun, step: str, seed: int) -> list[Item]:
     """Distinct questions, in a random order of which a smaller sample is the start."""
     asked = run_questions(run, step)
     distinct: dict[str, tuple[RunQuestion, Content]] = {}
@@ -238,15 +238,13 @@ def drawn_questions(run: StoredRun, step: str, sample: int | None, seed: int) ->
             texts = sorted(text for _, text in content.inputs)
             pairs.setdefault((question.id, *content.frames, *texts), key)
         keys = list(pairs.values())
-    if sample and sample > len(keys):
-        log.warning(f"--sample is {sample:,}, and the run has {counted(len(keys), 'questions')}. All are used.")
     rows = run.items()
     paths = {frame.sha256: frame.path for row in rows for one in row.values() if is_frames(one) for frame in one}
     items = []
-    for question, content in map(distinct.__getitem__, keys[:sample]):
+    for question, content in map(distinct.__getitem__, keys):
         if any(frame.sha256 not in paths for frame in content.frames):
             raise InputError(f"{run.path}, id '{question.id}': the run does not name the file of a frame. Give --form.")
         frames = [replace(frame, path=paths[frame.sha256]) for frame in content.frames]
         about = {name: getattr(question, name) for name in ("id", "system", "group", "subject")}
-        items.append(Item(about | {"content": content, "frames": frames}))
+        items.append(Item(about | {"content": content, "frames": frames, "tags": question.asked.tags}))
     return items

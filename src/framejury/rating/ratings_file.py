@@ -44,7 +44,7 @@ class RatingsFile:
         if path.suffix.lower() not in (".jsonl", ".csv"):
             raise InputError(f"{path}: a ratings file's name must end in .jsonl or .csv.")
         self._csv = path.suffix.lower() == ".csv"
-        self._columns = QUESTION_COLUMNS if isinstance(study.form, StepForm) else COLUMNS
+        self._columns = [*(QUESTION_COLUMNS if isinstance(study.form, StepForm) else COLUMNS), *study.pages[0].drawn]
         self._claim = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
         self._turn = threading.Lock()
         self._saved: dict[tuple[str, str], Ratings] = {}  # by rater, and by what the page showed
@@ -80,6 +80,10 @@ class RatingsFile:
     def raters(self) -> list[str]:
         return list(dict.fromkeys(rater for rater, _ in list(self._saved)))
 
+    def counts(self) -> dict[tuple[str, str], int]:
+        """The number of ratings, by rater and by what the page showed."""
+        return {key: len(ratings) for key, ratings in list(self._saved.items())}
+
     def saved(self, rater: str, page: Page) -> Ratings:
         return self._saved.get((rater, page.shown), {})
 
@@ -100,7 +104,7 @@ class RatingsFile:
         question = [form.name, page.items[0].subject, form.run] if isinstance(form, StepForm) else []
         group = self._groups.get((page.shown, item.system), item.group)
         group = item.group if group.lstrip("0") == item.group.lstrip("0") else group  # Excel: 007 is 7
-        row = [item.id, *cell, rater, value, group, page.shown, *question]
+        row = [item.id, *cell, rater, value, group, page.shown, *question, *page.drawn.values()]
         return self._line(dict(zip(self._columns, row, strict=True)))
 
     def _line(self, row: dict[str, Any]) -> str:
@@ -164,6 +168,12 @@ class RatingsFile:
     def _value(self, row: Row, is_second: bool) -> Any:
         """The row's rating, if it is one that this study asks for."""
         self._check_step(row.place, _text(row.values.get("step")), _text(row.values.get("run")))
+        then, now = (_text(one.get("stratum")).partition("=")[0] for one in (row.values, self._study.pages[0].drawn))
+        if then != now:
+            raise InputError(
+                f"{row.place}: this file's sample was drawn {f'with --by {then}' if then else 'without --by'}, and "
+                "two ways of drawing cannot be mixed. Repeat that study's command, or choose another -o."
+            )
         if set(row.values) != set(self._columns):
             raise InputError(
                 f"{row.place}: the columns are {', '.join(row.values)}, and 'rate' keeps exactly "

@@ -26,6 +26,7 @@ from framejury.data.readers.delimited import unguarded
 from framejury.media import frames as pixels
 from framejury.rating.forms import Asked, Form, Items, StepForm, letter
 from framejury.rating.link import Link
+from framejury.rating.progress import Progress, progress_of
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.study import Study, captioned
 from framejury.runs.records import is_frames
@@ -36,59 +37,6 @@ from framejury.schemas.item import Item
 
 log = logging.getLogger("framejury")
 
-_MAX_LISTED = 5
-
-
-class Progress:
-    """Counts the saved ratings, and remembers the pages that raters left while this server ran."""
-
-    def __init__(self, study: Study, ratings_file: RatingsFile) -> None:
-        self._study, self._ratings_file = study, ratings_file
-        self._due = cache(lambda at: len(study.form.cells(study.pages[at].items)))
-        self._left: dict[str, dict[int, int]] = {}  # by rater and page: how many ratings it had when it was left
-
-    def of(self, rater: str) -> dict[str, Any]:
-        """`unfinished` is the first such page. `skipped` are those that the rater began, left or went past."""
-        counts = [len(self._ratings_file.saved(rater, page)) for page in self._study.pages]
-        unfinished = [at for at, count in enumerate(counts) if not count or count < self._due(at)]
-        reached = max([*(at for at, count in enumerate(counts) if count), *self._left.get(rater, ())], default=-1)
-        return {
-            "total": len(counts),
-            "done": len(counts) - len(unfinished),
-            "unfinished": next(iter(unfinished), None),
-            "skipped": [at for at in unfinished if at <= reached],
-        }
-
-    def report_left(self, rater: str, at: int) -> None:
-        """Warns that the rater left this page unfinished, unless nothing has changed since the last warning."""
-        count, left = self._count(rater, at), self._left.setdefault(rater, {})
-        if count < self._due(at) and left.get(at) != count:
-            left[at] = count
-            log.warning(f"{rater} left a page unfinished: {self._described(rater, at)}.")
-
-    def report_all(self) -> None:
-        """Warns of each rater who has not finished every page."""
-        for rater in dict.fromkeys([*self._ratings_file.raters(), *self._left]):
-            state = self.of(rater)
-            if state["done"] == state["total"]:
-                continue
-            pages = [self._described(rater, at) for at in state["skipped"][:_MAX_LISTED]]
-            if more := len(state["skipped"]) - len(pages):
-                pages.append(f"and {more:,} more")
-            listed = f" Left unfinished: {', '.join(pages)}." if pages else ""
-            log.warning(
-                f"{rater} has finished {state['done']:,} of {state['total']:,} pages, "
-                f"and can go on under the same name.{listed}"
-            )
-
-    def _count(self, rater: str, at: int) -> int:
-        return len(self._ratings_file.saved(rater, self._study.pages[at]))
-
-    def _described(self, rater: str, at: int) -> str:
-        name = self._study.pages[at].items[0].id
-        return f"page {at + 1} (id {name!r}, {self._count(rater, at)} of {self._due(at)} ratings saved)"
-
-
 # A page as the browser gets it. No system's name, id or file name is in it.
 
 Document = dict[str, Any]
@@ -97,7 +45,7 @@ Document = dict[str, Any]
 class View:
     """Turns pages into documents for the browser, and keeps the media that they name."""
 
-    def __init__(self, form: Form, secret: str) -> None:
+    def __init__(self, form: Form, secret: str = "") -> None:
         self._form, self._secret = form, secret
         self.media: dict[str, Frame] = {}  # all that may be served, under names that tell nothing
         self._address = cache(self._new_address)
@@ -220,7 +168,7 @@ def serve(
         name = socket.gethostname() if address.is_unspecified else host
         # On a network, a machine has names that it does not know.
         hosts = {name.lower(), "localhost", "127.0.0.1", "::1"} if address.is_loopback else None
-        progress = Progress(study, ratings_file)
+        progress = progress_of(study, ratings_file, link)
         app = application(study, ratings_file, guidelines, token, hosts, progress)
         logging.getLogger("werkzeug").setLevel(logging.ERROR)  # its line for each request holds the token
         with make_server(bound, port, app, threaded=True, fd=listener.fileno()) as server:
@@ -267,7 +215,7 @@ def application(
     app, view = Flask(__name__, static_folder=None), View(study.form, token)
     app.config["MAX_CONTENT_LENGTH"] = 1 << 16
     entered: list[str] = []  # the names given since the server started, some of which have no ratings yet
-    progress = progress or Progress(study, ratings_file)
+    progress = progress or progress_of(study, ratings_file, Link())
     saving = threading.Lock()
     newest: dict[tuple[str, str, int, int], int] = {}  # the last sequence saved, by tab, rater, page and question
 
@@ -288,18 +236,20 @@ def application(
         return same[0]
 
     def answers(rater: str, at: int) -> Document:
-        rated = study.pages[at]
+        rated = progress.pages(rater)[at]
         return {"answers": study.form.answers(study.order(rated, rater), ratings_file.saved(rater, rated))}
 
     def save(rater: str, posted: _Posted) -> None:
         """A request that arrives late does not undo a newer answer from the same tab."""
-        rated = study.pages[posted.page]
+        rated = progress.pages(rater)[posted.page]
         keys = {question: (posted.tab, rater, posted.page, question) for question in posted.answers}
         with saving:
             fresh = {q: option for q, option in posted.answers.items() if newest.get(keys[q], 0) <= posted.sequence}
             if fresh:
                 ratings_file.save(rater, rated, study.form.ratings(study.order(rated, rater), fresh))
             newest.update({keys[question]: posted.sequence for question in fresh})
+        progress.answered(rater, posted.page)
+        view.page(rated.items)  # after a restart, the open page's media is served again
 
     @app.before_request
     def guard() -> None:
@@ -331,15 +281,20 @@ def application(
     def page() -> Document:
         """With no `page`, the rater's first unfinished one. The page 'end' has only the rater's progress."""
         rater = known(request.args.get("rater", ""))
-        state = progress.of(rater)
-        at = None if request.args.get("page") == "end" else request.args.get("page", state["unfinished"], type=int)
-        form = study.form
-        state |= {"rater": rater, "page": at, "form": type(form).__name__.lower(), "title": form.title}
+        first = progress.of(rater)["unfinished"]
+        at = None if request.args.get("page") == "end" else request.args.get("page", first, type=int)
+        if at is not None and not 0 <= at < len(study.pages):
+            abort(404)
+        at, form = progress.turn(rater, at), study.form
+        state = progress.of(rater) | {
+            "rater": rater,
+            "page": at,
+            "form": type(form).__name__.lower(),
+            "title": form.title,
+        }
         if at is None:
             return state
-        if not 0 <= at < len(study.pages):
-            abort(404)
-        shown = view.page(study.order(study.pages[at], rater))
+        shown = view.page(study.order(progress.pages(rater)[at], rater))
         return state | shown | answers(rater, at) | {"guidelines": list(form.guidelines), "own": guidelines}
 
     @app.post(f"/{token}/api/answers")
@@ -355,7 +310,6 @@ def application(
         except OSError as error:
             log.warning(f"An answer was not saved to {ratings_file.path} ({error.strerror}). The rater can try again.")
             abort(503, "The ratings file cannot be written. Tell the person who runs the study.")
-        view.page(study.pages[posted.page].items)  # after a restart, the open page's media is served again
         return progress.of(rater) | answers(rater, posted.page)
 
     @app.post(f"/{token}/api/unfinished")

@@ -1,7 +1,8 @@
 """A study: the rows of a run or of data files, drawn by seed and laid out as pages."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +15,14 @@ from framejury.media.sampling import Media, Memo
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
 from framejury.prompts.registry import find_checked
-from framejury.rating.forms import Asked, Form, Likert, Pick, drawn_questions, step_form
+from framejury.rating.forms import Asked, Form, Likert, Pick, StepForm, drawn_questions, step_form
 from framejury.runs.files import archive_of
 from framejury.runs.records import is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.hashing import digest
-from framejury.schemas.item import Item, Needs
+from framejury.schemas.item import CATEGORY, Item, Needs
 from framejury.schemas.settings import DataSettings
 
 log = logging.getLogger("framejury")
@@ -41,6 +42,7 @@ class Page(NamedTuple):
 
     items: list[Item]  # of one id
     shown: str  # a hash of the form and of all that the page shows; for a run's question, of its content
+    drawn: Mapping[str, Any] = {}  # with --by, the columns from which `reliability` takes its ratings' weights
 
 
 @dataclass
@@ -64,6 +66,8 @@ def prepare(
     seed: int,
     step: str | None = None,
     whole_rows: bool = False,
+    by: str | None = None,
+    per_item: int | None = None,
     **given: Any,
 ) -> Study:
     """`sources` is one run, or DATA. `form` is likert, pick or a prompt, and `step` is one of the run's.
@@ -84,22 +88,28 @@ def prepare(
         media = Media(cache.memo, settings.max_side)
         own_questions = run and (step is not None or not (form or whole_rows or _asks_about_rows(run)))
         if run and own_questions and (asked := step_form(run, step)):
-            items = [
-                _located(one, media, settings.media_root) for one in drawn_questions(run, asked.name, sample, seed)
-            ]
-            return Study(asked, [Page([item], item.content.key) for item in items], seed)
-        chosen, items = _from_run(run, form) if run else _from_data(sources, form, settings, cache.memo)
-        by_id = _drawn(chosen, items, sample, seed)
-        if run:
-            by_id = [[_located(item, media, settings.media_root) for item in own] for own in by_id]
+            chosen: Form = asked
+            pages = [Page([one], one.content.key) for one in drawn_questions(run, asked.name, seed)]
+        else:
+            chosen, items = _from_run(run, form) if run else _from_data(sources, form, settings, cache.memo, by)
+            pages = [Page(own, "") for own in _by_id(chosen, items, seed)]
+        if sample and sample > len(pages):
+            whose, what = ("run", "questions") if isinstance(chosen, StepForm) else ("data", "ids")
+            log.warning(f"--sample is {sample:,}, and the {whose} has {counted(len(pages), what)}. All are used.")
+        pages = _drawn_evenly(pages, by, run, sample, seed) if by else pages[:sample]
+        for page in pages if run else ():
+            page.items[:] = [_located(item, media, settings.media_root) for item in page.items]
+    if isinstance(chosen, StepForm):
+        return Study(chosen, pages, seed, per_item)
     if isinstance(chosen, Asked):
-        by_id = sorted(([item] for own in by_id for item in own), key=lambda o: digest([seed, o[0].id, o[0].system]))
-    elif bare := [own[0].id for own in by_id if not any(map(own[0].get, ("frames", "transcript", "references")))]:
+        pages = [page._replace(items=[item]) for page in pages for item in page.items]
+        pages.sort(key=lambda page: digest([seed, page.items[0].id, page.items[0].system]))
+    elif bare := [p.items[0].id for p in pages if not any(map(p.items[0].get, ("frames", "transcript", "references")))]:
         log.warning(
             f"{counted(len(bare), 'ids have')} no media, transcript or reference to rate against, such as '{bare[0]}'."
         )
     hashed = chosen.prompt if isinstance(chosen, Asked) else chosen.identity
-    return Study(chosen, [Page(own, page_hash(hashed, own)) for own in by_id], seed)
+    return Study(chosen, [page._replace(shown=page_hash(hashed, page.items)) for page in pages], seed, per_item)
 
 
 def captioned(item: Item) -> bool:
@@ -167,18 +177,25 @@ def _from_run(run: StoredRun, form: str | None) -> tuple[Form, list[Item]]:
     return chosen, items
 
 
-def _from_data(data: Sequence[str], form: str | None, settings: DataSettings, memo: Memo) -> tuple[Form, list[Item]]:
+def _from_data(
+    data: Sequence[str], form: str | None, settings: DataSettings, memo: Memo, by: str | None
+) -> tuple[Form, list[Item]]:
     chosen = _named(form) if form else None
     needs = replace(from_prompt(chosen.prompt).needs, judged=False) if isinstance(chosen, Asked) else _NEEDS
-    loaded = load_items(list(data), needs, settings, memo).checked()
+    if by not in (None, "system", "group"):
+        settings = settings.model_copy(update={"breakdown": by})
+    try:
+        loaded = load_items(list(data), needs, settings, memo).checked()
+    except InputError as error:
+        raise InputError(str(error).replace("--breakdown", "--by")) from None
     if needs is _NEEDS and all(map(captioned, loaded.items)):  # a video then gives a frame for each
         loaded = load_items(list(data), replace(needs, frame_for_each="captions"), settings, memo).checked()
     for warning in loaded.warnings:
-        log.warning(warning)
+        log.warning(warning.replace("--breakdown", "--by"))
     return chosen or _suited(loaded.items), loaded.items
 
 
-def _drawn(form: Form, items: list[Item], sample: int | None, seed: int) -> list[list[Item]]:
+def _by_id(form: Form, items: list[Item], seed: int) -> list[list[Item]]:
     """Each id's rows, in a random order of which a smaller sample is the start."""
     by_id: dict[str, list[Item]] = {}
     for item in items:
@@ -191,9 +208,41 @@ def _drawn(form: Form, items: list[Item], sample: int | None, seed: int) -> list
             f"{counted(len(by_id) - len(ids), 'ids have')} one system, so there is nothing to pick. "
             "Such ids are left out."
         )
-    if sample and sample > len(ids):
-        log.warning(f"--sample is {sample:,}, and the data has {counted(len(ids), 'ids')}. All are used.")
-    return [by_id[one] for one in sorted(ids, key=lambda one: digest([seed, one]))[:sample]]
+    return [by_id[one] for one in sorted(ids, key=lambda one: digest([seed, one]))]
+
+
+def _drawn_evenly(pages: list[Page], by: str, run: StoredRun | None, sample: int | None, seed: int) -> list[Page]:
+    """The strata take turns, so a larger sample holds a smaller one. A page's stratum is its values of `by`."""
+    rows = {(row.id, row.system): row for row in run.items()} if run else {}
+    is_category = not run or by in ("category", run.manifest.settings.get("breakdown"))
+
+    def value(item: Item) -> str:
+        row = rows.get((item.id, item.system), item)
+        found = (item.get("tags", {}).get(by) if run else None, row.get(CATEGORY) if is_category else None, row.get(by))
+        return next((str(one).strip() for one in found if isinstance(one, str | int | float)), "")
+
+    strata = [" + ".join(sorted({value(item) for item in page.items})) for page in pages]
+    if not any(strata):
+        tags = {name for page in pages for name in page.items[0].get("tags", {})} if run else set()
+        raise InputError(
+            f"--by {by}: no row or question has one such value. {suggest(by, ['system', *sorted(tags)])} "
+            f"A run keeps another column only if its command has --breakdown {by}."
+        )
+    if sample and sample < len(set(strata)):
+        raise InputError(f"--by {by} has {len(set(strata)):,} values, and each needs a rating. Give a larger --sample.")
+    sizes, turns = Counter[str](), dict[str, list[Page]]()
+    for page, stratum in zip(pages, strata, strict=True):
+        sizes[stratum] += len(page.items)
+        turns.setdefault(stratum, []).append(page)
+    total = sizes.total()
+    drawn = [
+        (turn, page._replace(drawn={"stratum": f"{by}={stratum}", "stratum_share": sizes[stratum] / total}))
+        for stratum, own in turns.items()
+        for turn, page in enumerate(own)
+    ]
+    taken = [page for _, page in sorted(drawn, key=lambda one: one[0])[:sample]]
+    # Shuffled, so that the pages of any one rater are a fair part of the sample.
+    return sorted(taken, key=lambda page: digest([seed, "order", page.items[0].id, page.shown]))
 
 
 def _located(item: Item, media: Media, root: Path | None) -> Item:

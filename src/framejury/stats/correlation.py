@@ -188,21 +188,33 @@ def follows_the_rest(one: Beside, w: Floats, labels: bool) -> Floats:
 
 
 def alt_test(
-    judge: Floats, people: Floats, w: Floats, labels: bool, epsilon: float, tested: list[bool]
+    judge: Floats,
+    people: Floats,
+    w: Floats,
+    labels: bool,
+    epsilon: float,
+    tested: list[bool],
+    each: Floats | float = 1.0,
 ) -> tuple[Floats, Floats]:
-    """The winning rate and the advantage probability of Calderon, Reichart and Dror (2025), over `tested` people."""
+    """The winning rate and the advantage probability of Calderon, Reichart and Dror (2025), over `tested` people.
+
+    `each` is the sampling weight of one item of each row, which `w` includes.
+    """
 
     def fit(one: Beside) -> Floats:
         # Whoever is nearer to the others' mean also has the lower RMSE from their ratings.
         return one.matched if labels else -np.abs(one.said - one.rest)
 
     advantages, p_values = [], []
-    for (ours, theirs, weights), enough in zip(leave_one_out(judge, people, w), tested, strict=True):
+    turns = leave_one_out(judge, people, np.vstack([w, np.broadcast_to(each, len(judge))]))
+    for (ours, theirs, stack), enough in zip(turns, tested, strict=True):
         if enough:
+            weights, squares = stack[:-1], stack[:-1] * stack[-1]
             gap, size = fit(theirs) - fit(ours), np.abs(theirs.said) + np.abs(ours.said)
             lead = np.sign(gap) * (np.abs(gap) > ROUNDING * size)  # W_person - W_judge
-            n, centre = weights.sum(axis=1), mean(lead, weights)
-            error = np.sqrt(np.maximum(mean(lead**2, weights) - centre**2, 0) / (n - 1))
+            n, centre = weights.sum(axis=1) ** 2 / squares.sum(axis=1), mean(lead, weights)  # Kish's effective n
+            spread = mean(lead**2, squares) - 2 * centre * mean(lead, squares) + centre**2
+            error = np.sqrt(np.maximum(spread, 0) / (n - 1))
             p_values.append(stdtr(n - 1, (centre - epsilon) / error))
             advantages.append(mean((lead <= 0).astype(float), weights))
     if not p_values:

@@ -176,15 +176,15 @@ class Difference(NamedTuple):
     p_value: float | None = None
 
 
-def jackknife(scores: Floats, people: Floats, groups: list[str]) -> dict[str, Floats]:
+def jackknife(scores: Floats, people: Floats, groups: list[str], weights: Floats | float = 1.0) -> dict[str, Floats]:
     """Pearson's r and Kendall's tau-b: first on all rows, and then without each group in turn."""
     block = pd.factorize(np.asarray(groups, dtype=object), sort=True)[0] % _BLOCKS
     cells, cell = np.unique(scores + 1j * people, return_inverse=True)
-    left_out = sparse.csr_array((np.ones(len(scores)), (block + 1, cell)))  # its first line is empty
+    left_out = sparse.csr_array((np.ones(len(scores)) * weights, (block + 1, cell)))  # its first line is empty
     whole, step = left_out.sum(axis=0), max(_JUDGE_CELLS // len(cells), 1)
     with np.errstate(all="ignore"):
         parts = [
-            correlations(cells.real, cells.imag, whole - left_out[start : start + step].toarray())
+            correlations(cells.real, cells.imag, (whole - left_out[start : start + step].toarray()).round(12))
             for start in range(0, left_out.shape[0], step)
         ]
     return {name: np.concatenate([part[name] for part in parts]) for name in ("pearson", "kendall")}
@@ -212,14 +212,20 @@ def correlation_difference(a: Floats, b: Floats, differing: int) -> Difference:
 
 
 def balanced_accuracy_difference(
-    a: np.ndarray, b: np.ndarray, truth: np.ndarray, groups: list[str], seed: int, tests: int = 1
+    a: np.ndarray,
+    b: np.ndarray,
+    truth: np.ndarray,
+    groups: list[str],
+    seed: int,
+    tests: int = 1,
+    weights: Floats | float = 1.0,
 ) -> Difference:
     """From labels, by swapping whole groups between the judges. `tests` p-values will be corrected together."""
     classes = [truth == label for label in np.unique(truth)]
     if len(classes) < 2:
         return Difference()
     counts = (np.column_stack([part for rows in classes for part in (rows & (said == truth), rows)]) for said in (a, b))
-    sums_a, sums_b = (group_sums(table.astype(float), groups) for table in counts)
+    sums_a, sums_b = (group_sums(table * np.reshape(weights, (-1, 1)), groups) for table in counts)
     resampled = estimate(np.hstack([sums_a, sums_b]), difference(_mean_recall), seed)
     figure_a, figure_b = (float(_mean_recall(sums.sum(axis=0))) for sums in (sums_a, sums_b))
     value, low, high = intervals.widened_difference(resampled, sums_a, sums_b, mean_of_ratios, intervals.SHARE)

@@ -48,11 +48,13 @@ def resample(
     seed: int,
     informative: int | None = None,
     sides: Sequence[Floats] = (),
+    weights: Floats | None = None,
 ) -> dict[K, Estimate]:
     """`table` has NaN where a value is missing. `informative` is the number of groups that limit the precision.
 
     A statistic's key is the figure's name, or a tuple that starts with it. Those named in `_MEANS` are widened.
     So are correlations, if one of the `sides` that they relate is mostly tied. A side has a row for each of `table`'s.
+    `weights` are the rows' sampling weights, whose mean is about 1.
     """
     if not len(table):
         with np.errstate(all="ignore"):
@@ -62,7 +64,8 @@ def resample(
     kind = frame.groupby(list(frame.columns), dropna=False).ngroup().to_numpy()
     distinct = table[np.unique(kind, return_index=True)[1]]
     group = pd.factorize(np.asarray(groups, dtype=object), sort=True)[0]
-    members = sparse.csr_array((np.ones(len(table)), (kind, group)))
+    weights = np.ones(len(table)) if weights is None else weights
+    members = sparse.csr_array((weights, (kind, group)))
     count = members.shape[1]
     with np.errstate(all="ignore"):
         parts = [statistics(distinct, stack) for stack in _stacks(members, seed)]
@@ -70,7 +73,7 @@ def resample(
         some = np.linspace(0, count - 1, min(count, _ALONE, max(_CELLS // len(distinct), 2))).astype(int)
         alone = statistics(distinct, members[:, some].T.toarray()) if means else {}
     tied = min(filter(None, (_tied_units(side, group) for side in sides)), default=None)
-    found = {}
+    found, count = {}, effective(count, weights)
     for key in parts[0]:
         figures = np.concatenate([part[key] for part in parts])
         if not np.isfinite(figures[0]):
@@ -84,8 +87,13 @@ def resample(
         if _name(key) == "gwet-ac2":  # its weights make nearly every pair of ratings count as agreeing
             found[key] = _with_rare_units(found[key], count)
         elif tied and _name(key) in _SWAYED_BY_TIES:
-            found[key] = _with_rare_units(found[key], tied)
+            found[key] = _with_rare_units(found[key], effective(tied, weights))
     return found
+
+
+def effective(count: int, weights: Floats) -> int:
+    """How many units of equal weight are as precise as `count` units whose rows have these weights (Kish, 1965)."""
+    return max(round(count * weights.mean() ** 2 / (weights**2).mean()), min(count, 2))
 
 
 def _name(key: Hashable) -> Hashable:

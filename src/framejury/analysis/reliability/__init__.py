@@ -73,13 +73,20 @@ def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> d
     lead = {"summary": list(summary.sentences(found, judges, chosen)), "judges": judges, "cheapest": chosen}
     if found.part:
         found.notes.append(f"These figures use only the {found.part} half of the groups.")
+    if weighted := rated.weighted or any(
+        isinstance(one, pd.DataFrame) and "stratum" in one for one in sources.values()
+    ):
+        found.notes.append(
+            "The sample was drawn evenly from strata, so its figures, intervals and tests are weighted to stand for "
+            "the whole. Counts, such as n and the confusion table, are of the sample itself."
+        )
     warnings = list(dict.fromkeys(found.warnings))
     for warning in warnings:
         logging.getLogger("framejury").warning(warning)
     tables = {"scale_use": found.scale_use, "confusion": found.confusion, **against}
     notes = list(dict.fromkeys(found.notes))
     about = {"scorers": list(_scorers(found, runs)), "part": found.part, "notes": notes, "warnings": warnings}
-    return {**lead, "results": found.results, **tables, **verdicts, **about}
+    return {**lead, "results": found.results, **tables, **verdicts, **about, "weighted": weighted}
 
 
 def _scorers(found: Findings, runs: Mapping[str, StoredRun]) -> Iterator[dict[str, Any]]:

@@ -132,14 +132,16 @@ def _choose(candidates: list[_Candidate], margin: float) -> dict[str, Any]:
     def on_rows_of(one: int, rival: int) -> tuple[np.ndarray, np.ndarray]:
         return _answers(candidates[one].scorer, candidates[rival].scorer, labels)
 
+    groups = [_groups(one.scorer, labels) for one in candidates]
+    weights = [_rated(one.scorer, labels)["weight"].to_numpy(dtype=float) for one in candidates]
     # A judge that gives one score throughout, or none, has no figure and is no rival.
-    values = {n: figure_of(*on_rows_of(n, n), labels) for n in range(len(candidates))}
+    values = {n: figure_of(*on_rows_of(n, n), labels, weights[n]) for n in range(len(candidates))}
     rated = len({key for one in candidates for key in _rated(one.scorer, labels).index})
     rivals = [n for n, value in values.items() if value is not None]
     rows: list[dict[str, Any]] = []
     for n, one in enumerate(candidates):
         ends = [
-            shortfall(on_rows_of(n, r)[0], *on_rows_of(r, r), _groups(candidates[r].scorer, labels), labels, level)
+            shortfall(on_rows_of(n, r)[0], *on_rows_of(r, r), groups[r], labels, level, weights[r])
             for r in rivals
             if r != n
         ]
@@ -166,8 +168,8 @@ def _choose(candidates: list[_Candidate], margin: float) -> dict[str, Any]:
         name, reason = None, "the strongest correlation is negative, so people's scale may run the other way"
     elif not within:
         reason = "the ratings are too few to tell. Rate more rows, or give a wider margin"
-        if (groups := min(len(set(_groups(candidates[r].scorer, labels))) for r in rivals)) < FEW_GROUPS:
-            reason = f"the ratings are too few to tell. One judge has {groups} rated groups, and it takes {FEW_GROUPS}"
+        if (fewest := min(len(set(groups[r])) for r in rivals)) < FEW_GROUPS:
+            reason = f"the ratings are too few to tell. One judge has {fewest} rated groups, and it takes {FEW_GROUPS}"
     else:
         reason = f"these are within the margin, and none has a cost: {', '.join(row['name'] for row in within)}. "
         reason += "Costs come from runs whose models have prices, and a ratings file has none"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from framejury.data.ratings import TRUTHS
+from framejury.data.strata import STRATA
 from framejury.runs.questions import chosen, option_text
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError, Notice, counted
@@ -142,7 +143,7 @@ class Scorer:
     about: str
     rater: str
     against: str
-    # By id and system: its `number` and `label`, the people's `mean` and `majority`, the `group` and the `text`.
+    # By id and system: its `number` and `label`, the people's `mean` and `majority`, `group`, `text` and `weight`.
     rows: pd.DataFrame
     numbers: bool  # correlations apply
     labels: bool  # accuracy applies
@@ -201,7 +202,7 @@ class Sheet(NamedTuple):
 
     values: Floats  # NaN where missing; labels are numbered
     raters: list[str]
-    items: pd.DataFrame  # id, system and group
+    items: pd.DataFrame  # id, system and group, and the STRATA if the ratings have them
     labels: list[str] | None  # None where the values are numbers
 
     def name(self, value: float) -> str:
@@ -218,7 +219,10 @@ def sheet(ratings: pd.DataFrame, keys: list[str]) -> Sheet:
     values = np.full((item.max(initial=-1) + 1, len(raters)), np.nan)
     values[item, rater] = cells.to_numpy(dtype=float, na_value=np.nan)
     items = ratings.iloc[np.unique(item, return_index=True)[1]][["id", "system", "group"]]
-    return Sheet(values, list(raters), items.reset_index(drop=True), labels)
+    items = items.reset_index(drop=True)
+    if "stratum" in ratings:  # a judge's rating has none, and the people's of the same item does
+        items = items.join(ratings[STRATA].groupby(item).first())
+    return Sheet(values, list(raters), items, labels)
 
 
 def natural_level(values: Floats, labels: list[str] | None) -> Level:

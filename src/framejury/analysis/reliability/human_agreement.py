@@ -13,6 +13,7 @@ from framejury.analysis.questions import LIKERT, PICK, Row, by_role, page_hash
 from framejury.analysis.reliability.findings import Findings, Scorer, Sheet, natural_level, sheet, shown
 from framejury.data.fields import label
 from framejury.data.ratings import cell_text, read_cells
+from framejury.data.strata import STRATA, weights_of
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
@@ -21,7 +22,7 @@ from framejury.stats import agreement, correlation, intervals
 from framejury.stats.agreement import Level
 from framejury.stats.correlation import consensus, follows_the_rest, leave_one_out
 from framejury.stats.pooling import Floats, mean_of_ratios
-from framejury.stats.resample import Estimate, average, mean, resample
+from framejury.stats.resample import Estimate, average, effective, mean, resample
 
 # What a ratings file knows of the rows that it rates: their groups, and the texts that people saw.
 
@@ -32,9 +33,9 @@ class RatedRows:
     def __init__(self, human: Any) -> None:
         self._groups: dict[str, str] = {}
         self._shown: defaultdict[Row, set[str]] = defaultdict(set)
-        if human is None:
-            return
-        cells = read_cells(human, [])[1].reindex(columns=["id", "system", "group", "shown"])
+        cells = pd.DataFrame() if human is None else read_cells(human, [])[1]
+        self.weighted = "stratum_share" in cells
+        cells = cells.reindex(columns=["id", "system", "group", "shown"])
         for one, system, group, page in cells.dropna(how="all", subset=["group", "shown"]).map(cell_text).to_numpy():
             if one and group:
                 self._groups[label("id", one)] = label("group", group)
@@ -123,10 +124,17 @@ def human_agreement(
     judged = judged.dropna(subset="value")
     if any(isinstance(side["value"].iloc[0], str) for side in (judged, human) if len(side)):
         judged, human = (side.assign(value=side["value"].map(_label)) for side in (judged, human))
+    if "stratum" in human:
+        judged = judged.drop(columns=STRATA, errors="ignore")
     # The judge goes first, under a name that no person can have, so that its groups are the ones kept.
     table = sheet(pd.concat([judged.assign(rater=""), human]), ["id", "system"])
     scored = ~np.isnan(table.values[:, 0]) if len(judged) else np.zeros(len(table.values), bool)
-    rated = scored & ~np.isnan(table.values[:, 1:]).all(axis=1)
+    given = (~np.isnan(table.values[:, 1:])).sum(axis=1)
+    # Figures of people against people rest on the items with two ratings, whose strata may be in other proportions.
+    for column, least in (("weight", 1), ("shared_weight", 2)):
+        table.items[column] = 1.0
+        table.items.loc[given >= least, column] = weights_of(table.items[given >= least])
+    rated = scored & (given > 0)
     values, items = table.values[rated], table.items[rated]
     if not len(values):
         metric = "accuracy" if table.labels else "pearson"
@@ -138,7 +146,7 @@ def human_agreement(
     systems = pd.factorize(items["system"].replace(system_of(seeds or {})))[0]
 
     def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
-        judge, crowd, system = distinct[:, 0], distinct[:, 1:-1], distinct[:, -1]
+        judge, crowd, (system, weight, shared_weight) = distinct[:, 0], distinct[:, 1:-3], distinct[:, -3:].T
         figures: dict[str, Floats] = {}
         if table.labels is None:
             means = consensus(crowd, labels=False)
@@ -150,14 +158,15 @@ def human_agreement(
             majority = consensus(crowd, labels=True)
             figures["accuracy"] = mean(np.where(np.isnan(majority), np.nan, judge == majority), w)
             figures["balanced-accuracy"] = agreement.balanced_accuracy(judge, majority, w)
+        w = w * (shared_weight / weight)
         figures |= _beside_people(judge, crowd, w, labels or bool(table.labels))
-        rate, advantage = correlation.alt_test(judge, crowd, w, labels, found.epsilon, tested)
+        rate, advantage = correlation.alt_test(judge, crowd, w, labels, found.epsilon, tested, shared_weight)
         return figures | {"alt-test-winning-rate": rate, "alt-test-advantage": advantage}
 
     majority = consensus(values[:, 1:], labels=True) if labels else np.empty(0)
     sides = [values[:, 0], values[:, 1:], *([(values[:, 0] == majority).astype(float)] if labels else [])]
-    columns = np.column_stack([values, systems])
-    estimates = resample(columns, items["group"].tolist(), statistics, found.seed, sides=sides)
+    columns = np.column_stack([values, systems, weights := items["weight"].to_numpy(), items["shared_weight"]])
+    estimates = resample(columns, items["group"].tolist(), statistics, found.seed, sides=sides, weights=weights)
     unshared = f"no person shares {correlation.ALT_TEST_ITEMS} items with another"
     alt = unshared if same_scale else "the scales differ"
     reasons = {"system": "it takes three systems whose means differ", "alt": alt, "balanced": "there is one class"}
@@ -204,7 +213,9 @@ def each_person(found: Findings, human: pd.DataFrame, level: Level | None = None
         return {(metric, rater): figure for rater, figure in zip(table.raters, figures, strict=True)}
 
     if len(table.raters) > 1:
-        estimates = resample(table.values, table.items["group"].tolist(), statistics, found.seed, sides=[table.values])
+        weights, shared = np.ones(len(table.values)), (~np.isnan(table.values)).sum(axis=1) > 1
+        weights[shared], groups = weights_of(table.items[shared]), table.items["group"].tolist()
+        estimates = resample(table.values, groups, statistics, found.seed, sides=[table.values], weights=weights)
         for (_, rater), estimate in estimates.items():
             found.add("people", metric, estimate, "too few varied items are shared", rater=rater, **about)
 
@@ -225,8 +236,9 @@ def people_together(found: Findings, human: pd.DataFrame, level: Level | None = 
         return {name: average(own, w) for name, own in figures.items()}
 
     if shared.any():
-        values = table.values[shared]
-        estimates = resample(values, table.items["group"][shared].tolist(), statistics, found.seed, sides=[values])
+        values, groups = table.values[shared], table.items["group"][shared].tolist()
+        weights = weights_of(table.items[shared])
+        estimates = resample(values, groups, statistics, found.seed, sides=[values], weights=weights)
         for metric, estimate in estimates.items():
             found.add("people", metric, estimate, _ONE_VALUE, n=int(shared.sum()), **about)
     elif level:
@@ -239,7 +251,7 @@ def _balanced(estimate: Estimate, judge: Floats, majority: Floats, items: pd.Dat
     counts = np.column_stack([part for rows in classes for part in (rows & (judge == majority), rows)])
     if estimate.ci_low is None and items["group"].nunique() > 1:
         estimate = Estimate(estimate.value, estimate.value, estimate.value)  # every resample gave this figure
-    sums = intervals.group_sums(counts.astype(float), items["group"].tolist())
+    sums = intervals.group_sums(counts * items[["weight"]].to_numpy(), items["group"].tolist())
     return Estimate(*intervals.widened(estimate, sums, mean_of_ratios, intervals.SHARE))
 
 
@@ -269,7 +281,13 @@ def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: b
         own = (items["system"] == system).to_numpy()
         labelled, groups = ~np.isnan(pairs[own, 1]), items["group"][own]
         if labelled.any() and not labelled.all():
-            estimates = resample(pairs[own], groups.tolist(), statistics, found.seed, groups[labelled].nunique())
+            table, names, w = pairs[own], groups.tolist(), None
+            if np.ptp(weights := items["weight"].to_numpy()[own][labelled]):
+                # The rows left over from an uneven sample are uneven too, so the judge's mean is taken over all rows.
+                table = np.vstack([table[labelled], table * [1, np.nan]])
+                names, w = [*groups[labelled], *names], np.append(weights / weights.mean(), np.ones(len(names)))
+            informative = effective(groups[labelled].nunique(), weights)
+            estimates = resample(table, names, statistics, found.seed, informative, weights=w)
             rated = pd.DataFrame(pairs[own][labelled]).groupby(groups[labelled].to_numpy()).mean().to_numpy()
             for metric, estimate in estimates.items():
                 if len(rated) > 1:

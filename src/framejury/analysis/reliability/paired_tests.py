@@ -104,7 +104,7 @@ def _differences(
         for scorer, own in zip((a, b), scores, strict=True) if len(rows) else ():
             key = id(scorer), pd.util.hash_pandas_object(rows["group"]).to_numpy().tobytes()
             if key not in known:
-                known[key] = jackknife(own, rows["mean"].to_numpy(dtype=float), groups)
+                known[key] = jackknife(own, rows["mean"].to_numpy(dtype=float), groups, rows["weight"].to_numpy())
             figures.append(known[key])
         for name in ("pearson", "kendall"):
             both = [own[name] for own in figures]
@@ -112,7 +112,8 @@ def _differences(
     if a.labels and b.labels and a.sign == b.sign == 1:
         used = rows.dropna(subset="majority")
         said_a, said_b, truth = (np.asarray(used[key], dtype=str) for key in ("label", "label_b", "majority"))
-        difference = balanced_accuracy_difference(said_a, said_b, truth, used["group"].tolist(), seed, tests)
+        groups, weights = used["group"].tolist(), used["weight"].to_numpy()
+        difference = balanced_accuracy_difference(said_a, said_b, truth, groups, seed, tests, weights)
         yield "balanced-accuracy", used, difference
 
 

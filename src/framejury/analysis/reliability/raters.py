@@ -1,6 +1,6 @@
 """How raters behave with no truth to go by: their agreement, and their biases for position and length."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from framejury.analysis.reliability.findings import PANEL, Findings, Scorer, Sheet, natural_level, sheet, shown
+from framejury.data.strata import weights_of
 from framejury.schemas.errors import InputError
 from framejury.stats import agreement
 from framejury.stats.agreement import Level
@@ -31,7 +32,8 @@ def inter_rater(found: Findings, ratings: pd.DataFrame, keys: list[str], who: st
     given = (~np.isnan(table.values)).sum(axis=1)
     estimates = _together(table, given, level, categorical, found.seed)
     for metric, estimate in estimates.items():
-        items = int((given == len(table.raters)).sum() if metric.startswith("icc") else (given > 1).sum())
+        each = _one_way_size(given, len(table.raters)) if metric.startswith("icc-1") else len(table.raters)
+        items = int((given == each).sum() if metric.startswith("icc") else (given > 1).sum())
         why = _why(metric, table, given, len(points))
         found.add("agreement", metric, estimate, why, n=items, among=who, level=level, **about)
     if "judge" not in about:
@@ -60,13 +62,27 @@ def _together(table: Sheet, given: np.ndarray, level: Level, categorical: bool, 
                 figures["gwet-ac2"] = agreement.gwet(values, w, quadratic=True)
         return figures
 
-    groups, complete = table.items["group"], given == len(table.raters)
+    def over(
+        rows: np.ndarray, values: Floats, figures: Callable[[Floats, Floats], dict[str, Floats]]
+    ) -> dict[str, Estimate]:
+        items = table.items[rows]
+        return resample(values[rows], items["group"].tolist(), figures, seed, weights=weights_of(items))
+
     # Of these, only Cohen's kappa asks who gave a rating. Without it, a crowd's empty cells can be dropped.
     values = table.values if paired else np.sort(table.values)[:, : max(given.max(), 1)]
-    estimates = resample(values, groups.tolist(), statistics, seed)
+    # An item with one rating counts toward how common each label is, but would upset the weights of the others.
+    estimates = over(given >= (2 if "stratum" in table.items else 0), values, statistics)
     if level != "nominal":
-        estimates |= resample(table.values[complete], groups[complete].tolist(), agreement.intraclass, seed)
+        estimates |= over(given == len(table.raters), table.values, agreement.intraclass)
+        if (size := _one_way_size(given, len(table.raters))) < len(table.raters):
+            one_way = over(given == size, np.sort(table.values)[:, :size], agreement.intraclass)
+            estimates |= {name: one_way[name] for name in ("icc-1-1", "icc-1-k")}
     return estimates
+
+
+def _one_way_size(given: np.ndarray, raters: int) -> int:
+    """The k of ICC(1), for which each item may have other raters: the commonest number of ratings, or the largest."""
+    return raters - int(np.bincount(raters - given[given > 1], minlength=1).argmax())
 
 
 def _each_rater(
@@ -91,7 +107,8 @@ def _each_rater(
         own = rows.index.to_numpy()
         used, counts = np.unique(values[own][~np.isnan(values[own])], return_counts=True)
         why = "it shares no item with another rater" if len(used) else "it gave no rating"
-        for metric, estimate in means(rows, groups[own], found.seed).items():
+        weights = weights_of(ratings.iloc[own]) if "stratum" in ratings else None
+        for metric, estimate in means(rows, groups[own], found.seed, weights).items():
             found.add("raters", metric, estimate, why, rater=name, n=int(counts.sum()), among=who, **about)
         if categorical:
             use = dict(zip(map(table.name, used), map(int, counts), strict=True))
@@ -140,13 +157,13 @@ _FLAT = "the scores or the lengths do not vary"
 PEOPLE = "people"  # as a rater: their mean rating
 
 
-def means(table: pd.DataFrame, groups: Iterable[str], seed: int) -> dict[Any, Estimate]:
+def means(table: pd.DataFrame, groups: Iterable[str], seed: int, weights: Floats | None = None) -> dict[Any, Estimate]:
     """Each column's mean, with its interval. A column is named as `resample` names a statistic."""
 
     def statistics(distinct: Floats, w: Floats) -> dict[Any, Floats]:
         return {name: mean(column, w) for name, column in zip(table.columns, distinct.T, strict=True)}
 
-    return resample(table.to_numpy(dtype=float), list(groups), statistics, seed)
+    return resample(table.to_numpy(dtype=float), list(groups), statistics, seed, weights=weights)
 
 
 def position(found: Findings, ratings: pd.DataFrame, keys: list[str], **about: Any) -> None:
@@ -224,7 +241,10 @@ def _with_length(found: Findings, scores: pd.DataFrame, metric: str, **about: An
 
     scores = scores.dropna(subset=["value", "words"])
     pairs = scores[["value", "words"]].to_numpy(dtype=float)
-    rho = resample(pairs, scores["group"].tolist(), statistics, found.seed, sides=[*pairs.T])["spearman"]
+    weights = scores["weight"].to_numpy() if "weight" in scores else None
+    rho = resample(pairs, scores["group"].tolist(), statistics, found.seed, sides=[*pairs.T], weights=weights)[
+        "spearman"
+    ]
     found.add("length", metric, rho, _FLAT, n=len(pairs), **about)
     return rho
 
@@ -235,7 +255,7 @@ def _length_gap(found: Findings, rows: pd.DataFrame, about: dict[str, str]) -> N
         return {"judge": judge, "people": people, "gap": judge - people}
 
     values = rows[["value", "mean", "words"]].to_numpy(dtype=float)
-    rho = resample(values, rows["group"].tolist(), statistics, found.seed)
+    rho = resample(values, rows["group"].tolist(), statistics, found.seed, weights=rows["weight"].to_numpy())
     sides = {"judge_value": rho["judge"].value, "people_value": rho["people"].value}
     found.add("length", "length-gap", rho["gap"], _FLAT, n=len(rows), **about, **sides)
 
@@ -255,8 +275,8 @@ def preferences(found: Findings, ratings: pd.DataFrame, metric: str) -> None:
             name: table.isin(picks).astype(float).where(table.notna()).to_numpy()
             for name, picks in {"top-1-rate": ["best"], "top-2-rate": ["best", "second"]}.items()
         }
-    groups = table.index.to_frame()["group"]
+    pages = table.index.to_frame(index=False).merge(ratings.drop_duplicates(["group", "id", "rater"]), how="left")
     for name, shares in rates.items():
         columns = pd.DataFrame(shares, columns=[(name, system) for system in table.columns])
-        for (_, system), estimate in means(columns, groups, found.seed).items():
+        for (_, system), estimate in means(columns, pages["group"], found.seed, weights_of(pages)).items():
             found.add("preferences", name, estimate, "it was never shown", system=system, about=metric, n=len(table))

@@ -14,6 +14,7 @@ from framejury.analysis.reliability.findings import Findings, regrouped, within
 from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together, words_of
 from framejury.analysis.reliability.raters import length_beside_people
 from framejury.data.ratings import TRUTHS, cell_text, near_names, place_of, read_cells
+from framejury.data.strata import checked_strata
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
 from framejury.runs.stored import StoredRun
@@ -43,8 +44,9 @@ def rated_verdicts(run: StoredRun, human: Any, warnings: list[str]) -> pd.DataFr
     the text in the row's own order, or "none", and `option` has the text. What is left out is told in `warnings`.
     """
     name, cells = read_cells(human, [])
+    strata = checked_strata(name, cells, warnings)
     cells = cells.reindex(columns=[*_NEEDED, "system", "subject", "metric", "shown", "run"]).map(cell_text)
-    cells = cells[cells["value"] != ""]
+    cells = cells.assign(**{column: strata[column].to_numpy() for column in strata})[cells["value"].to_numpy() != ""]
     if cells.empty:
         raise InputError(f"{name} has no ratings.")
     warnings += near_names(name, "rater", cells["rater"])
@@ -69,8 +71,9 @@ def rated_verdicts(run: StoredRun, human: Any, warnings: list[str]) -> pd.DataFr
             is_unique = spelt[question.id, *place[1:3]] == 1
             system, subject = place[1:3] if is_unique else (question.system, question.subject)
             where = {"id": question.id, "system": system, "group": question.group, "step": step, "subject": subject}
+            where |= {str(column): getattr(by_place[place][0], str(column)) for column in strata}
             rows += (where | row for row in _answers(name, question, prompt.answer, by_place[place], panel))
-    return pd.DataFrame(rows, columns=COLUMNS, dtype=object)
+    return pd.DataFrame(rows, columns=[*COLUMNS, *strata], dtype=object)
 
 
 def _matched(run: StoredRun, rated: str, places: list[Place], about: str) -> tuple[Prompt, dict[Place, RunQuestion]]:
