@@ -246,3 +246,25 @@ def test_compare_keeps_a_row_that_adds_nothing_to_one_systems_pooled_figure(judg
     judge("checklist", data, out="run")
     results = framejury.compare("run", baseline="x").to_dict()["results"]
     assert [(one["a"], one["b"]) for one in results if one["metric"] == "checklist-precision"] == [(1, 0.5)]
+
+
+POINTERS = ["Both A and B", "(a) & (b)", "A, B and C are correct", "Only B", "All of the above.", "none above"]
+POINTERS += ["The first two options", "Same as A, but later", "Option 2", "A和B", "以上都是"]
+PLAIN = ["A", "A bed", "An R&B band", "Plan A and plan B", "He answers a call", "Both", "A lamp above", "a face"]
+
+
+@pytest.mark.parametrize("option", ["shuffle", "rotations"])
+def test_choices_that_refer_to_others_keep_their_order(judge, server, option):
+    server.judge = lambda seen: "A"
+    lasts = POINTERS + PLAIN
+    choices = [["red", "blue", "green", "grey", last] for last in lasts] + [["A, B", "B, A"] * 3]
+    row = {
+        "questions": [f"{n}?" for n, _ in enumerate(choices)],
+        "choices": choices,
+        "answers": [own[0] for own in choices],
+    }
+    judge("quiz", [QUIZ_ROW | row], out="run", **{option: True})
+    given = [[list(range(len(own)))] for own in choices]
+    kept = [asked["orders"] == order for asked, order in zip(read_rows("run/questions.jsonl"), given, strict=True)]
+    assert kept == [True] * len(POINTERS) + [False] * (len(PLAIN) + 1)
+    assert replays()

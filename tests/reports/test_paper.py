@@ -79,7 +79,7 @@ def test_methods_and_prompts_come_from_the_released_format(cli):
         "The replies date from 2026-12-25.",
         "Xue et al., CVPR 2025",
         "Pennec et al., AACL 2025",
-        "The options were shuffled.",
+        "The options were shuffled, unless one named others.",
         "2 frames, at most 768 pixels",
         "1,000 bootstrap resamples",
         "|truth:227a5582|",

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from framejury.data.sentences import sentences
 from framejury.judges.clauses import clauses
 from framejury.judges.steps import Steps
-from framejury.judges.vote import decide, option_orders, still_needed, tally
+from framejury.judges.vote import decide, option_orders, refer_to_each_other, still_needed, tally
 from framejury.prompts.prompt import Prompt
 from framejury.schemas.answers import Answer
 from framejury.schemas.call import Identity, Question
@@ -170,7 +170,7 @@ class Panel:
         """Put a prompt with `options_from`. The value is the chosen option's index, or -1 for its `none_option`.
 
         --shuffle and --rotations reorder the options, and rotations are settled by majority. Give each question of a
-        row its own `key`, so that each is shuffled in its own way.
+        row its own `key`, so that each is shuffled in its own way. If one refers to others, none is moved.
         """
         step, found = self._find(prompt, inputs)
         if not (listed := found.answer.options_from):
@@ -178,7 +178,8 @@ class Panel:
         if self._log.empty:
             return self._withheld()
         options, asked = inputs[listed], self._record(step, subject, inputs)
-        asked.orders = option_orders(self._rules, self._item.id, key, len(options))
+        orders = option_orders(self._rules, self._item.id, key, len(options))
+        asked.orders = [sorted(orders[0])] if refer_to_each_other(options) else orders
         turns = await asyncio.gather(
             *(
                 self._ask(found, asked.place._replace(subject=asked.subject_in(n)), inputs | {listed: shown})

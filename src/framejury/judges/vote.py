@@ -1,5 +1,6 @@
 """From votes to a verdict. The quorum counts the votes requested, and their order never matters."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
@@ -11,6 +12,20 @@ from framejury.schemas.manifest import Rules
 from framejury.schemas.verdict import Verdict, Vote, failure
 
 NONE = -1  # the option "none of these"
+_GLUE = r"(?:both|all|and|n?or|n?either|none|only|not|but|of|are|is|correct|true|right|wrong|false|[和与或都]|\W)"
+_POINTER = re.compile(
+    rf"(?i)^(?=\W*\w\W*\w){_GLUE}*+(?:[a-h](?![a-z]){_GLUE}*+)+$"  # nothing but letters, as in "both A and B"
+    r"|\bthe above(?: are| is| but| except|\W*$)"
+    r"|\b(?:all|none|both|neither)(?: of)?(?: the)? (?:above|below|preceding|previous|first two)\W*$"
+    r"|\b(?:above|preceding|previous|following|first|second|third|last)(?: two| three)? (?:option|choice|answer)s?\b"
+    r"|\b(?:options?|choices?|answers?|same as) \(?(?-i:[A-H1-8])\b|\b(?:option|choice|answer)s? (?:above|below)"
+    r"|^(?:以上|上述)"
+)
+
+
+def refer_to_each_other(options: Sequence[str]) -> bool:
+    """Whether an option names others by letter or place. If all are letters, they name something in the question."""
+    return 0 < sum(bool(_POINTER.search(str(option))) for option in options) < len(options)
 
 
 def option_orders(rules: Rules, item_id: str, key: int, count: int) -> list[list[int]]:

@@ -299,7 +299,7 @@ def _voting(manifests: list[Manifest], rules: Rules, judging: Judging, types: Co
         yield "Votes that could not change a verdict were skipped."
     orders = {"shuffled": rules.shuffle, "shown in every rotation": rules.rotations}
     if any(orders.values()):
-        yield f"The options were {listed(words for words, used in orders.items() if used)}."
+        yield f"The options were {listed(words for words, used in orders.items() if used)}, unless one named others."
 
 
 def _has_facts(manifest: Manifest) -> bool:
