@@ -10,6 +10,7 @@ from pytest import approx
 import framejury
 from fixtures.make_format_1 import FORMAT_1, answer
 from framejury import InputError
+from framejury.schemas.versions import NEWEST
 from support.browser import browser, server  # noqa: F401
 from support.commands import figures, read_rows, write_rows
 from support.pages import show, texts  # noqa: F401
@@ -206,3 +207,30 @@ def test_rejudge_groups_an_old_runs_clips_by_video_and_compare_follows(server):
     assert {one["groups"] for one in framejury.compare(old, new).to_dict()["results"] if "p_value" in one} == {1}
     unknown = framejury.rejudge(FORMAT_1 / "runs" / "support", out="texts", **settings)
     assert any("which video a row is from" in warning for warning in unknown.warnings)
+
+
+def test_rejudge_asks_about_an_old_text_run_whose_ids_look_like_clips(server, judge, cli):
+    server.judge, clips = lambda seen: True, ["v1_0", "v1_1", "v2_0"]
+    with pytest.MonkeyPatch.context() as older:
+        older.delitem(NEWEST, "verdicts")  # as a release that did not group by video
+        judge("support", rows(clips, reference="a cat"), out="old")
+    server.requests.clear()
+    words = ["rejudge", "old", "-m", "hosted_vllm/new", "--api-base", server.url, "-o"]
+    stopped = cli(*words, "none")
+    assert stopped.exit_code == 2 and "--group-by prefix" in stopped.output and not server.requests
+    for by, groups in {"prefix": {"v1", "v2"}, "id": set(clips)}.items():
+        assert "which video" not in cli(*words, by, "--group-by", by).output
+        assert {row["group"] for row in read_rows(f"{by}/scores.jsonl")} == groups
+
+
+@pytest.mark.parametrize("line", ["a cat, sitting (video{})", "a cat, sitting [{}]"])
+def test_an_id_at_the_end_of_a_line_is_never_scored_as_text(line):
+    Path("ours.txt").write_text("".join(line.format(n) + "\n" for n in (7, 5, 6)))
+    Path("plain.txt").write_text("a cat, sitting\n" * 3)
+    with pytest.raises(InputError, match=r"end in ids.*--format id-tab-text"):
+        score("ours.txt", "plain.txt")
+    with pytest.raises(InputError, match="not in the references"):
+        score("ours.txt", "plain.txt", format="id-tab-text")
+    truth = [{"id": f"video{n}" if "video" in line else n, "reference": "a cat, sitting"} for n in (5, 6, 7)]
+    assert figures(score("ours.txt", truth, format="id-tab-text")) == {"rouge-1": 1}
+    assert figures(score("ours.txt", "plain.txt", format="lines")) == {"rouge-1": approx(6 / 7)}

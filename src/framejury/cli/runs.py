@@ -143,6 +143,9 @@ def _some_of_run(command: Any) -> Any:
     help="When matching DATA's ids to the run's, ignore this start or end of an id. Repeatable.",
 )
 @options.flag("--ignore-id-case", "When matching DATA's ids to the run's, ignore upper and lower case.")
+@click.option(
+    "--group-by", type=click.Choice(["id", "prefix"]), help="If an old run names no videos: what stands for one."
+)
 @options.missing
 def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Redo a run or paper with your judge, prompt or system.

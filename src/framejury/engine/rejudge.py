@@ -2,11 +2,12 @@
 
 import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from framejury.cache.store import Cache
@@ -37,7 +38,7 @@ from framejury.runs.records import is_frames
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.call import Call, Identity, judge_name
-from framejury.schemas.errors import InputError, counted, suggest
+from framejury.schemas.errors import InputError, counted, listing, suggest
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Manifest, Rules, system_of
 from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, Model, ScoreSettings, Settings
@@ -163,6 +164,11 @@ FOR_DATA = ("format", "columns", "rows", "strip_from_ids", "ignore_id_case")
 OF_JUDGES = {"models", "prompts", "decomposer", "max_tokens", *_KEPT} - {"min_coverage"}
 # A run of `score` keeps only the hashes of these, so a reader may have to give them.
 OF_ENCODERS = {name for name, field in ScoreSettings.model_fields.items() if field.exclude}
+_CLIP = re.compile(r"(?i)([-_#:/.]+(clip|seg|segment|event|shot|scene)?_?\d+)+$")  # the end of an id, as in v1_0
+
+
+class Asked(Settings):
+    group_by: Literal["id", "prefix"] | None = None  # for an old run that does not name its videos
 
 
 class Prepared(NamedTuple):
@@ -182,7 +188,7 @@ def prepare(
 ) -> Prepared:
     """`given` are the settings that the reader gave."""
     files = {name: value for name, value in given.items() if name in OF_ENCODERS}
-    asked = Settings.parse({name: value for name, value in given.items() if name not in files})
+    asked = Asked.parse({name: value for name, value in given.items() if name not in files})
     _check(stored, data, out, asked)
     if not (rules := stored.manifest.rules):
         if idle := sorted(OF_JUDGES & asked.model_fields_set) or (["protocol"] if protocol else []):
@@ -194,13 +200,13 @@ def prepare(
 
 
 def _judged(
-    stored: StoredRun, rules: Rules, data: Any, out: str | Path | None, protocol: ProtocolRef | None, asked: Settings
+    stored: StoredRun, rules: Rules, data: Any, out: str | Path | None, protocol: ProtocolRef | None, asked: Asked
 ) -> Prepared:
     manifest, is_probe = stored.manifest, _is_probe(stored)
     resolved = _resolved(stored, protocol, asked)
     chosen = _settings(manifest, rules, resolved, asked)
     with Cache(chosen.cache) as cache:
-        loaded = _rows(stored, data, resolved.protocol.needs, chosen, cache.memo)
+        loaded = _rows(stored, data, resolved.protocol.needs, chosen, cache.memo, asked.group_by)
         # A probe's rows already hold their damaged copies.
         planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
     planned.manifest.kind = "probe" if is_probe else "run"
@@ -224,7 +230,7 @@ def _judged(
     return Prepared(planned.manifest, _systems(loaded), make)
 
 
-def _scored(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings, files: dict[str, Any]) -> Prepared:
+def _scored(stored: StoredRun, data: Any, out: str | Path | None, asked: Asked, files: dict[str, Any]) -> Prepared:
     manifest, fields = stored.manifest, ScoreSettings.model_fields
     names = {*_FIXED, *_KEPT, *(option for entry in FAMILIES for option in entry.options)} & fields.keys() - OF_ENCODERS
     kept = {name: value for name, value in manifest.settings.items() if name in names and value != fields[name].default}
@@ -234,7 +240,7 @@ def _scored(stored: StoredRun, data: Any, out: str | Path | None, asked: Setting
     given = {name: getattr(asked, name) for name in asked.model_fields_set & fields.keys()}
     settings, chosen, needs = scoring.prepare(manifest.settings["metrics"], kept | given | files)
     with Cache(settings.cache) as cache:
-        loaded = _rows(stored, data, needs, settings, cache.memo)
+        loaded = _rows(stored, data, needs, settings, cache.memo, asked.group_by)
         loaded.warnings += _older_methods(manifest, ignored=("sentences", "verdicts"))
         planned = scoring.plan_scores(loaded, settings, chosen, needs, cache.folder)
     tokenizers = [one.facts.parts().get("tok") for one in (manifest, planned.manifest)]
@@ -291,9 +297,9 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
         raise InputError(f"{stored.path} is a probe, so no system can be added. Run 'framejury probe' on your file.")
 
 
-def _rows(stored: StoredRun, data: Any, needs: Needs, settings: DataSettings, memo: Memo) -> Loaded:
+def _rows(stored: StoredRun, data: Any, needs: Needs, settings: DataSettings, memo: Memo, by: str | None) -> Loaded:
     """The run's rows, and those of the reader's systems."""
-    loaded = _stored_rows(stored, needs, settings, memo)
+    loaded = _stored_rows(stored, needs, settings, memo, by)
     rows = list(loaded.items)
     if data is not None:
         added = with_systems(loaded.items, data, needs, settings, memo)
@@ -309,7 +315,7 @@ def _rows(stored: StoredRun, data: Any, needs: Needs, settings: DataSettings, me
     return loaded
 
 
-def _stored_rows(stored: StoredRun, needs: Needs, settings: DataSettings, memo: Memo) -> Loaded:
+def _stored_rows(stored: StoredRun, needs: Needs, settings: DataSettings, memo: Memo, by: str | None) -> Loaded:
     """The run's rows, as today's methods take them."""
     items = with_media(stored.items(), settings.media_root, memo)
     if stored.manifest.methods.get("frames") != NEWEST["frames"]:
@@ -319,11 +325,11 @@ def _stored_rows(stored: StoredRun, needs: Needs, settings: DataSettings, memo: 
         thinking.drop(row, f"id '{row['id']}' of '{row['system']}'")
     warnings = list(thinking.warnings())
     if "verdicts" not in stored.manifest.methods:  # such a release took each id as a group, unless the row named one
-        warnings += _group_by_video(rows)
+        warnings += _group_by_video(rows, by)
     return Loaded(list(map(Item, rows)), warnings=warnings, seeds=stored.manifest.seeds)
 
 
-def _group_by_video(rows: list[dict[str, Any]]) -> list[str]:
+def _group_by_video(rows: list[dict[str, Any]], by: str | None) -> list[str]:
     """Give today's default group to the rows that have none, and return the warnings."""
     ungrouped = [row for row in rows if row["group"] == row["id"]]
     videos: dict[str, dict[str, str]] = {name: {} for name in VIDEO_COLUMNS}
@@ -335,15 +341,21 @@ def _group_by_video(rows: list[dict[str, Any]]) -> list[str]:
         for name in VIDEO_COLUMNS:
             if isinstance(video := named.get(name), str | int | Path) and str(video).strip():
                 videos[name].setdefault(row["id"], str(video))
-    groups = groups_by_video(videos)
+    groups, is_unknown = groups_by_video(videos), len(ungrouped) == len(rows) and not any(videos.values())
+    prefixes = {row["id"]: _CLIP.sub("", row["id"]) or row["id"] for row in rows if is_unknown}
+    if by == "prefix":
+        groups |= prefixes
+    elif not by and 1 < len(set(prefixes.values())) <= 0.9 * len(prefixes):
+        raise InputError(
+            f"The run does not name its videos, and its ids look like clips: {listing(sorted(prefixes), 3)}. If an id "
+            "is a video's name and a number, add --group-by prefix. If each id is a video, add --group-by id."
+        )
     for row in ungrouped:
         row["group"] = groups.get(row["id"], row["id"])
-    if len(ungrouped) < len(rows) or any(videos.values()):
-        return []
-    return [
-        "The run does not say which video a row is from, so each id is a group. If rows share a video, the intervals "
-        "are too narrow: make a new run with 'run'."
-    ]
+    doubt = (
+        "The run does not say which video a row is from. If rows share one, the intervals are too narrow: use 'run'."
+    )
+    return [doubt] if is_unknown and not by else []
 
 
 def _on_own_servers(manifest: Manifest) -> set[str]:
@@ -403,7 +415,7 @@ def _resolved(stored: StoredRun, ref: ProtocolRef | None, asked: Settings) -> Re
 
 def _settings(manifest: Manifest, rules: Rules, resolved: Resolved, asked: Settings) -> Settings:
     kept = {name: value for name, value in manifest.settings.items() if name in (*_FIXED, *_KEPT)}
-    given = {name: getattr(asked, name) for name in asked.model_fields_set}
+    given = {name: getattr(asked, name) for name in asked.model_fields_set - {"group_by"}}
     if asked.by_judge or asked.scoring == "weighted":  # they need the votes that it skips
         kept.pop("early_stop", None)
     return Settings.parse(kept | given | panel_for(manifest, rules, resolved.protocol, asked))

@@ -6,7 +6,7 @@ from typing import Any
 
 from framejury.data.tables import Source, sources
 from framejury.engine.config import Job, PaperFile
-from framejury.engine.rejudge import FOR_DATA, OF_ENCODERS, OF_JUDGES, Prepared, is_older, prepare
+from framejury.engine.rejudge import FOR_DATA, OF_ENCODERS, OF_JUDGES, Asked, Prepared, is_older, prepare
 from framejury.judges.catalog import ProtocolRef, own_protocol
 from framejury.metrics.catalog import FAMILIES
 from framejury.reports.publication import ARCHIVE, Index, named, publish, read_index, without_notes
@@ -51,7 +51,7 @@ def _rejudge_paper(
     archive: Path, index: Index, data: Any, out: str | Path | None, protocol: ProtocolRef | None, given: dict[str, Any]
 ) -> Run:
     given = {name: value for name, value in given.items() if value not in (None, [], {})}
-    asked = Settings.parse({name: value for name, value in given.items() if name not in OF_ENCODERS})
+    asked = Asked.parse({name: value for name, value in given.items() if name not in OF_ENCODERS})
     home, files = _home(archive, index, out, asked), _by_dataset(data, list(index.datasets))
     runs = {name: _stored(archive, name) for name in sorted(_names(index))}
     if empty := [dataset for dataset in files if not index.datasets[dataset]]:

@@ -18,6 +18,7 @@ _SEPARATORS = (*_BARE, ";", ",", " ")
 # An id or a number, which no word could be.
 _KEY = re.compile(r'(?=\S*?(?:[\d_/]|\.\w))[^\s,;|<"]+|\w+ \d+|[^,;|\t]+\.(?i:mp4|avi|mkv|webm|mov|jpe?g|png)')
 _FLICKR = re.compile(r".+\.(?:jpe?g|png)(?:\.\d+)?#\d+", re.IGNORECASE)
+_ID_LAST = re.compile(r"(?m)^(.*?) ?[(\[]([^\s()\[\]]+)[)\]] *$")  # as in sclite's files: a man runs (video0)
 
 
 class _Layout(NamedTuple):
@@ -36,7 +37,7 @@ def read(path: Path, text: str, form: str, names: Collection[str], truth: bool) 
 
     `names` are the columns that are looked for: a number among them means that the user has numbered the columns.
     """
-    side = "--references-" if truth else "--"
+    side, field = ("--references-", "references") if truth else ("--", "candidate")
     or_lines = f"If each whole line is one text, add {side}format lines."
     if form != FORMAT and re.match(r'\{"[^"]+": ?.*\}\n\{"', text):
         raise InputError(f"{path} seems to hold JSON lines. To read them, add {side}format jsonl. {or_lines}")
@@ -46,6 +47,12 @@ def read(path: Path, text: str, form: str, names: Collection[str], truth: bool) 
     if form != FORMAT and top & words:
         return "csv", []
     layout, numbered = max(layouts, key=lambda one: one[:3]), len(words) < len(names)
+    last = [found[2] for line in text.split("\n", 200)[:200] if (found := _ID_LAST.fullmatch(line))]
+    mostly = 2 * len(last) > len(re.findall("(?m)^.", text[:500_000])[:200]) and len(set(last)) > 1
+    if mostly and form != "csv" and not layout.keys:
+        if form != FORMAT:
+            raise InputError(f"{path}: do its lines end in ids, as '{last[0]}'? Add {side}format {FORMAT}. {or_lines}")
+        return FORMAT, _records(path, _ID_LAST.sub(r"\2\t\1", text), "\t", ["id", field], or_lines)
     if form != FORMAT and not (layout.rows and (layout.keys or layout.regular or numbered)):
         return form, []
     first = next(iter(layout.rows), [])
@@ -70,8 +77,7 @@ def read(path: Path, text: str, form: str, names: Collection[str], truth: bool) 
         text, separator, numbers = re.sub(f"(?m)^(.*?){separator}", "\\1\t", text), "\t", ["1", "2"]
     elif pairs and separator != "\t":
         or_lines = f"If all that follows the id is one text, add {side}format {FORMAT}. {or_lines}"
-    columns = numbers if numbered else ["id", "references" if truth else "candidate"]
-    return FORMAT, _records(path, text, separator, columns, or_lines)
+    return FORMAT, _records(path, text, separator, numbers if numbered else ["id", field], or_lines)
 
 
 def _layout(text: str, separator: str) -> _Layout:
