@@ -222,9 +222,13 @@ def test_an_edited_file_is_refused_and_not_overwritten(edit, said):
 
 
 @pytest.mark.parametrize("form", ["likert", "pick", "q.v1.jinja"])
-def test_ratings_of_other_texts_get_a_warning(judge, server, form):
-    def doubts(*runs):
-        return [one for one in framejury.reliability(*runs, human="r.jsonl").warnings if "other texts than" in one]
+def test_ratings_of_other_texts_are_refused(judge, server, form):
+    def doubts(*runs, **settings):
+        try:
+            framejury.reliability(*runs, human="r.jsonl", **settings)
+        except InputError as error:
+            return str(error)
+        return ""
 
     server.judge = lambda seen: True
     prompt, rows = write_prompt("type: bool"), read_rows(summaries(systems=["a", "b"], references=["stars"]))
@@ -233,14 +237,9 @@ def test_ratings_of_other_texts_get_a_warning(judge, server, form):
     framejury.score(rows, metrics=["rouge-l"], out="rouge")
     with served("old", form=form) as client:
         assert post(client, {0: 0, 1: 1} if form == "pick" else {0: 0}).status_code == 200
-    assert doubts("old") == doubts("old", "rouge") == []
-    assert len(doubts("new")) == 1
-    if form == "pick":  # picks are not set against a run's scores
-        [doubt] = doubts("old", "new", "rouge")
-        assert "than those of new." in doubt
-    else:
-        with pytest.raises(InputError, match="old and new hold different texts"):
-            doubts("old", "new", "rouge")
+    assert doubts("old") == doubts("old", "rouge") == doubts("rouge", columns={"skip": "shown"}) == ""
+    assert "other texts than those of this run" in doubts("new")
+    assert "other texts than those of new." in doubts("old", "new", "rouge")
 
 
 def test_a_study_resumes_after_a_spreadsheet_dropped_an_id_s_zeros():

@@ -63,7 +63,7 @@ def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> d
     if people is not None:
         if (people := within(people, found.part, groups)).empty:
             raise InputError(f"--part {found.part}: people rated none of its groups. Rate more, or leave out --part.")
-        found.warnings += rated.unconfirmed(runs)
+        rated.check_texts(runs)
         against = _against_rows(found, sources, judged, _ratings(found, people, "people"))
     verdicts = against_verdicts(found, runs, human, moved) if by_verdict else {}
     paired_tests(found)

@@ -49,11 +49,8 @@ class RatedRows:
             return {one: group for one, group in theirs.items() if one != group}
         return theirs if len(set(theirs.values())) < len({own[one] for one in theirs}) else {}
 
-    def unconfirmed(self, runs: Mapping[str, StoredRun]) -> Iterator[str]:
-        """A warning for each run that may have other texts than `rate` showed.
-
-        A page's hash also covers its references, media and other systems, so a mismatch is no proof.
-        """
+    def check_texts(self, runs: Mapping[str, StoredRun]) -> None:
+        """Refuse a run that may have other texts than `rate` showed. Any run that remakes a page confirms its texts."""
         if not self._shown:
             return
         texts = {name: texts_of(run) for name, run in runs.items()}
@@ -61,11 +58,10 @@ class RatedRows:
         for name in runs:
             rated = [row for row in self._shown if row in texts[name]]
             if doubted := [row for row in rated if (row, texts[name][row]) not in seen]:
-                yield (
+                raise InputError(
                     f"People may have rated other texts than those of {name or 'this run'}. For {len(doubted):,} of "
-                    f"the {len(rated):,} rated rows, such as id '{doubted[0][0]}', the rating page showed other texts, "
-                    "references, media or systems. If the systems' texts differ, the agreement with people is wrong. "
-                    "To check, also give 'reliability' the run that was rated."
+                    f"{len(rated):,} rated rows, such as id '{doubted[0][0]}', they saw other texts, references, media "
+                    "or systems. Also give the run that was rated. If the texts are the same, add --column skip=shown."
                 )
 
     def _confirmed(self, run: StoredRun) -> Iterator[Row]:
