@@ -1,5 +1,6 @@
 """Several seeds of one system: one figure, whose interval and tests count the variation between them."""
 
+import csv
 import json
 from pathlib import Path
 from statistics import fmean, stdev
@@ -202,3 +203,9 @@ def test_a_further_seed_does_not_become_a_rival():
 
 def test_check_knows_that_seeds_are_no_opponents():
     assert not framejury.check({"ours": [rows(2), rows(3)]}, "pairwise").ok
+
+
+def test_the_exported_number_of_seeds_is_a_whole_number():
+    framejury.score({"a": [rows(2), rows(3), rows(4)], "b": rows(3)}, "rouge-1", out="run")
+    framejury.export("run", "summary.csv", table="summary")
+    assert [row["seeds"] for row in csv.DictReader(Path("summary.csv").read_text("utf-8").splitlines())] == ["3", ""]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 TABLES = ("scores", "votes", "summary")
 _SCORE_COLUMNS = ["id", "system", "metric", "value", "status", "flags", "group", "rater"]
 _VOTE_COLUMNS = ["id", "system", "step", "subject", "model", "sample", "value", "reason", "status", "call"]
+_COUNTS = ("seeds", "ids", "test_set", "rotation", "entry")
 
 
 class Outcome:
@@ -123,6 +124,7 @@ def export(
         raise InputError(f"{out}: the file's name must end in .csv or .parquet.")
     frame = getattr(Run({"results": stored_results(stored)}, stored.path), table)
     frame = frame.drop(columns=["counts", "missing", "bounds", "parts", "categories"], errors="ignore")
+    frame = frame.astype({name: "Int64" for name in _COUNTS if name in frame})  # a gap would turn 3 into 3.0
     if table == "votes":  # true, 4 and "B" share a column
         frame["value"] = frame["value"].astype(object).map(_spelt)
     if table == "scores":
