@@ -143,3 +143,19 @@ def test_bad_input_stops_before_any_call(vary, server, settings, message):
 def test_a_passage_that_the_model_repeats_before_its_paraphrase_is_left_out(vary, server):
     server.judge = lambda seen: f"{seen.tagged('passage')}\n\nParaphrase 1: {reword(seen)}"
     assert Path(vary()["results"][0]["path"]).read_text() == f"{HEADER}Now: {QUESTION}"
+
+
+@pytest.mark.parametrize(
+    ("question", "reply", "is_sound"),
+    [
+        ("Is the claim [[0]] true?", "Does the claim [[0]] hold?", True),
+        ("Is the claim [[0]] true?", "Is the claim [[0]] false?", False),
+        ("Is the claim [[0]] true or false?", "Is the claim [[0]] right or false?", False),
+        ("Is the claim [[0]] true or false?", "Is the claim [[0]] right or wrong?", False),
+    ],
+)
+def test_true_may_be_reworded_unless_it_stands_against_false(vary, server, question, reply, is_sound):
+    header = "---\ninputs: {candidate: text}\nanswer: {type: bool}\n---\n"
+    Path("q.v1.jinja").write_text(header + question.replace("[[0]]", "{{ candidate }}"))
+    server.judge = lambda seen: reply
+    assert vary()["ok"] == is_sound

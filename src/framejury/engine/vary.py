@@ -42,6 +42,7 @@ _ECHO = re.compile(r"(?m)^Paraphrase(?: \d+)?:")  # a small model repeats the pa
 _MARKER = re.compile(r"\[\[(\d+)\]\]")
 _LABEL = re.compile(r"[\w ]{1,30}:\s*(\[\[\d+\]\]\s*)*")  # such as "Caption: {{ candidate }}"
 _BRACED = re.compile(r"\{\s*\w+\s*\}")
+_OPPOSITES = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -108,7 +109,7 @@ def _to_keep(passage: str, answer: Answer) -> list[str]:
     """The markers, numbers, options and names of fields that a passage has."""
     names = [*answer.parts, *filter(None, [answer.none_option])]
     for part in answer.leaves:
-        names += ["true", "false", "yes", "no"] if part.type == "bool" else part.spellings
+        names += list(_OPPOSITES) if part.type == "bool" else part.spellings
     words = [rf"(?<![a-z]){re.escape(name)}(?![a-z])" for name in sorted(names, key=len, reverse=True)]
     pattern = "|".join([_MARKER.pattern, *words, _NUMBER.pattern])
     return list(dict.fromkeys(found[0].lower() for found in re.finditer(pattern, passage, re.IGNORECASE)))
@@ -138,6 +139,8 @@ def _checked(passage: str, vote: Vote, answer: Answer) -> str:
     text = str(vote.value) if _ECHO.search(passage) else _ECHO.split(str(vote.value))[-1]
     text = re.sub(r"</?(passage|paraphrase)>", "", text).strip()
     before, after = _to_keep(passage, answer), _to_keep(text, answer)
+    if any(part.type == "bool" for part in answer.leaves):  # alone, "true" is a plain word: "is the claim correct?"
+        before = [word for word in before if _OPPOSITES.get(word, word) in before + after]
     if re.search(r"\{([{%#]|\[\[)|</?[\w-]+>", text) or set(_BRACED.findall(text)) - set(_BRACED.findall(passage)):
         problem = "adds Jinja or a tag of its own"
     elif _MARKER.findall(text) != _MARKER.findall(passage):
