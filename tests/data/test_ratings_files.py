@@ -233,7 +233,8 @@ TWELVE = pd.concat([CLEAN, CLEAN.rename("{}b".format)])
 
 
 @pytest.mark.parametrize(
-    "extra", [{"No": range(1, 13)}, {"batch": 1}, {"arm": [1, 2] * 6}, {"Your gender?": [1, 2, 3] * 4}]
+    "extra",
+    [{"No": range(1, 13)}, {"batch": 1}, {"arm": [1, 2] * 6}, {"p4": [1, 2] * 6}, {"Your gender?": [1, 2, 3] * 4}],
 )
 @pytest.mark.parametrize("key", ["id", "rater"])
 def test_a_code_on_the_raters_scale_is_asked_about(extra, key):

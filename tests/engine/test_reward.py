@@ -243,12 +243,12 @@ def test_nothing_is_kept_of_a_batch(make, server):
 @pytest.mark.parametrize(
     ("given", "columns", "message"),
     [
-        ({}, {"answer": ["x"]}, r"(?s)needs 'references'.*columns=\{\"references\".*columns are: answer\."),
+        ({}, {"answer": ["x"]}, r"(?s)needs 'references'.*columns=\{\"FIELD\".*columns are: answer\."),
         ({"columns": {"references": "solution"}}, {"answer": ["x"]}, r"(?s)solution.*columns are: answer\."),
         ({}, {"references": ["x", "y"]}, "an entry for each completion"),
         ({}, {"references": "x"}, "an entry for each completion"),
         ({}, {"references": [""]}, "empty here"),
-        ({}, {"references": ["x"], "reference": ["y"]}, r'add columns=\{"references": "references"\}\.'),
+        ({}, {"references": ["x"], "reference": ["y"]}, r"(?s)references=references.* is columns=\{"),
         ({"metric": "suport"}, {}, "Did you mean 'support'"),
         ({"metric": "support-probability"}, {"references": ["x"]}, "give no 'support-probability'"),
         ({"dry_run": True}, {}, "for a whole run"),

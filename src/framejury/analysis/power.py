@@ -14,12 +14,12 @@ from framejury.analysis import differences
 from framejury.analysis.differences import SIGNIFICANT, Rows, Table
 from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import EPSILON, Findings
-from framejury.data.ratings import Mapped, read_ratings
+from framejury.data.ratings import Mapped, mean_rows, read_ratings
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun, is_run
 from framejury.runs.summary import Result
 from framejury.schemas.errors import InputError, Notice
-from framejury.schemas.score import FEW_GROUPS, Metric, RowScore, Score
+from framejury.schemas.score import FEW_GROUPS, Metric
 from framejury.stats import paired
 from framejury.stats.pooling import POOLS
 
@@ -112,16 +112,11 @@ def _from_ratings(source: Any, notes: list[str], warnings: list[str]) -> tuple[T
     if ratings.duplicated(["metric", "system", "id"]).any():
         notes.append("A row's score is the mean of its raters. To plan for one judge, give only its ratings.")
     ratings["metric"] = ratings["metric"].replace("", "value")
-    means = ratings.groupby(["id", "system", "metric"], sort=False).agg({"group": "first", "value": "mean"})
-    rows = [
-        RowScore(one, system, group, None, metric, Score(value))
-        for one, system, metric, group, value in means.reset_index().itertuples(index=False)
-    ]
     scales = ratings.groupby("metric", sort=False)["value"]
     metrics = [Metric(str(name), low=own.min(), high=own.max()) for name, own in scales if own.nunique() > 1]
     if not metrics:
         raise InputError("The ratings do not vary, so they show no spread. Give a larger pilot.")
-    return differences.scored(rows), metrics
+    return differences.scored(mean_rows(ratings)), metrics
 
 
 def _out_of_range(metric: Metric, difference: float | None) -> str | None:

@@ -19,6 +19,7 @@ from framejury.data.readers.delimited import column_key, unguarded
 from framejury.data.tables import read_grid, read_table, uncollected
 from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.hashing import digest
+from framejury.schemas.score import RowScore, Score
 
 MAX_CELLS = 25_000_000  # items times raters, for one metric: the statistics hold a cell for each
 KEYS = ["id", "system", "metric", "group", "order"]
@@ -140,6 +141,15 @@ def read_cells(source: Any, warnings: list[str]) -> tuple[str, pd.DataFrame]:
     return name, _standard(name, frame, columns, warnings)
 
 
+def mean_rows(ratings: pd.DataFrame) -> list[RowScore]:
+    """Each rated row's mean over its raters and orders. A row with only blanks has failed."""
+    means = ratings.groupby(["id", "system", "metric"], sort=False).agg({"group": "first", "value": "mean"})
+    return [
+        RowScore(one, system, group, None, metric, Score(None, "error") if pd.isna(value) else Score(value))
+        for one, system, metric, group, value in means.reset_index().itertuples(index=False)
+    ]
+
+
 def _across(frame: pd.DataFrame) -> str | None:
     """What the columns of a wide table stand for. A survey has one row for each person, and no id."""
     if "id" in frame:
@@ -229,11 +239,11 @@ def _rating_columns(name: str, cells: pd.DataFrame, one_scale: bool, warnings: l
 
 
 def _is_apart(column: Any, scale: pd.DataFrame) -> bool:
-    """A measure by its name, a count of the rows, or a code of one or two values that is named like no other."""
+    """A measure by its name, a count of the rows, or a code of one or two values: low ones, or named like no other."""
     own, stems = scale[column].dropna(), [re.sub(r"\d", "", str(name)) for name in scale]
     counts = len(own) > 5 and (own.diff().iloc[1:] == 1).all()
     is_code = len(own) >= 10 and own.nunique() <= 2 and scale.nunique().median() >= 4
-    is_code = is_code and stems.count(re.sub(r"\d", "", str(column))) == 1
+    is_code = is_code and (own.max() <= 2 or stems.count(re.sub(r"\d", "", str(column))) == 1)
     return bool(counts or is_code or _MEASURE.search(str(column).replace("_", " ")))
 
 

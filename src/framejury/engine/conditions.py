@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from framejury.analysis.differences import scored, under_floor
 from framejury.analysis.robustness import Condition
-from framejury.data.ratings import read_ratings
+from framejury.data.ratings import mean_rows, read_ratings
 from framejury.engine.sub_panel import sub_panel
 from framejury.runs.seeds import merged
 from framejury.runs.stored import StoredRun
-from framejury.runs.summary import summarise, with_floor
+from framejury.runs.summary import by_category, coverage, row_counts
 from framejury.schemas.call import Identity
 from framejury.schemas.errors import InputError
-from framejury.schemas.manifest import Rules
-from framejury.schemas.score import Metric, RowScore, Score
+from framejury.schemas.manifest import Rules, system_of
+from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import FolderSettings
 
 _FLOOR = FolderSettings.model_fields["min_coverage"].default
@@ -65,22 +67,19 @@ def _of_ratings(name: str, source: Any, warnings: list[str]) -> Iterator[Conditi
     if words := [value for value in frame["value"] if isinstance(value, str)]:
         raise InputError(f"{name or 'The ratings'}: systems are compared by numbers, and one rating is '{words[0]}'.")
     frame = frame.assign(value=frame["value"].astype(float), metric=frame["metric"].replace("", "score"))
-    groups = dict(zip(frame["id"], frame["group"], strict=True))
-    cells = list(dict.fromkeys(zip(frame["id"], frame["system"], frame["metric"], strict=True)))
+    blank = frame.drop_duplicates(["id", "system", "metric"]).assign(value=float("nan"))
     for rater, own in frame.groupby("rater", sort=False):
-        given = own.groupby(["id", "system", "metric"])["value"].mean().dropna()  # over the orders, if there are any
-        scores, names = {cell: Score(value) for cell, value in given.to_dict().items()}, dict.fromkeys(own["metric"])
-        rows = [
-            RowScore(one, system, groups[one], None, metric, scores.get((one, system, metric), Score(None, "error")))
-            for one, system, metric in cells
-            if metric in names
-        ]
-        metrics = [Metric(metric, better="neither", low=None, high=None) for metric in names]
+        rows = mean_rows(pd.concat([blank[blank["metric"].isin(own["metric"])], own]))
+        metrics = [Metric(metric, better="neither", low=None, high=None) for metric in own["metric"].unique()]
         yield _condition(name, str(rater), rows, metrics, None)
 
 
 def _condition(name: str, judge: str, rows: list[RowScore], metrics: list[Metric], run: StoredRun | None) -> Condition:
     seeds, floor = (run.manifest.seeds, run.manifest.settings["min_coverage"]) if run else ({}, _FLOOR)
-    figures = with_floor(summarise(rows, metrics, 0, seeds), floor)
-    low = {(one["metric"], one["system"], one["category"]) for one in figures if one.get("under_floor")}
+    cells, systems = defaultdict(list), system_of(seeds)
+    for category, own in [(None, rows), *by_category(rows).items()]:
+        for row in own:
+            cells[row.metric, row.system, category].append(row)
+    short = [cell for cell, own in cells.items() if coverage(row_counts(own)) < floor]
+    low = {(metric, systems.get(system, system), category) for metric, system, category in short}
     return Condition(f"{name}: {judge}" if name else judge, metrics, scored(merged(rows, seeds)), low, run, judge)

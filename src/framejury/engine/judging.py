@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -26,6 +25,7 @@ from framejury.models.attempts import Attempts
 from framejury.models.budget import Budget, Ledger, one_budget
 from framejury.models.client import Client
 from framejury.models.faults import GaveUp
+from framejury.runs.summary import add_cost
 from framejury.schemas.call import Call
 from framejury.schemas.errors import InputError, RunStopped, listing
 from framejury.schemas.item import Item, Needs
@@ -53,15 +53,14 @@ class Stats:
 
     def record(self, _judge: str, call: Call, bought: bool) -> None:
         self.calls, self.cached = self.calls + bought, self.cached + (not bought)
-        if bought and self.cost_usd is not None:
-            self.cost_usd = None if call.reply.cost_usd is None else round(self.cost_usd + call.reply.cost_usd, 12)
+        self.cost_usd = add_cost(self.cost_usd, call.reply.cost_usd if bought else 0.0)
 
 
 def check_settings(given: Mapping[str, Any], needs: Needs, settings: DataSettings) -> None:
     if stray := [name for name in _OF_RUNS if name in given]:
         raise InputError(f"'{stray[0]}' is for a whole run, and does nothing for a batch. Leave it out.")
     if given.get("precision") == "int8":
-        raise InputError("With precision='int8', a score would depend on the other texts in its batch. Leave it out.")
+        raise InputError("In int8, a score would depend on the other texts in its batch. Leave out precision=.")
     if stray := [name for name in settings.columns if name in (*needs.candidate, *_LABELS)]:
         raise InputError(f"columns= names '{stray[0]}', which is not read from a batch's columns. Leave it out.")
 
@@ -92,10 +91,8 @@ def load_batch(
     try:
         return load_items(data, needs, settings, cache.memo).checked()
     except InputError as error:
-        words = re.sub(r"--column '?(\w+)=([^\s:,']*[^\s:,.'])'?", r'columns={"\1": "\2"}', str(error))
-        words = re.sub(r"; the columns with a value are .*?\. |, or join it with --references FILE", ". ", words)
-        came = listing(rows[0], 60) or "none"
-        raise InputError(f"{words.replace('. .', '.')}\nThe batch's columns are: {came}.") from None
+        came, spelt = listing(rows[0], 60) or "none", 'In Python, --column FIELD=NAME is columns={"FIELD": "NAME"}.'
+        raise InputError(f"{error}\n{spelt} The batch's columns are: {came}.") from None
 
 
 class Judging:
@@ -140,12 +137,6 @@ class _LastingClient(Client):
             raise RunStopped(
                 f"{attempts.judge.name} does not answer. Check its server. The error was: {error}"
             ) from None
-
-    def forget(self) -> None:
-        """What grows with each batch. The cache has the replies."""
-        self.failed.clear()
-        if "_claims" in vars(self) and not self._in_flight:
-            self._claims.release_all()
 
 
 class _Session:

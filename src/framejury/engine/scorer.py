@@ -13,7 +13,7 @@ import pandas as pd
 from framejury.cache.store import default_folder
 from framejury.data import fields
 from framejury.data.markers import Thinking
-from framejury.engine.judging import Judging
+from framejury.engine.judging import Judging, check_settings
 from framejury.engine.score import prepare
 from framejury.judges.catalog import PROTOCOLS
 from framejury.metrics.catalog import ALIASES, FAMILIES, ScoreBatch
@@ -61,11 +61,8 @@ class Scorer:
 
     def _prepare(self, names: list[str], given: dict[str, Any]) -> None:
         # The caller chooses the frames. Naming a number keeps each metric from asking for its own sampling.
-        settings, chosen, _ = prepare(names, {**given, "progress": False, "frames": 1})
-        if settings.precision == "int8":
-            raise InputError(
-                "With precision='int8', a score would depend on the other texts in its batch. Leave out precision=."
-            )
+        settings, chosen, needs = prepare(names, {**given, "progress": False, "frames": 1})
+        check_settings(given, needs, settings)
         # `score` picks the mode by whether any row has frames. Here that would let it change between batches.
         settings = settings.model_copy(update={"mode": settings.mode or "V"})
         modes = {

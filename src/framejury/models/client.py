@@ -97,6 +97,12 @@ class Client:
             await asyncio.gather(*left, return_exceptions=True)
             await self._closing.aclose()
 
+    def forget(self) -> None:
+        """Drop what grows with each batch of a long-lived client. The cache has the replies."""
+        self.failed.clear()
+        if "_claims" in vars(self) and not self._in_flight:
+            self._claims.release_all()
+
     async def request(self, attempts: Attempts, place: Place) -> Vote:
         """Get the replies that the cache lacks. Dry runs and batches do this in their own way."""
         judge_model = self.judge_models[attempts.judge.name]

@@ -227,23 +227,28 @@ def _sums(rows: Sequence[RowScore]) -> Floats:
     return group_sums(counts_of(scored), [row.group for row in scored])
 
 
+def row_counts(rows: Sequence[RowScore]) -> Result:
+    """What `coverage` needs."""
+    scored = [row.score.undecided for row in rows if row.score.status == "ok"]
+    failed = sum(row.score.status not in NOT_FAILURES for row in rows)
+    return {"scored": len(scored), "failed": failed, "undecided": round(sum(scored), 12)}
+
+
 def _figure(rows: Sequence[RowScore], metric: Metric, sums: Floats, estimate: Estimate, total: int) -> Result:
-    statuses = Counter([row.score.status for row in rows])
-    failed = sum(count for status, count in statuses.items() if status not in NOT_FAILURES)
-    undecided = round(sum(row.score.undecided for row in rows if row.score.status == "ok"), 12)
+    counts = row_counts(rows)
     bound_low, bound_high = _bounds(rows, sums, metric) if len(sums) else (None, None)
     if metric.is_rating:
-        unlinked = {"reason": NOT_LINKED} if estimate[0] is None and statuses["ok"] else {}
+        unlinked = {"reason": NOT_LINKED} if estimate[0] is None and counts["scored"] else {}
         figure = figure_fields(estimate, with_spread(estimate)) | unlinked
     else:
         figure = figure_fields(estimate, widened(estimate, sums, POOLS[metric.pooling], (metric.low, metric.high)))
     return {
         **figure,
-        "scored": statuses["ok"],
+        "scored": counts["scored"],
         "total": total,
-        "failed": failed,
-        "undefined": total - statuses["ok"] - failed,
-        **({"undecided": undecided} if undecided else {}),
+        "failed": counts["failed"],
+        "undefined": total - counts["scored"] - counts["failed"],
+        **({"undecided": counts["undecided"]} if counts["undecided"] else {}),
         "groups": len(sums),
         "bound_low": bound_low,
         "bound_high": bound_high,
@@ -357,9 +362,9 @@ class CallTotals:
             return False
         self._seen.add(call.key)
         reply = call.reply
-        self.total = _plus(self.total, reply.cost_usd)
+        self.total = add_cost(self.total, reply.cost_usd)
         if bought:
-            self.sent, self.spent = self.sent + 1, _plus(self.spent, reply.cost_usd)
+            self.sent, self.spent = self.sent + 1, add_cost(self.spent, reply.cost_usd)
             self.cached_tokens += reply.cached_tokens
             self.cache_write_tokens += reply.cache_write_tokens
         else:
@@ -378,6 +383,6 @@ class CallTotals:
         return {"sent": self.sent, "cached": self.cached, "failed": failed} | {k: n for k, n in tokens.items() if n}
 
 
-def _plus(total: float | None, cost: float | None) -> float | None:
+def add_cost(total: float | None, cost: float | None) -> float | None:
     """One unknown cost makes the sum unknown. Rounding keeps it from depending on the order of arrival."""
     return None if total is None or cost is None else round(total + cost, 12)
