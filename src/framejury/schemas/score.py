@@ -140,10 +140,15 @@ class Score(NamedTuple):
         return unscored._replace(missing=missing) if any(missing) else unscored
 
     @classmethod
-    def over(cls, total: float, decided: float, lost: Sequence[Verdict | Vote]) -> "Score":
-        """`total` divided by the number of `decided` questions. The `lost` ones widen the figure's bounds."""
+    def over(cls, total: float, decided: float, lost: Sequence[Verdict | Vote], words: str = "") -> "Score":
+        """`total` divided by the number of `decided` questions. The `lost` ones widen the figure's bounds.
+
+        In a report, `words` follow the two numbers, as in "2 of 3 answers are right".
+        """
         counts = tuple(int(count) if count == int(count) else float(count) for count in (total, decided))
-        said = f"A total of {total:g}, divided by {decided:g}{left_out(len(lost))}"
+        above, below = (f"{round(float(count), 3):g}" for count in counts)
+        said = f"{above} of {below} {words}" if words else f"A total of {above}, divided by {below}"
+        said += left_out(len(lost))
         score = cls(total / decided, counts=counts).explained(said) if decided else cls.failed(lost)
         if lost and decided:
             score = score.flagged("partial")._replace(undecided=len(lost) / (len(lost) + decided))

@@ -65,7 +65,7 @@ def figures(verdicts: list[Verdict]) -> dict[str, Score]:
     right = sum(verdict.weight("right") for verdict in verdicts)
     spoken_of = right + sum(verdict.weight("wrong") for verdict in verdicts)
     return {
-        "checklist-precision": Score.over(right, spoken_of, lost),
+        "checklist-precision": Score.over(right, spoken_of, lost, "elements that the text speaks of are right"),
         "checklist-recall": share(verdicts, of="right"),
-        "hit-rate": Score.over(spoken_of, len(verdicts) - len(lost), lost),
+        "hit-rate": Score.over(spoken_of, len(verdicts) - len(lost), lost, "elements are spoken of"),
     }

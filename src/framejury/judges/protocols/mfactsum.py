@@ -86,5 +86,5 @@ def _recall(pairs: list[tuple[Verdict, Verdict]], wanted: str) -> Score:
     lost = [kind for kind, _ in pairs if not kind.answers]
     lost += [hit for kind, hit in pairs if kind.weight(wanted) and not hit.answers]
     hits, total = sum(part * hit for part, hit in decided), sum(part for part, _ in decided)
-    said = f"{hits:g} of {total:g} {wanted} facts are supported" if total else f"No fact was found to be {wanted}"
-    return Score.over(hits, total, lost).explained(said + (f"; undecided, and left out: {len(lost)}" if lost else ""))
+    score = Score.over(hits, total, lost, f"{wanted} facts are supported")
+    return score if total or lost else score.explained(f"No fact is {wanted}")

@@ -10,7 +10,7 @@ from framejury import Item, Metric, Panel, Score, Verdict, protocol, ratio
 POINTS = {"first": 1.0, "tie": 0.5, "second": 0.0}  # for the text that is shown first
 RATES = {
     "order-agreement": ("Both orders gave the same result", "judged games"),
-    "longer-wins": ("The longer text won", "judged games with a winner and two lengths"),
+    "longer-wins": ("The longer text won", "judged games with a winner and unequal lengths"),
 }
 
 

@@ -80,4 +80,5 @@ def figures(picks: Sequence[Verdict], right: Sequence[list[int]]) -> dict[str, S
     """A question has several `right` choices only where they have the same text."""
     hits = sum(pick.weight(n) for pick, own in zip(picks, right, strict=True) for n in own)
     lost = [pick for pick in picks if not pick.answers]
-    return {"quiz-accuracy": Score.over(hits, len(picks) - len(lost), lost), "unanswered-rate": share(picks, of=-1)}
+    accuracy = Score.over(hits, len(picks) - len(lost), lost, "answers are right")
+    return {"quiz-accuracy": accuracy, "unanswered-rate": share(picks, of=-1)}

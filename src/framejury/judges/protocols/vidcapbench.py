@@ -54,6 +54,6 @@ def figures(grades: Sequence[Verdict]) -> dict[str, Score]:
     covered = sound + sum(grade.weight("contradicted") for grade in grades)
     return {
         "vidcap-accuracy": share(grades, of="right"),
-        "vidcap-precision": Score.over(sound, covered, lost),
-        "vidcap-coverage": Score.over(covered, len(grades) - len(lost), lost),
+        "vidcap-precision": Score.over(sound, covered, lost, "covered questions are right or partly right"),
+        "vidcap-coverage": Score.over(covered, len(grades) - len(lost), lost, "questions are covered, rightly or not"),
     }
