@@ -101,7 +101,12 @@ def export(cli, *words, out="tasks.json"):
 
 @pytest.mark.parametrize(
     ("protocol", "study"),
-    [("support", {"sample": 7, "seed": 3}), ("pairwise", {}), ("likert", {}), ("likert", {"form": "pick"})],
+    [
+        ("support", {"sample": 7, "seed": 3, "by": "system"}),
+        ("pairwise", {}),
+        ("likert", {}),
+        ("likert", {"form": "pick"}),
+    ],
 )
 def test_answers_give_the_figures_of_the_same_answers_on_the_page(judge, server, cli, protocol, study):
     server.judge = answer

@@ -15,6 +15,7 @@ from framejury.analysis.differences import SIGNIFICANT, Rows, Table
 from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import EPSILON, Findings
 from framejury.data.ratings import Mapped, mean_rows, read_ratings
+from framejury.data.strata import weights_of
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun, is_run
 from framejury.runs.summary import Result
@@ -116,7 +117,15 @@ def _from_ratings(source: Any, notes: list[str], warnings: list[str]) -> tuple[T
     metrics = [Metric(str(name), low=own.min(), high=own.max()) for name, own in scales if own.nunique() > 1]
     if not metrics:
         raise InputError("The ratings do not vary, so they show no spread. Give a larger pilot.")
-    return differences.scored(mean_rows(ratings)), metrics
+    rows = mean_rows(ratings)
+    if "stratum" in ratings:
+        notes.append("The pilot was drawn evenly from strata. The sizes are for a study that is drawn in the same way.")
+        rows = [
+            row._replace(score=row.score._replace(counts=(w * (row.score.value or 0), w)))
+            for _, own in ratings.groupby("metric", sort=False)
+            for row, w in zip(mean_rows(own), weights_of(own.drop_duplicates(["id", "system"])), strict=True)
+        ]
+    return differences.scored(rows), metrics
 
 
 def _out_of_range(metric: Metric, difference: float | None) -> str | None:

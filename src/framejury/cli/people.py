@@ -36,6 +36,11 @@ from framejury.cli import options, output
     help="Rate a random sample of N questions. With --form, N is a number of ids. [default: all]",
 )
 @click.option(
+    "--by",
+    metavar="COLUMN",
+    help="Draw the sample evenly from the values of a column, of system, or of a question's tag such as category.",
+)
+@click.option(
     "--per-item",
     type=click.IntRange(min=1),
     metavar="N",
@@ -65,6 +70,7 @@ def rate(
     step: str | None,
     form: str | None,
     sample: int | None,
+    by: str | None,
     per_item: int | None,
     seed: int,
     guidelines: Path | None,
@@ -92,7 +98,7 @@ def rate(
     begun = ratings_so_far(out)  # a study goes on in the way that it began
     if run and begun and step is None and not form:
         step = begun[0].get("step")
-    study = prepare(sources, form, sample, seed, step, bool(begun), None, per_item, **options.given(settings))
+    study = prepare(sources, form, sample, seed, step, bool(begun), by, per_item, **options.given(settings))
     asks = f"{'Step' if isinstance(study.form, StepForm) else 'Form'}: {output.printable(study.form.name)}"
     answers = "EXPORT.json" if export else str(out)
     words = [*run, "--human", answers] if run else [answers]

@@ -16,6 +16,7 @@ import pandas as pd
 from framejury.data.fields import label
 from framejury.data.readers import paths
 from framejury.data.readers.delimited import column_key, unguarded
+from framejury.data.strata import checked_strata
 from framejury.data.tables import read_grid, read_table, uncollected
 from framejury.schemas.errors import InputError, counted, suggest
 from framejury.schemas.hashing import digest
@@ -81,7 +82,8 @@ def read_ratings(source: Any, warnings: list[str] | None = None) -> pd.DataFrame
     if from_page and "subject" in frame:  # answers to a run's questions, of which one row has many
         ids, subjects = (frame[column].map(cell_text) for column in ("id", "subject"))
         frame = frame.assign(id=ids.where((ids == "") | (subjects == ""), ids + ": " + subjects))
-    frame = frame.reindex(columns=COLUMNS, fill_value="")
+    strata = checked_strata(name, frame, warnings)
+    frame = frame.reindex(columns=COLUMNS, fill_value="").assign(**strata)
     for column in COLUMNS:
         try:
             codes, distinct = pd.factorize(frame[column], use_na_sentinel=False)

@@ -62,6 +62,8 @@ def _alone(run: StoredRun, rules: Rules, judge: Identity) -> list[RowScore]:
 def _of_ratings(name: str, source: Any, warnings: list[str]) -> Iterator[Condition]:
     """A rating that is blank, or that only other raters gave, counts against a rater's coverage."""
     frame = read_ratings(source, warnings)
+    if "stratum" in frame:
+        raise InputError(f"{name or 'The ratings'}: the sample was drawn with --by, and only 'reliability' weights it.")
     if (frame["system"] == "").any():
         raise InputError(f"{name or 'The ratings'}: some ratings name no system. Add --column system=COLUMN.")
     if words := [value for value in frame["value"] if isinstance(value, str)]:

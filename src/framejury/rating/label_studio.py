@@ -152,6 +152,7 @@ def _questions(study: Study, page: Page, items: Items, names: list[str], data: d
 def _row(study: Study, page: Page, cell: tuple[str, str]) -> Document:
     item, form = next(item for item in page.items if item.system == cell[0]), study.form
     row = {"id": item.id, "system": item.system, "metric": cell[1], "group": item.group, "shown": page.shown}
+    row |= page.drawn
     return row | ({"step": form.name, "subject": item.subject, "run": form.run} if isinstance(form, StepForm) else {})
 
 

@@ -126,6 +126,8 @@ def _caption(
     half = f", in the {found['part']} half of the groups" if found["part"] else ""
     yield f"Agreement with people{against and f' on {against}'}{half}."
     yield f"n is the number of {unit} with both a score and a rating."
+    if found["weighted"]:
+        yield f"The {unit} were drawn evenly from strata, and are weighted by each stratum's share of the whole."
     if "No verdict" in columns:
         yield (
             f"“No verdict” counts the other rated {unit}, on which the judge or metric failed or the panel's votes "
