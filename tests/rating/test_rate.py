@@ -137,7 +137,8 @@ def test_picks_on_a_phone_give_top_rates(browser, start):
     page.get_by_role("button", name="Next").click()
     page.wait_for_selector("text=Page 2 of 2")
     page.keyboard.type("0")
-    status(page, "Saved")
+    page.wait_for_selector("#finished")
+    page.keyboard.press("Backspace")
     page.keyboard.press("Backspace")
     page.wait_for_selector("text=Page 1 of 2, 2 finished")
     assert page.locator("[aria-checked=true]").all_inner_texts() == [letters["text 1"], letters["text 2"]]
@@ -318,7 +319,7 @@ def test_the_server_refuses_strangers_and_wrong_answers():
         ):
             assert post(client, good, headers=headers).status_code == 403
         assert client.get("/T/", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}).text
-        for answers in ({0: 0}, {0: 1, 1: 1}, {0: 3, 1: 0}, {0: 4, 1: 0}, {0: -1, 1: 0}, [0, 1]):
+        for answers in ({1: 0}, {0: 1, 1: 1}, {0: 3, 1: 0}, {0: 4, 1: 0}, {0: -1, 1: 0}, [0, 1]):
             assert post(client, answers).status_code == 400
         for wrong in ({"page": 2}, {"rater": " "}, {"rater": "x" * 61}, {"rater": "\x1b[2J"}):
             assert post(client, good, **wrong).status_code == 400

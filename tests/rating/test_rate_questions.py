@@ -102,9 +102,7 @@ def answer_in_browser(browser, link, name, pages, key_for):
         assert "secret" not in page.content()
         assert "Because." not in page.content()
         page.keyboard.press(key_for(page))
-        page.wait_for_selector("#status:text-is('Saved')")
-        page.keyboard.press("Enter")
-    page.wait_for_selector("#finished")
+    page.wait_for_selector("text=All done.")
     assert seen.errors == []
     page.context.close()
 
@@ -170,7 +168,7 @@ def test_two_raters_answer_a_shuffled_caption_matching_run_in_a_browser(browser,
             }""")
             colour = COLOURS[pixel.index(max(pixel))]
             options = page.locator(".block .text").inner_text().split("\n")
-            return "d" if colour == blind_to else next(line[0] for line in options if colour in line).lower()
+            return "0" if colour == blind_to else next(line[0] for line in options if colour in line).lower()
 
         return key_for
 

@@ -62,21 +62,39 @@ def native_video(path: Path) -> tuple[str, bytes]:
             kind = {"qt ": "mov", "3gp": "3gpp"}.get(source.metadata.get("major_brand", "qt ")[:3], kind)
         if kind := kind or ("webm" if b"\x42\x82\x84webm" in data[:64] else None):  # Matroska's DocType
             return f"video/{kind}", data
-        streams = [stream for stream in (picture, source.streams.best("audio")) if stream is not None]
-        codecs = {stream.codec_context.codec.canonical_name if stream.codec_context else "?" for stream in streams}
-        if not (kind := next((name for name, held in _HOLDS.items() if codecs <= held), None)):
+        if not (kind := container_for(source, picture)):
             raise InputError(
-                f"{path} holds {' and '.join(sorted(codecs))}, which Gemini cannot be sent. Convert it with "
-                "'ffmpeg -i OLD NEW.mp4', or leave out --native video."
+                f"{path} holds {' and '.join(sorted(_codecs(source, picture).values()))}, which Gemini cannot be sent. "
+                "Convert it with 'ffmpeg -i OLD NEW.mp4', or leave out --native video."
             )
-        with av.open(buffer := io.BytesIO(), "w", format=kind) as target:
-            copies = {stream: target.add_stream_from_template(stream, opaque=True) for stream in streams}
-            for packet in packets(source, *streams):
-                origin = round((source.start_time or 0) / av.time_base / packet.time_base)  # a .ts starts at any time
-                packet.pts, packet.dts = (None if time is None else time - origin for time in (packet.pts, packet.dts))
-                packet.stream = copies[packet.stream]
-                target.mux(packet)
+        origin = (source.start_time or 0) / av.time_base  # a .ts starts at any time
+        copy_streams(source, picture, buffer := io.BytesIO(), kind, origin)
     return f"video/{kind}", buffer.getvalue()
+
+
+def _codecs(source: Any, picture: Any) -> dict[Any, str]:
+    streams = [stream for stream in (picture, source.streams.best("audio")) if stream is not None]
+    return {stream: stream.codec_context.codec.canonical_name if stream.codec_context else "?" for stream in streams}
+
+
+def container_for(source: Any, picture: Any) -> str | None:
+    """'mp4' or 'webm', if it can hold the picture and the sound as they are."""
+    return next((name for name, held in _HOLDS.items() if held.issuperset(_codecs(source, picture).values())), None)
+
+
+def copy_streams(source: Any, picture: Any, to: Any, kind: str, origin: float) -> None:
+    """Copy the picture and the sound without decoding them. The time `origin`, in seconds, becomes 0."""
+    import av
+
+    with av.open(to, "w", format=kind) as target:
+        copies = {stream: target.add_stream_from_template(stream, opaque=True) for stream in _codecs(source, picture)}
+        for packet in packets(source, *copies):
+            shift = round(origin / packet.time_base)
+            if packet.stream != picture and (packet.pts or 0) < shift - _ENCODER_DELAY / packet.time_base:
+                continue  # sound from before the origin
+            packet.pts, packet.dts = (None if time is None else time - shift for time in (packet.pts, packet.dts))
+            packet.stream = copies[packet.stream]
+            target.mux(packet)
 
 
 def is_indexed(container: Any) -> bool:

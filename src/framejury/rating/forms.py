@@ -25,6 +25,7 @@ Answers = dict[int, int]  # the option chosen, by question
 Items = Sequence[Item]  # of one page, in the order shown
 
 _ANCHORS = "1 fails the criterion, 2 barely meets it, 3 meets it adequately, 4 meets it well, 5 meets it fully."
+_NOT_BEST = "not-best"  # the pick of the other texts, while the rater has chosen only the best
 
 
 class Option(NamedTuple):
@@ -33,6 +34,7 @@ class Option(NamedTuple):
     label: str
     key: str  # on the keyboard; empty if there is none
     value: Value
+    none: bool = False  # it says that no other option fits, so the key 0 chooses it too
 
 
 class Question(NamedTuple):
@@ -114,19 +116,26 @@ class Pick(Form):
         return [Question(label, [*options, Option("None", "0", -1)]) for label in ("Best", "Second best")]
 
     def cells(self, items: Items) -> dict[tuple[str, str], list[Value]]:
-        return {(item.system, "pick"): ["best", "second", "other"] for item in items}
+        return {(item.system, "pick"): ["best", "second", "other", _NOT_BEST] for item in items}
 
     def ratings(self, items: Items, answers: Answers) -> Ratings:
         none = len(items)
-        best, second = answers.get(0), answers.get(1)
-        if best is None or second is None or max(best, second) > none or (second != none and best in (second, none)):
-            raise InputError("Give both the best and a different second best, or None.")
-        places = {best: "best", second: "second"}
-        return {(item.system, "pick"): places.get(at, "other") for at, item in enumerate(items)}
+        best = answers.get(0)
+        second = answers.get(1, none if best == none else None)
+        if best is None or max(best, second or 0) > none or (second not in (None, none) and best in (second, none)):
+            raise InputError("Give the best, and then a different second best or None.")
+        places, rest = {best: "best", second: "second"}, _NOT_BEST if second is None else "other"
+        return {(item.system, "pick"): places.get(at, rest) for at, item in enumerate(items)}
 
     def answers(self, items: Items, saved: Mapping[tuple[str, str], Value]) -> Answers:
         places = {saved.get((item.system, "pick")): at for at, item in enumerate(items)}
-        return {} if None in places else {0: places.get("best", len(items)), 1: places.get("second", len(items))}
+        asked = () if None in places else ("best",) if _NOT_BEST in places else ("best", "second")
+        return {question: places.get(place, len(items)) for question, place in enumerate(asked)}
+
+
+def settled(saved: Ratings) -> int:
+    """How many of a page's saved ratings wait for no further answer."""
+    return sum((metric, value) != ("pick", _NOT_BEST) for (_, metric), value in saved.items())
 
 
 class Asked(Form):
@@ -162,8 +171,11 @@ def options_of(answer: Answer, item: Item) -> list[Option]:
     if answer.type == "scale":
         return _scale(answer.min, answer.max)
     if answer.options_from:
-        return [Option(one, one, one) for one in answer.lettered(item.get(answer.options_from, ())).options]
-    return [Option(one, str(n) if n < 10 else "", one) for n, one in enumerate(answer.options, 1)]
+        letters = answer.lettered(item.get(answer.options_from, ())).options
+        return [Option(one, one, one, bool(answer.none_option) and one == letters[-1]) for one in letters]
+    return [
+        Option(one, str(n) if n < 10 else "", one, one.lower() == "none") for n, one in enumerate(answer.options, 1)
+    ]
 
 
 def letter(at: int) -> str:
@@ -196,7 +208,9 @@ class StepForm(Form):
                 Question(name + about, options_of(part, item), None, (item.system, name))
                 for name, part in parts.items()
             ]
-        lettered = [Option(letter(at), letter(at), value) for at, (value, _) in enumerate(content.options)]
+        lettered = [
+            Option(letter(at), letter(at), value, value == "none") for at, (value, _) in enumerate(content.options)
+        ]
         options = lettered or options_of(self._answer, item)
         return [Question(f"Your answer{about}", options, None, (item.system, self.name))]
 

@@ -7,6 +7,7 @@ from functools import cache
 from time import monotonic
 from typing import Any
 
+from framejury.rating.forms import settled
 from framejury.rating.link import Link
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.study import Page, Study
@@ -40,7 +41,7 @@ class Progress:
     def of(self, rater: str) -> dict[str, Any]:
         """`unfinished` is the first such page. `skipped` are those that the rater began, left or went past."""
         pages = self.pages(rater)
-        counts = [len(self._ratings_file.saved(rater, page)) for page in pages]
+        counts = [settled(self._ratings_file.saved(rater, page)) for page in pages]
         unfinished = [at for at, count in enumerate(counts) if not count or count < self._due(pages[at].shown)]
         reached = max([*(at for at, count in enumerate(counts) if count), *self._left.get(rater, ())], default=-1)
         return {
@@ -53,7 +54,7 @@ class Progress:
     def report_left(self, rater: str, at: int) -> None:
         """Warns that the rater left this page unfinished, unless nothing has changed since the last warning."""
         page, left = self.pages(rater)[at], self._left.setdefault(rater, {})
-        count = len(self._ratings_file.saved(rater, page))
+        count = settled(self._ratings_file.saved(rater, page))
         if count < self._due(page.shown) and left.get(at) != count:
             left[at] = count
             log.warning(f"{rater} left a page unfinished: {self._described(rater, at)}.")
@@ -75,7 +76,7 @@ class Progress:
 
     def _described(self, rater: str, at: int) -> str:
         page = self.pages(rater)[at]
-        count = len(self._ratings_file.saved(rater, page))
+        count = settled(self._ratings_file.saved(rater, page))
         return f"page {at + 1} (id {page.items[0].id!r}, {count} of {self._due(page.shown)} ratings saved)"
 
 
@@ -147,7 +148,7 @@ class SharedProgress(Progress):
 
     def _hold(self, rater: str, index: int) -> None:
         page = self._study.pages[index]
-        if len(self._ratings_file.saved(rater, page)) < self._due(page.shown):  # looking back gives up nothing
+        if settled(self._ratings_file.saved(rater, page)) < self._due(page.shown):  # looking back gives up nothing
             self._held[rater] = index, monotonic() + HELD_S
 
     def _finished(self) -> set[tuple[str, int]]:

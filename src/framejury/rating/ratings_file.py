@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from framejury.data.readers.delimited import guarded, unguarded
 from framejury.data.tables import Row, read_table
 from framejury.files import replacing
-from framejury.rating.forms import Ratings, StepForm
+from framejury.rating.forms import Ratings, StepForm, settled
 from framejury.rating.study import Page, Study
 from framejury.schemas.errors import InputError, counted
 
@@ -81,8 +81,8 @@ class RatingsFile:
         return list(dict.fromkeys(rater for rater, _ in list(self._saved)))
 
     def counts(self) -> dict[tuple[str, str], int]:
-        """The number of ratings, by rater and by what the page showed."""
-        return {key: len(ratings) for key, ratings in list(self._saved.items())}
+        """The number of settled ratings, by rater and by what the page showed."""
+        return {key: settled(ratings) for key, ratings in list(self._saved.items())}
 
     def saved(self, rater: str, page: Page) -> Ratings:
         return self._saved.get((rater, page.shown), {})

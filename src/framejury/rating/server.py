@@ -24,6 +24,7 @@ from werkzeug.serving import make_server
 
 from framejury.data.readers.delimited import unguarded
 from framejury.media import frames as pixels
+from framejury.media.playback import Playback, segment
 from framejury.rating.forms import Asked, Form, Items, StepForm, letter
 from framejury.rating.link import Link
 from framejury.rating.progress import Progress, progress_of
@@ -53,7 +54,11 @@ class View:
     def page(self, items: Items) -> Document:
         form = self._form
         questions = [
-            {"label": q.label, "card": q.card, "options": [{"label": o.label, "key": o.key} for o in q.options]}
+            {
+                "label": q.label,
+                "card": q.card,
+                "options": [{"label": o.label, "key": o.key, "none": o.none} for o in q.options],
+            }
             for q in form.questions(items)
         ]
         if isinstance(form, StepForm):
@@ -79,20 +84,22 @@ class View:
     def _visual(self, item: Item, frames: list[Frame]) -> Document:
         """The frames; and their video, unless the texts are about single moments of it."""
         visual: Document = {"frames": [self._address(frame) for frame in frames if not frame.native], "video": None}
-        videos = {frame.sha256: frame.path for frame in frames if frame.time is not None}
+        videos = {frame.sha256: frame for frame in frames if frame.time is not None}
         if len(videos) == 1 and "times" not in item and not captioned(item):
-            ((sha256, path),) = videos.items()
-            whole = Frame(sha256, 0, 0, path, "video")
-            visual["video"] = {"address": self._address(whole), "start": item.get("start"), "end": item.get("end")}
+            (one,) = videos.values()
+            visual["video"] = self._video(one, item.get("start"), item.get("end"))
         return visual
 
     def _as_judged(self, frames: list[Frame]) -> Document:
         """The frames; and their video only if the judge got the video or its sound."""
         visual: Document = {"frames": [self._address(frame) for frame in frames if not frame.native], "video": None}
         if native := next((frame for frame in frames if frame.native), None):
-            whole = Frame(native.sha256, 0, 0, native.path, "video")
-            visual["video"] = {"address": self._address(whole), "start": native.time or None, "end": native.end}
+            visual["video"] = self._video(native, native.time or None, native.end)
         return visual
+
+    def _video(self, frame: Frame, start: float | None, end: float | None) -> Document:
+        video, start, end = segment(frame, start, end)
+        return {"address": self._address(video), "start": start, "end": end}
 
     def _new_address(self, frame: Frame) -> str:
         name = digest([self._secret, repr(frame)])[:24]
@@ -141,7 +148,7 @@ class _Place(BaseModel):
 class _Posted(_Place):
     answers: dict[NonNegativeInt, NonNegativeInt]
     tab: str = ""
-    sequence: NonNegativeInt = 0  # rises with each request of one tab
+    sequence: NonNegativeInt = 0  # rises with each request of one browser
 
 
 def serve(
@@ -216,7 +223,7 @@ def application(
     app.config["MAX_CONTENT_LENGTH"] = 1 << 16
     entered: list[str] = []  # the names given since the server started, some of which have no ratings yet
     progress = progress or progress_of(study, ratings_file, Link())
-    saving = threading.Lock()
+    saving, playback = threading.Lock(), Playback()
     newest: dict[tuple[str, str, int, int], int] = {}  # the last sequence saved, by tab, rater, page and question
 
     def known(typed: str) -> str:
@@ -240,7 +247,7 @@ def application(
         return {"answers": study.form.answers(study.order(rated, rater), ratings_file.saved(rater, rated))}
 
     def save(rater: str, posted: _Posted) -> None:
-        """A request that arrives late does not undo a newer answer from the same tab."""
+        """A request that arrives late does not undo a newer answer from the same browser."""
         rated = progress.pages(rater)[posted.page]
         keys = {question: (posted.tab, rater, posted.page, question) for question in posted.answers}
         with saving:
@@ -327,9 +334,10 @@ def application(
         try:
             if not frame.native:
                 return Response(pixels.jpeg(pixels.load([frame])[0]), mimetype="image/jpeg")
-            kind = mimetypes.guess_type(frame.path)[0] or ""
+            path = playback.file(frame)
+            kind = mimetypes.guess_type(path)[0] or ""
             kind = kind if kind.startswith("video/") else "video/mp4"
-            return send_file(frame.path.absolute(), kind, download_name="video", etag=False)
+            return send_file(path.absolute(), kind, download_name="video", etag=False)
         except (InputError, OSError) as error:
             log.warning(f"A rater cannot see {frame}: {error}")  # a path can name a system, so only here
             abort(404)

@@ -275,8 +275,11 @@ def preferences(found: Findings, ratings: pd.DataFrame, metric: str) -> None:
             name: table.isin(picks).astype(float).where(table.notna()).to_numpy()
             for name, picks in {"top-1-rate": ["best"], "top-2-rate": ["best", "second"]}.items()
         }
+        undecided = table.isin(["not-best"]).any(axis="columns").to_numpy()  # no second best was chosen yet
+        rates["top-2-rate"] = np.where(undecided[:, None], np.nan, rates["top-2-rate"])
     pages = table.index.to_frame(index=False).merge(ratings.drop_duplicates(["group", "id", "rater"]), how="left")
     for name, shares in rates.items():
         columns = pd.DataFrame(shares, columns=[(name, system) for system in table.columns])
+        n = int(columns.notna().any(axis="columns").sum())
         for (_, system), estimate in means(columns, pages["group"], found.seed, weights_of(pages)).items():
-            found.add("preferences", name, estimate, "it was never shown", system=system, about=metric, n=len(table))
+            found.add("preferences", name, estimate, "it was never shown", system=system, about=metric, n=n)

@@ -9,9 +9,37 @@ import { pointAt } from "./status.js";
 // A prompt file breaks its long sentences at a width that is not this page's.
 const unwrapped = (text) => text.replace(/^(.{80,})\n(?=[a-z])/gm, "$1 ");
 
-function block({ label, text }) {
-  if (!label) return paragraph(unwrapped(text));
-  return make("div", { className: "block" }, make("h2", {}, label), paragraph(text));
+const FOLDS_FROM = 200; // characters
+const instructionsSeen = new Map(); // by text: whether the rater unfolded them
+
+const block = ({ label, text }) => make("div", { className: "block" }, make("h2", {}, label), paragraph(text));
+
+/** Long instructions fold up to their first line. */
+function instructions(text) {
+  const [first, ...rest] = unwrapped(text).split(/\n+/);
+  if (text.length < FOLDS_FROM || !rest.length) return paragraph(unwrapped(text));
+  const fold = make("details", { open: true }, make("summary", { dir: "auto" }, first), paragraph(rest.join("\n")));
+  fold.classList.toggle("known", instructionsSeen.get(text) === false);
+  fold.firstChild.onclick = () => instructionsSeen.set(text, !fold.open);
+  if (!instructionsSeen.has(text)) instructionsSeen.set(text, false);
+  return fold;
+}
+
+/** Makes room on a page that is too long, but never hides words that the rater has not had before. */
+export function foldKnownInstructions() {
+  if (document.documentElement.scrollHeight <= innerHeight) return;
+  for (const fold of document.querySelectorAll(".prompt .known")) fold.open = false;
+}
+
+/** A prompt in its own order. Tagged texts that follow each other stand side by side. */
+function promptCard(blocks) {
+  const card = make("section", { className: "prompt card" });
+  for (const one of blocks) {
+    if (one.label && !card.lastChild?.matches(".texts")) card.append(make("div", { className: "texts" }));
+    if (one.label) card.lastChild.append(block(one));
+    else card.append(instructions(one.text));
+  }
+  return card;
 }
 
 /** What a text is rated against. The style sheet keeps its first part in sight, if that is a video or frames. */
@@ -22,14 +50,15 @@ function source(shown, className) {
   return parts.some(Boolean) ? make("section", { className }, ...parts) : null;
 }
 
-function optionButton({ label, key }, onclick) {
-  const shortcut = key && key !== label && make("kbd", { ariaHidden: "true" }, key);
+function optionButton({ label, key, none }, onclick) {
+  const shown = key && key !== label ? key : none && "0";
+  const shortcut = shown && make("kbd", { ariaHidden: "true" }, shown);
   return make("button", { role: "radio", tabIndex: -1, onclick }, label, shortcut);
 }
 
 function questionRow({ label, card, options }, at) {
   const ariaLabel = card === null ? label : `${label} of ${state.view.cards[card].name}`;
-  const buttons = options.map((option, place) => optionButton(option, () => choose(at, place)));
+  const buttons = options.map((option, place) => optionButton(option, ({ detail }) => choose(at, place, !detail)));
   const onfocus = () => at === state.current || pointAt(at, false);
   const properties = { id: `q${at}`, className: "question", role: "radiogroup", ariaLabel, tabIndex: 0, onfocus };
   return make("div", properties, make("span", {}, label), make("div", { className: "options" }, ...buttons));
@@ -57,7 +86,7 @@ export function drawWork(view) {
   const shared = source(isPrompt ? { ...view.source, blocks: [] } : view.source, "source shared");
   const general = questionsOf(null);
   const answers = make("div", { className: "answers" },
-    isPrompt ? source({ frames: [], blocks: view.source.blocks }, "prompt card") : make("div", { className: "cards" }, ...view.cards.map(textCard)),
+    isPrompt ? promptCard(view.source.blocks) : make("div", { className: "cards" }, ...view.cards.map(textCard)),
     general.length && make("section", { className: "card general" }, ...general));
   const beside = shared && !view.cards.some(({ captions }) => captions);
   $("#work").className = beside ? "beside" : isPrompt ? "alone" : "";

@@ -1,8 +1,13 @@
 // The video player and the frames.
 
+import { catchUp } from "./answers.js";
 import { $, make } from "./dom.js";
+import { state } from "./state.js";
 
 const SEEK_ERROR_S = 0.05; // a browser may land a little before the time that it was given
+
+/** Resolves to why the media did not load, if the server is the cause. */
+const serverTrouble = () => catchUp().then(() => state.cutOff && "cannot be loaded until the server is back. Please wait.");
 
 /** Playing always starts inside the segment, and stops at its end. */
 function keepInSegment(video, start, end) {
@@ -24,12 +29,17 @@ export function player({ address, start, end }, hasFrames) {
   const span = `Rate only the part from ${start ?? 0} s to ${end === null ? "the end" : `${end} s`}.`;
   const note = make("p", { className: "note", hidden: !isSegment }, span);
   const box = make("div", { className: "player" }, video, note);
-  const giveUp = () => {
+  const giveUp = async () => {
     box.parentNode?.append(note);
     box.remove(); // the frames take its place, and stay in sight
-    note.hidden = false;
-    note.textContent = `This browser cannot play the video. ${hasFrames ? "Go by its frames." : "Skip this page."}`;
+    Object.assign(note, { hidden: false, className: "note broken", textContent: "" });
+    const trouble = await serverTrouble();
+    note.textContent = trouble ? `The video ${trouble}` : `This browser cannot play the video. ${hasFrames ? "Go by its frames." : "Skip this page."}`;
   };
+  // The player's own buttons keep every key to themselves, so after a click they give the focus back.
+  for (const used of ["play", "pause", "seeked", "volumechange", "ratechange", "fullscreenchange"]) {
+    video.addEventListener(used, () => state.focusedByKey || video.blur());
+  }
   if (isSegment) keepInSegment(video, start ?? 0, end);
   video.onerror = giveUp;
   video.onloadedmetadata = () => video.videoWidth || giveUp();
@@ -39,7 +49,11 @@ export function player({ address, start, end }, hasFrames) {
 function frame(address, at) {
   const image = make("img", { src: address, alt: `Frame ${at + 1}` });
   const button = make("button", {}, image, make("span", {}, String(at + 1)));
-  image.onerror = () => button.replaceWith(make("p", { className: "broken" }, `Frame ${at + 1} cannot be shown. Skip this page.`));
+  image.onerror = async () => {
+    const note = make("p", { className: "broken" });
+    button.replaceWith(note);
+    note.textContent = `Frame ${at + 1} ${(await serverTrouble()) || "cannot be shown. Skip this page."}`;
+  };
   button.onclick = () => {
     $("#zoom img").src = address;
     $("#zoom").showModal();

@@ -1,11 +1,11 @@
-// The form "pick". Best and second best are one rating, so the server takes only both together.
+// The form "pick". Best and second best are one rating, so they are sent together.
 
 const BEST = 0;
 const SECOND = 1;
 const none = (view) => view.questions[SECOND].options.length - 1;
-const draftName = (view) => JSON.stringify([location.pathname, view.rater, view.page]);
 
 export const isHalfPicked = (view) => view.form === "pick" && BEST in view.answers && !(SECOND in view.answers);
+export const isNonePicked = (view) => view.form === "pick" && view.answers[BEST] === none(view);
 
 export function isAllowed(view, question, option) {
   if (view.form !== "pick" || question === BEST) return true;
@@ -19,20 +19,12 @@ export function pick(view, question, option) {
   const { answers } = view;
   const before = answers[BEST];
   answers[question] = option;
-  if (answers[BEST] === none(view)) {
+  if (isNonePicked(view)) {
     answers[SECOND] = none(view);
   } else if (answers[BEST] === answers[SECOND]) {
     answers[SECOND] = before;
   }
-  if (isHalfPicked(view)) sessionStorage.setItem(draftName(view), option);
-  else sessionStorage.removeItem(draftName(view));
   const changed = before !== undefined && before !== answers[BEST] && answers[BEST] !== none(view);
   if (!changed || isHalfPicked(view)) return "";
   return `You changed the best. Check the second best, which is now ${view.questions[SECOND].options[answers[SECOND]].label}.`;
-}
-
-/** Brings back a best that still waits for its second best, after a reload or a visit to another page. */
-export function restoreHalfPick(view) {
-  const best = sessionStorage.getItem(draftName(view));
-  if (best !== null && !(BEST in view.answers)) view.answers[BEST] = Number(best);
 }

@@ -1,15 +1,12 @@
 // Requests to the server.
 
-const PATIENCE_MS = 30_000;
-// With these two, the server can tell a late request from a newer one of the same tab.
-const tab = crypto.getRandomValues(new Uint32Array(2)).join("-");
-let sequence = 0;
+const PATIENCE_MS = 15_000;
 
 async function request(address, options) {
   const response = await fetch(address, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
-    throw new Error("The server does not answer. If it was started again, it has a new link.");
+    throw new Error("The server does not answer.");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response.json();
 }
 
@@ -22,6 +19,6 @@ function post(address, body) {
 /** `page` is a number, "end", or undefined for the rater's first unfinished page. */
 export const getPage = (rater, page) => request(`api/page?${new URLSearchParams(page === undefined ? { rater } : { rater, page })}`);
 
-export const postAnswers = ({ rater, page }, answers) => post("api/answers", { rater, page, answers, tab, sequence: ++sequence });
+export const postAnswers = (entry) => post("api/answers", entry);
 
 export const postUnfinished = ({ rater, page }) => post("api/unfinished", { rater, page });

@@ -1,8 +1,9 @@
 // The parts of the page that change with each answer: the marks, the counts and the notices.
 
 import { $, make } from "./dom.js";
+import { waiting } from "./outbox.js";
 import { isAllowed, isHalfPicked } from "./picks.js";
-import { countOpen, hasUnsaved, state } from "./state.js";
+import { countOpen, state } from "./state.js";
 
 const MAX_LISTED = 6;
 
@@ -17,15 +18,20 @@ export function pointAt(question, scroll = true) {
 
 export function refresh() {
   const { view } = state;
+  $("#refused").hidden = !state.refused;
+  $("#refused span").textContent = state.refused;
+  if (!view) return;
   const place = view.page === null ? "" : `Page ${view.page + 1} of ${view.total}, `;
   $("#count").textContent = `${place}${view.done} finished`;
   Object.assign($("#progress"), { max: view.total, value: view.done });
+  $("#jump input").max = view.total;
   Object.assign($("#hint"), { textContent: state.hint, hidden: !state.hint });
+  $("#status").textContent = statusText(view);
+  $("#back").disabled = view.page === 0;
+  $("#next").hidden = $("#keys").hidden = view.page === null;
   if (view.page === null) return showEnd(view);
   view.questions.forEach((_, at) => markQuestion(view, at));
   showSkipped(view.skipped.filter((page) => page !== view.page));
-  $("#status").textContent = statusText(view);
-  $("#back").disabled = view.page === 0;
   Object.assign($("#next"), countOpen() ? { textContent: "Skip", className: "" } : { textContent: "Next", className: "main" });
 }
 
@@ -38,8 +44,9 @@ function markQuestion(view, at) {
 }
 
 function statusText(view) {
-  if (hasUnsaved()) return $("#problem").hidden ? "Saving…" : "Not saved";
-  if (isHalfPicked(view)) return "Pick the second best to save";
+  if (waiting().length) return state.cutOff ? "Not saved" : "Saving…";
+  if (view.page === null) return "";
+  if (isHalfPicked(view)) return "Now pick the second best";
   return countOpen() ? `${countOpen()} to answer` : "Saved";
 }
 
@@ -60,6 +67,10 @@ function showEnd({ done, total, skipped }) {
   $("#finished p").textContent = open
     ? "Please go back and answer what is open. If you cannot, tell the person who runs the study. Your finished pages are saved."
     : "Your answers are saved, and you can close this page.";
-  $("#finished .pages").replaceChildren(...pageButtons(skipped));
+  $("#finished .pages").replaceChildren(...pageButtons(waiting().length ? [] : skipped));
+  if (waiting().length) {
+    $("#finished h1").textContent = "Some answers are not saved yet.";
+    $("#finished p").textContent = "Leave this page open until they are, or open the link again later in this browser.";
+  }
   showSkipped([]);
 }
