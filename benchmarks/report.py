@@ -20,6 +20,7 @@ from measure import measure
 
 IDS, SYSTEMS = 2500, 4
 CASES = {"support": ("support", 1), "likert": ("likert", 1), "likert-panel": ("likert", 3)}  # protocol, judges
+STEPS = ("overview", "rows", "search", "reply", "close", "compare", "questions", "differing questions")
 WORDS = "a the man woman dog child cook speaker opens lifts pours shows slide table bowl door red small then while"
 
 
@@ -71,7 +72,7 @@ def make_run(folder: Path, protocol: str, judges: int) -> None:
 
 
 def in_chromium(page_file: Path) -> list[float]:
-    """Seconds to the overview; then to the rows, to a search's result, and to that row's raw reply."""
+    """Seconds to each of `STEPS` in turn."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as driver:
@@ -85,12 +86,20 @@ def in_chromium(page_file: Path) -> list[float]:
 
         page.goto(page_file.resolve().as_uri())
         until(".tiles")
-        page.get_by_role("link", name="Rows").click()
+        page.get_by_role("link", name="Rows", exact=True).click()
         until(".detail h1")
         page.get_by_label("Search").fill(f"{IDS - 1} system-3")
         until(".entry[aria-current]:first-child:nth-last-child(2)")
         page.locator("button.votes").first.click()
         until("pre.reply")
+        page.get_by_role("button", name="Close").click()
+        until("dialog:not([open])")
+        page.get_by_role("link", name="Compare", exact=True).click()
+        until(".pair")
+        page.get_by_role("link", name="Questions", exact=True).click()
+        until(".question")
+        page.get_by_label("Differs from").select_option("system-1")
+        until(".rest")
     return [after - before for before, after in pairwise(marks)]
 
 
@@ -123,7 +132,7 @@ def main() -> None:
                 f"{case}: written in {statistics.median(one.wall for one in written):.1f} s",
                 f"(CPU {statistics.median(one.cpu for one in written):.1f} s, {written[0].peak_mb:.0f} MB),",
                 f"{page.stat().st_size / 1e6:.1f} MB;",
-                "overview {:.2f} s, rows {:.2f} s, search {:.2f} s, reply {:.2f} s".format(*opened),
+                ", ".join(f"{step} {seconds:.2f} s" for step, seconds in zip(STEPS, opened, strict=True)),
                 flush=True,
             )
 

@@ -7,7 +7,8 @@ import pytest
 
 import framejury
 from support.browser import NARROW, browser, server  # noqa: F401
-from support.commands import write_prompt
+from support.commands import write_prompt, write_rows
+from support.judges import fact_judge
 from support.loopback import Fail, Raw
 from support.pages import MARKUP, show, texts  # noqa: F401
 
@@ -102,13 +103,13 @@ def test_the_rows_behind_a_figure_are_listed_and_searched(events, show):
 
 def test_two_systems_are_sorted_by_their_difference(events, show):
     """Recall, new minus old: 1/3 - 2/3 on v1, 1 - 0 on v2, and 0 - 1 on v3."""
-    page = at(show(events), "compare?a=new&b=old&metric=event-recall")
+    page = at(show(events), "compare?a=old&b=new&metric=event-recall")
     assert listed(page) == ["v3 −1", "v1 −0.333", "v2 +1"]
-    assert texts(page, ".total") == ["3 ids: A is worse on 2, better on 1 and level on 0."]
-    assert texts(page, ".entry:first-child .said") == ["A v3 new 0", "B v3 old 1"]
+    assert texts(page, ".total") == ["3 ids: B is worse on 2, better on 1 and level on 0."]
+    assert texts(page, ".entry:first-child .said") == ["A v3 old 1", "B v3 new 0"]
     click(page, ".entry:has-text('v1')")
     recalled = ".side:has(h3:text('Recall')) .fact > .badge"
-    for n, name in enumerate(["v1 new", "v1 old"], 1):
+    for n, name in enumerate(["v1 old", "v1 new"], 1):
         assert texts(page, f".column:nth-child({n}) {recalled}") == RECALLED[name]
     a, b = (one.bounding_box() for one in page.locator(".column").all())
     assert a["y"] == b["y"] and a["x"] + a["width"] <= b["x"]
@@ -189,7 +190,7 @@ def test_a_quiz_is_followed_by_the_category_of_its_questions_and_by_judge(server
         ("category=actor&rater=hosted_vllm/c", ["0", "0"]),
     ]:
         assert [line.split()[-1] for line in listed(at(page, f"rows?metric=quiz-accuracy&{place}"))] == values
-    assert listed(at(page, "compare?a=CAT&b=DOG&category=object")) == ["v −1"]
+    assert listed(at(page, "compare?a=DOG&b=CAT&category=object")) == ["v −1"]
     at(page, "questions?only=CAT&against=DOG&category=actor")
     assert texts(page, ".question dd") == ["cat", "dog · cat", "cat", "dog", "dog · cat", "cat"]
 
@@ -213,17 +214,31 @@ def test_a_graded_answer_is_matched_by_its_question_and_not_by_the_answer(server
 def test_seeds_and_two_runs_are_compared_on_a_scale(server, judge, show):
     server.judge = lambda seen: int(seen.tagged("text"))
     prompt = write_prompt("type: scale, min: 1, max: 5")
-    given = {("x", "ours@1"): 5, ("x", "ours@2"): 2, ("x", "base"): 3, ("y", "ours@1"): 1, ("y", "ours@2"): 1}
-    rows = [{"id": id, "system": name, "candidate": str(n)} for (id, name), n in (given | {("y", "base"): 4}).items()]
-    first = judge(prompt, rows, out="first")
+
+    def rows(x, y):
+        return [{"id": "x", "candidate": x}, {"id": "y", "candidate": y}]
+
+    given = {"ours@1": rows("5", "1"), "ours@2": rows("2", "1"), "base": rows("3", "4")}
+    first = judge(prompt, {name: write_rows(f"{name}.jsonl", own) for name, own in given.items()}, out="first")
     later = judge(prompt, [{"id": id, "system": "next", "candidate": "5"} for id in "yz"], out="later")
     page = show([first, later])
     assert len(listed(at(page, "rows?only=ours"))) == 4
-    assert listed(at(page, "compare?a=ours&b=base")) == ["y −3", "x +0.5"]
-    assert listed(at(page, "compare?run=later&a=next&b=base&run_b=first")) == ["y +1"]
+    assert listed(at(page, "compare?a=base&b=ours")) == ["y −3", "x +0.5"]
+    assert listed(at(page, "compare?a=base&b=next&run_b=later")) == ["y +1"]
     assert "2 ids that only one has" in texts(page, ".total")[0]
-    assert listed(at(page, "compare?run=later")) == ["y +4"]
+    assert listed(at(page, "compare?run=later")) == ["y −4"]
     assert counts(at(page, "questions?only=ours"))[:2] == ["1 2 3 4 5 All", "Chosen below 2 1 0 0 1 4"]
+
+
+def test_facts_are_matched_only_where_both_systems_were_asked_about_them(server, judge, show):
+    server.judge = fact_judge
+    row = {"id": "v", "references": ["seen1 heard1 told1."], "transcript": "Hi."}
+    rows = [row | {"system": "old", "candidate": "seen1. heard1."}, row | {"system": "new", "candidate": "wrong. heard1."}]
+    names = ["prisma", "mfactsum", "support"]
+    page = show([judge(name, rows, out=name) for name in names])
+    for name, missed in zip(names, [["seen1"] * 2, ["seen1"] * 2, []], strict=True):
+        assert asked(at(page, f"questions?run={name}&step=support&only=new&against=old")) == missed
+    assert asked(at(page, "questions?run=support&verdict=no")) == ["wrong."]
 
 
 def test_a_game_belongs_to_the_rows_of_both_systems(server, judge, show):

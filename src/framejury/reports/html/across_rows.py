@@ -47,7 +47,7 @@ def step_questions(
             # An old run may not have its inputs.
             about = [by_content(asked.inputs.get(name)) for name in names] if asked.inputs else asked.subject
             repeats[key := repr((asked.id, sorted(asked.tags.items()), about))] += 1
-            beside = [(name, value) for name, value in asked.inputs.items() if value in written[number]]
+            beside = [(name, value) for name, value in asked.inputs.items() if _is_among(value, written[number])]
             listed.append(
                 {"row": number, "match": matches.setdefault((key, repeats[key]), len(matches))}
                 | _verdict(question)
@@ -58,6 +58,11 @@ def step_questions(
 
 def _written(questions: Iterable[Question], *types: str) -> list[Any]:
     return [one.asked.verdict for one in questions if one.answer.type in types and one.asked.status == "ok"]
+
+
+def _is_among(value: Any, answers: list[Any]) -> bool:
+    """A call about many entries has this one in a list."""
+    return value in answers or (isinstance(value, list) and len(value) == 1 and value[0] in answers)
 
 
 def _telling_inputs(rows: Sequence[Sequence[Question]], written: Sequence[list[Any]]) -> defaultdict[Any, list[str]]:
@@ -72,7 +77,7 @@ def _telling_inputs(rows: Sequence[Sequence[Question]], written: Sequence[list[A
             for name, value in asked.inputs.items():
                 if first.setdefault(place := (asked.tags.get("side"), name), value) != value:
                     varies.add(place)
-                if not answers or any(text not in answers for text in texts_in(value) or [None]):
+                if not _is_among(value, answers):
                     given.add(place)
     telling = defaultdict(list)
     for side, name in varies & given:

@@ -1,6 +1,6 @@
-// Two systems side by side, in one run or in two, with the ids sorted by their difference.
+// Two systems side by side, in one run or in two, with the ids sorted by B minus A. As in the tests of a run, A is the baseline.
 
-const COMPARE_ORDERS = [["", "A's worst first"], ["best", "A's best first"], ["largest", "Largest gap first"]];
+const COMPARE_ORDERS = [["", "B's worst first"], ["best", "B's best first"], ["largest", "Largest gap first"]];
 
 /** A system's rows by id, and their score. With seeds, that is the mean of those that have one. */
 async function sideOf(report, run, system, filter) {
@@ -34,7 +34,7 @@ function compareView(report, run) {
     filter.b ||= systemsOf(other).find(name => (name === filter.a) === (other !== run) && (other !== run || run.systems.includes(name))) ?? other.systems[0];
     filter.metric ||= shared(other)[0];
     for (const [control, options] of [[second, lettered("B", other)], [metric, shared(other)]]) {
-      if (control.options_shown !== other) Object.assign(fill(control, optionsFor(options)), {options_shown: other});
+      if (control.listedFor !== other) Object.assign(fill(control, optionsFor(options)), {listedFor: other});
     }
     return filter;
   }
@@ -49,7 +49,7 @@ function compareView(report, run) {
     if (figure.note !== b.figure.note) return {found: [], total: "Only one of the two runs has scores for this category."};
     for (const [id, own] of a.ids) {
       const sides = [own, b.ids.get(id)];
-      const gap = sides.every(side => side?.value != null) ? +(own.value - sides[1].value).toFixed(12) : null;
+      const gap = sides.every(side => side?.value != null) ? +(sides[1].value - own.value).toFixed(12) : null;
       if (sides[1]) pairs.set(id, {id, sides, gap, gain: gap == null ? null : figure.better === "lower" ? -gap : gap});
     }
     const key = ({gain}) => (gain != null && filter.order === "largest" ? Math.abs(gain) : gain);
@@ -59,7 +59,7 @@ function compareView(report, run) {
     const on = sign => count(found.filter(({gain}) => gain != null && Math.sign(gain) === sign).length);
     const [unscored, alone] = [found.filter(({gain}) => gain == null).length, a.ids.size + b.ids.size - 2 * pairs.size];
     const total = [
-      `${plural(found.length, "id")}: A is ${down} on ${on(-1)}, ${up} on ${on(1)} and level on ${on(0)}`,
+      `${plural(found.length, "id")}: B is ${down} on ${on(-1)}, ${up} on ${on(1)} and level on ${on(0)}`,
       unscored > 0 && `A score is missing on ${count(unscored)}`, alone > 0 && `Left out: ${plural(alone, "id")} that only one has`,
       figure.better === "lower" && "Lower is better",
     ].filter(Boolean).join(". ") + (figure.note || ".");
@@ -79,7 +79,7 @@ function compareView(report, run) {
         h("span.num", h("small", `${figure.title}${rows.length > 1 ? ", mean of the seeds" : ""} `), h("b", brief(value)))),
       (await Promise.all(rows.map(row => loadWithRivals(report, own, row.number)))).map(row =>
         [h("a", {href: rowLink(own, row)}, rows.length > 1 ? `Open the row of ${row.system}` : "Open this row"), scoreChips(row), evidence(row)]));
-    return [h(".heading", h("h1", pair.id), h("small", "A minus B"), gapBadge(pair)), h(".pair", await Promise.all(pair.sides.map(column)))];
+    return [h(".heading", h("h1", pair.id), h("small", "B minus A"), gapBadge(pair)), h(".pair", await Promise.all(pair.sides.map(column)))];
   }
 
   const adjust = (next, name) => {

@@ -65,7 +65,8 @@ async function matching(report, run, filter, figure) {
 /** An option is a text, or [value, text]. */
 const optionsFor = (options, none) => [...(none ? [["", none]] : []), ...options].map(one => h("option", {value: [one].flat()[0]}, [one].flat().at(-1)));
 const select = (name, label, options, none) => h("select", {name, "aria-label": label, title: label}, optionsFor(options, none));
-const searchBox = () => h("input", {type: "search", name: "search", placeholder: "Search ids, texts, references and claims", "aria-label": "Search", autocomplete: "off"});
+const searchBox = (placeholder = "Search ids, texts, references and claims") =>
+  h("input", {type: "search", name: "search", placeholder, "aria-label": "Search", autocomplete: "off"});
 const figureSelects = run => [["category", "Category", categoriesOf(run), "All categories"], ["rater", "Judge", ratersOf(run), "The whole panel"]]
   .map(one => one[2].length > 0 && select(...one));
 

@@ -53,7 +53,7 @@ function verdictCounts(run, questions, facets, filter) {
   const cell = verdict => ({own, settings}) => {
     const found = verdict ? own.filter(one => one.verdict.name === verdict).length : own.length;
     const chosen = Object.entries({...settings, verdict}).every(([name, value]) => (filter[name] ?? "") === value);
-    return found === 0 ? h("span.soft", "0") : h("a.heat", {
+    return found === 0 ? h("span.heat.soft", "0") : h("a.heat", {
       href: link("questions", run, {...filter, ...settings, verdict}), "aria-current": chosen && "true",
       title: percent(found / own.length), style: {"--share": `${verdict ? (30 * found) / own.length : 0}%`},
     }, count(found));
@@ -83,7 +83,7 @@ function questionsView(report, run) {
   let [filter, turns] = [{}, 0];
   const controls = filterForm([
     select("step", "Step", run.prompts.map(({step}) => [step, `Step: ${step}`])), field, select("only", "System", systemsOf(run), "All systems"),
-    systemsOf(run).length > 1 && select("against", "Differs from", systemsOf(run).map(name => [name, `Differs from ${name}`]), "Not compared"), searchBox(),
+    systemsOf(run).length > 1 && select("against", "Differs from", systemsOf(run).map(name => [name, `Differs from ${name}`]), "Not compared"), searchBox("Search the questions"),
   ], (next, name) => {
     const {verdict, theirs, side, tag, category} = filter;
     const kept = {step: {category, field: ""}, field: {side, tag, category}, against: {verdict, side, tag, category}}[name];
