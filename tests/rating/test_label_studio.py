@@ -7,6 +7,7 @@ from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
 
+import av
 import pandas as pd
 import pytest
 
@@ -174,6 +175,13 @@ def test_texts_stay_texts_and_media_has_blind_names(cli):
     on_the_page("rows.jsonl", form=str(prompt))
     hosted = json.loads(json.dumps(exported).replace("/data/local-files/?d=", "https://example.org/"))
     assert cells(saved(hosted, "downloads/export.json")) == cells("r.jsonl")
+
+
+def test_a_video_that_starts_late_is_exported_from_zero(cli):
+    export(cli, write_rows("rows.jsonl", rows(video=make_video("late.mp4", range(50, 100)), start=1, end=3)[:1]))
+    (copy,) = Path("tasks-media").glob("*.mp4")
+    with av.open(copy) as video:
+        assert next(video.decode(video=0)).time == 0
 
 
 def test_only_whole_answers_to_the_exported_texts_count(cli):

@@ -16,6 +16,7 @@ from urllib.parse import quote
 from framejury.data.ratings import STUDIO_KEY, STUDIO_TASK, studio_hash, studio_name
 from framejury.files import replacing
 from framejury.media import frames as pixels
+from framejury.media.playback import Playback
 from framejury.rating.forms import Form, Items, Pick, StepForm, letter
 from framejury.rating.server import Document, View
 from framejury.rating.study import Page, Study
@@ -59,7 +60,7 @@ def write_tasks(study: Study, out: Path, guidelines: str) -> list[str]:
         for name, frame in pages.media.items():
             with replacing(folder / name) as draft:
                 if frame.native:
-                    shutil.copyfile(frame.path, draft)
+                    shutil.copyfile(pages.playback.file(frame), draft)
                 else:
                     draft.write_bytes(pixels.jpeg(pixels.load([frame])[0]))
         for path, text in reversed(files.items()):
@@ -85,6 +86,7 @@ class _Pages:
         rules = [form.title, guidelines, *form.guidelines]
         self._rules = "".join(_text("p", rule) for rule in rules if rule)
         self.media: dict[str, Frame] = {}
+        self.playback = Playback()
 
     def task(self, items: Items) -> tuple[dict[str, Any], list[str]]:
         """The data, and the name of each question. The sections are `shown`, `shown_A` and so on, and `general`."""
@@ -119,7 +121,7 @@ class _Pages:
 
     def _address(self, address: str) -> str:
         frame = self._view.media[address.removeprefix("media/")]
-        suffix = frame.path.suffix.lower() if frame.native else ".jpg"
+        suffix = self.playback.file(frame).suffix.lower() if frame.native else ".jpg"
         self.media[name := digest(frame.spec())[:20] + (suffix if suffix[1:].isalnum() else ".mp4")] = frame
         return f"/data/local-files/?d={quote(self._folder)}/{name}"
 
