@@ -14,7 +14,8 @@ from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.study import prepare
 from framejury.schemas.errors import InputError
 from framejury.stats import correlation
-from support.commands import write_rows
+from support.commands import read_rows, write_rows
+from support.manual_stand_ins import answer
 from support.ratings import one
 
 SIZES = {"common": 90, "rare": 10}
@@ -66,6 +67,31 @@ def test_a_runs_questions_are_drawn_by_system_and_weighted(judge, server):
     assert one(framejury.reliability("run", human="r.csv"), "accuracy", rater="panel")["value"] == pytest.approx(0.9)
     with pytest.raises(InputError, match="only if its command has --breakdown kind"):
         prepare(["run"], None, 6, 0, by="kind")
+
+
+def test_a_run_is_drawn_by_its_breakdown_column_and_ranks_are_weighted():
+    rows = [row | {"system": system} for row in read_rows(rows_file()) for system in "ab"]
+    framejury.score(write_rows("two.jsonl", rows), metrics=["rouge-l"], breakdown="kind", out="run")
+    study = prepare(["run"], None, 8, 0, by="kind")
+    with RatingsFile(Path("r.csv"), study) as ratings_file:
+        for page in study.pages:
+            rare = page.drawn["stratum"] == "kind=rare"
+            ratings_file.save("Ann", page, {("a", "rank"): 1 + rare, ("b", "rank"): 2 - rare})
+    assert one(framejury.reliability("r.csv"), "best-rate", system="a")["value"] == pytest.approx(0.9)
+
+
+def test_questions_are_drawn_by_their_category_tag(judge, server):
+    server.judge = answer
+    kinds = ["colour"] * 4 + ["count"]
+    row = {
+        "candidate": "A dog.",
+        "questions": [f"Q{n}?" for n in range(5)],
+        "answers": list("ABABA"),
+        "categories": kinds,
+    }
+    judge("quiz", [row | {"id": n, "choices": [["x", "y"]] * 5} for n in range(3)], out="run")
+    drawn = Counter(tuple(page.drawn.values()) for page in prepare(["run"], None, 4, 0, by="category").pages)
+    assert drawn == {("category=colour", 0.8): 2, ("category=count", 0.2): 2}
 
 
 def long(values, names, rare=None):
