@@ -199,6 +199,21 @@ def test_an_unfinished_page_is_told_to_the_rater_and_the_researcher(site, caplog
     assert ("Left unfinished: page 3 (" in said, "0 of 5" in said, "page 1" in said) == (True, True, False)
 
 
+def test_a_shared_page_goes_to_another_rater_when_its_tab_closes(site):
+    ann = site.start(rows(3, "x"), per_item=1).enter()
+    ann.keyboard.type("11111\n")
+    on_page(ann, 2)
+    bo = site.enter("Bo")
+    assert "Page 1 of 1" in bo.inner_text("#count")
+    ann.goto("about:blank")
+    assert any(bo.request.get(f"{site.link}api/page?rater=Bo").json()["total"] == 2 for _ in range(500))
+    bo.keyboard.type("22222\n")
+    on_page(bo, 2)
+    bo.keyboard.type("22222\n")
+    bo.wait_for_selector("text=All done")
+    assert (len(values()), len(values("Bo"))) == (5, 10)
+
+
 def test_closing_a_begun_page_is_told_to_the_researcher(site, caplog):
     page = site.start(rows(), "pick").enter()
     page.keyboard.type("a")

@@ -29,7 +29,7 @@ function openListedPage({ target }) {
 /** What does not get through is sent when the link is next opened. */
 function onClose() {
   for (const entry of waiting()) postAnswers(entry).catch(() => {});
-  reportUnfinished(false).catch(() => {});
+  reportUnfinished(state.view?.shared).catch(() => {}); // a shared page goes to another rater at once
 }
 
 addEventListener("click", dropSecondClick, { capture: true });
