@@ -24,10 +24,10 @@ from framejury.judges.catalog import resolve
 from framejury.metrics.catalog import scale
 from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.reports import html
+from framejury.reports.logs import each_warning_once
 from framejury.reports.paper import Paper, bibliography
 from framejury.reports.paper.columns import check_mean, check_range
 from framejury.reports.paper.tables import check_column, check_rows, whole_metric
-from framejury.reports.report import each_warning_once
 from framejury.runs.anonymous import write_archive
 from framejury.runs.files import UNREADABLE
 from framejury.runs.folder import DifferentRun, sparing_users_files

@@ -1,8 +1,6 @@
 """`report`: runs as a page of evidence, a table or a plot."""
 
-import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +10,7 @@ from framejury.engine.config import read_toml
 from framejury.files import OutputFiles
 from framejury.reports import plots
 from framejury.reports.curve import write as write_curve
+from framejury.reports.logs import each_warning_once
 from framejury.reports.paper import Paper, bibliography
 from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
@@ -22,23 +21,6 @@ RunRef = str | PathLike[str]
 Runs = RunRef | Iterable[RunRef]
 
 _ENDINGS = (".html", ".tex", ".md", ".pdf", ".svg")
-
-
-@contextmanager
-def each_warning_once() -> Iterator[None]:
-    """Within this, a warning that has been given is not given again."""
-    log, seen = logging.getLogger("framejury"), set[str]()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in seen
-        seen.add(record.getMessage())
-        return new
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
 
 
 @each_warning_once()
@@ -95,7 +77,7 @@ def report(
         raise InputError(f"--table, --show and --name are for a .tex or .md table, not {path}. Leave them out.")
     given = dict(read_table(table) if isinstance(table, str | PathLike) else table or {})
     settings = TableSettings.parse(given | ({} if baseline is None else {"baseline": baseline}), "The table")
-    from framejury.reports.publication import read_index  # it imports this module
+    from framejury.reports.publication import read_index  # it is slow to load
 
     paths = _paths(runs)
     lone, *others = (run for own in paths.values() for run in own)
