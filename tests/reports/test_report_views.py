@@ -233,7 +233,10 @@ def test_seeds_and_two_runs_are_compared_on_a_scale(server, judge, show):
 def test_facts_are_matched_only_where_both_systems_were_asked_about_them(server, judge, show):
     server.judge = fact_judge
     row = {"id": "v", "references": ["seen1 heard1 told1."], "transcript": "Hi."}
-    rows = [row | {"system": "old", "candidate": "seen1. heard1."}, row | {"system": "new", "candidate": "wrong. heard1."}]
+    rows = [
+        row | {"system": "old", "candidate": "seen1. heard1."},
+        row | {"system": "new", "candidate": "wrong. heard1."},
+    ]
     names = ["prisma", "mfactsum", "support"]
     page = show([judge(name, rows, out=name) for name in names])
     for name, missed in zip(names, [["seen1"] * 2, ["seen1"] * 2, []], strict=True):

@@ -24,7 +24,6 @@ function compareView(report, run) {
     others.length > 0 && select("run_b", "Run of B", others.map(({name}) => [name, `B from ${name}`]), "B from this run"),
     metric, select("order", "Order", COMPARE_ORDERS), figureSelects(run),
   ];
-  let [pairs, figure] = [new Map(), null];
 
   function complete(given) {
     const filter = {...given, run_b: given.run_b === run.name ? "" : given.run_b};
@@ -41,16 +40,15 @@ function compareView(report, run) {
 
   async function find(filter) {
     const other = runOf(filter);
-    pairs = new Map();
     if (!other) return {found: [], total: `This report has no run "${filter.run_b}".`};
     if (!shared(other).includes(filter.metric)) return {found: [], total: "The two systems do not both have this metric."};
     const [a, b] = [await sideOf(report, run, filter.a, filter), await sideOf(report, other, filter.b, filter)];
-    figure = a.figure;
+    const [{figure}, pairs] = [a, new Map()];
     if (figure.note !== b.figure.note) return {found: [], total: "Only one of the two runs has scores for this category."};
     for (const [id, own] of a.ids) {
       const sides = [own, b.ids.get(id)];
       const gap = sides.every(side => side?.value != null) ? +(sides[1].value - own.value).toFixed(12) : null;
-      if (sides[1]) pairs.set(id, {id, sides, gap, gain: gap == null ? null : figure.better === "lower" ? -gap : gap});
+      if (sides[1]) pairs.set(id, {id, sides, figure, gap, gain: gap == null ? null : figure.better === "lower" ? -gap : gap});
     }
     const key = ({gain}) => (gain != null && filter.order === "largest" ? Math.abs(gain) : gain);
     const found = [...pairs.values()].filter(({sides}) => sides[0].counts && sides.some(side => side.found))
@@ -67,16 +65,16 @@ function compareView(report, run) {
       h(".line", h("b", pair.id), h("span.num", gapBadge(pair))),
       pair.sides.map((side, n) => h(".said", h("small", "AB"[n]), h("p", side.rows[0].text.slice(0, 300)), h("span.num", brief(side.value)))),
     ];
-    return {found, total, entry};
+    return {found, total, entry, named: id => pairs.get(id)};
   }
 
-  const gapBadge = ({gap, gain}) =>
+  const gapBadge = ({gap, gain, figure}) =>
     badge(gap == null ? "no score" : (gap > 0 ? "+" : "") + brief(gap), !gain || figure.better === "neither" ? "" : gain > 0 ? "good" : "bad");
 
   async function detail(pair) {
     const column = async ({run: own, system, rows, value}, n) => h(".column",
       h(".line.whose", h("b", "AB"[n]), systemTag(own, system), own !== pair.sides[1 - n].run && h("small", own.name),
-        h("span.num", h("small", `${figure.title}${rows.length > 1 ? ", mean of the seeds" : ""} `), h("b", brief(value)))),
+        h("span.num", h("small", `${pair.figure.title}${rows.length > 1 ? ", mean of the seeds" : ""} `), h("b", brief(value)))),
       (await Promise.all(rows.map(row => loadWithRivals(report, own, row.number)))).map(row =>
         [h("a", {href: rowLink(own, row)}, rows.length > 1 ? `Open the row of ${row.system}` : "Open this row"), scoreChips(row), evidence(row)]));
     return [h(".heading", h("h1", pair.id), h("small", "B minus A"), gapBadge(pair)), h(".pair", await Promise.all(pair.sides.map(column)))];
@@ -87,5 +85,5 @@ function compareView(report, run) {
     next.b = "";
     if (!shared(runOf(next)).includes(next.metric)) next.metric = "";
   };
-  return listAndPane("compare", run, controls, {complete, adjust, find, detail, place: ({id}) => ({id}), named: id => pairs.get(id)});
+  return listAndPane("compare", run, controls, {complete, adjust, find, detail, place: ({id}) => ({id})});
 }

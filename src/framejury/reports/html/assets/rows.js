@@ -78,10 +78,10 @@ function rowsView(report, run) {
     async find(filter) {
       const figure = await figureOf(report, run, filter);
       const found = await matching(report, run, filter, figure);
-      return {found, total: `${count(found.length)} of ${plural(run.rows.length, "row")}${figure.note}`, entry: row => entry(run, row, figure)};
+      const named = (id, system) => run.rows.find(row => row.id === id && row.system === (system ?? row.system));
+      return {found, named, total: `${count(found.length)} of ${plural(run.rows.length, "row")}${figure.note}`, entry: row => entry(run, row, figure)};
     },
     place: ({id, system}) => ({id, system}),
-    named: (id, system) => run.rows.find(row => row.id === id && row.system === (system ?? row.system)),
     detail: async (row, filter) => detail(await loadWithRivals(report, run, row.number), filter),
   });
 }
@@ -89,7 +89,7 @@ function rowsView(report, run) {
 /** A list beside its open entry. `show(settings)` follows the address, and keeps the list where it is while the filter is the same. */
 function listAndPane(view, run, fields, source) {
   const [list, total, pane] = [h(".list"), h("small.total", {role: "status"}), h("article.detail", {tabindex: -1})];
-  let [filter, found, current, marked, place, asked, drawn] = [null, [], null, null, {}, 0, null];
+  let [filter, found, named, current, marked, place, asked, drawn] = [null, [], null, null, null, {}, 0, null];
   const controls = filterForm(fields, (next, name) => {
     source.adjust(next, name);
     goTo(link(view, run, {...place, ...next}), name);
@@ -119,14 +119,14 @@ function listAndPane(view, run, fields, source) {
     if (!same) {
       const result = await source.find(wanted);
       if (turn !== asked) return;
-      [filter, found, drawn] = [wanted, result.found, null];
+      [filter, found, named, drawn] = [wanted, result.found, result.named, null];
       total.textContent = result.total;
       fill(list, paged(found, 100, one => h("a.entry", {href: linkTo(one), tabindex: -1}, result.entry(one)))).scrollTop = 0;
     }
     element.classList.toggle("reading", id != null);
     const returning = same && !pane.offsetParent && found.includes(current);  // a narrow window, back at its list
     const before = JSON.stringify(current && source.place(current));
-    const opened = (current = id != null ? source.named(id, system) : returning ? current : found[0]);
+    const opened = (current = id != null ? named?.(id, system) : returning ? current : found[0]);
     mark(opened);
     const absent = id == null ? h("p.hint", "No row matches.")
       : h(".alert", `This run has no row with the id "${id}"${system == null ? "" : ` and the system "${system}"`}.`);
