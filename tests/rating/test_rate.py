@@ -103,12 +103,13 @@ def test_likert_by_keyboard_survives_a_kill_and_reaches_reliability(browser, sta
     assert len(read_ratings("r.csv")) == 7
 
     process, again = start(*words)
+    status(page, "10 to answer")  # the open tab has sent the answer that waited
     page = (second := enter(browser, again, "Ann")).page
-    status(page, "11 to answer")
-    page.keyboard.type(typed[7:] + "\n")
+    status(page, "10 to answer")
+    page.keyboard.type(typed[8:])
     page.wait_for_selector("text=Page 2 of 2, 1 finished")
-    page.keyboard.type(keys(page) + "\n")
-    page.wait_for_selector("#finished")
+    page.keyboard.type(keys(page))
+    page.wait_for_selector("text=All done.")
     assert second.errors == []
     process.send_signal(signal.SIGINT)
     assert process.wait() == 0
