@@ -517,7 +517,7 @@ def studio_name(entry: Any) -> str:
     return "t" + digest(entry)[:20]
 
 
-def studio_hash(data: Mapping[str, Any], texts: Iterable[str]) -> str:
+def studio_hash(data: Mapping[Any, Any], texts: Iterable[str]) -> str:
     """Of what a task shows. Its media may move to another address, under the same names."""
     return digest([re.sub(r'src="[^"]*/', "", cell_text(data.get(field))) for field in texts])
 
