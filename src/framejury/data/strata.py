@@ -17,7 +17,7 @@ def weights_of(items: pd.DataFrame) -> Floats:
     if "stratum" not in items or items["stratum"].isna().all():
         return np.ones(len(items))
     weights = items["stratum_share"].astype(float) / items.groupby("stratum")["stratum"].transform("size")
-    return (weights / weights.mean()).fillna(1).to_numpy(dtype=float)
+    return np.asarray((weights / weights.mean()).fillna(1), dtype=float)
 
 
 def checked_strata(name: str, cells: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:

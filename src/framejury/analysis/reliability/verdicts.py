@@ -46,7 +46,7 @@ def rated_verdicts(run: StoredRun, human: Any, warnings: list[str]) -> pd.DataFr
     name, cells = read_cells(human, [])
     strata = checked_strata(name, cells, warnings)
     cells = cells.reindex(columns=[*_NEEDED, "system", "subject", "metric", "shown", "run"]).map(cell_text)
-    cells = cells.assign(**{column: strata[column].to_numpy() for column in strata})[cells["value"].to_numpy() != ""]
+    cells = cells.assign(**{key: strata[key].to_numpy() for key in strata.columns})[cells["value"].to_numpy() != ""]
     if cells.empty:
         raise InputError(f"{name} has no ratings.")
     warnings += near_names(name, "rater", cells["rater"])
