@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -253,9 +254,10 @@ def test_an_old_folder_has_its_sides_and_its_games(show):
     assert " against " in how(page)[0] and texts(page, ".game h2 .badge")
 
 
-@pytest.mark.filterwarnings("ignore:Perfect separation")  # some resamples fit exactly
 def test_pairwise_shows_every_game_and_the_interval_of_a_lead(server, judge, show):
     import statsmodels.api as sm
+
+    warnings.filterwarnings("ignore", "Perfect separation")  # some resamples fit exactly
 
     def longer(seen):
         return "first" if len(seen.tagged("first")) > len(seen.tagged("second")) else "second"
