@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from framejury.schemas.errors import InputError
-from framejury.stats.pooling import Floats
 
 STRATA = ["stratum", "stratum_share"]
 
 
-def weights_of(items: pd.DataFrame) -> Floats:
+def weights_of(items: pd.DataFrame) -> np.ndarray:
     """For each item, its stratum's share over the number of its items here. The mean is 1, as it is with no strata."""
     if "stratum" not in items or items["stratum"].isna().all():
         return np.ones(len(items))
