@@ -311,7 +311,7 @@ def test_the_first_evaluation_ends_as_it_says(first_evaluation):
 @pytest.mark.parametrize("page", [page for page in PAGES if page != FIRST and blocks(page)])
 def test_a_pages_blocks_run(page, request, server, monkeypatch, tmp_path, tmp_path_factory):
     package = None
-    if page != "docs/scale.md":  # its batch and its cluster must have calls to send
+    if page != "docs/cost.md":  # its batch and its cluster must have calls to send
         share_cache(monkeypatch, tmp_path_factory)
     if page in AT_THE_ROOT:
         copy_examples(tmp_path)
