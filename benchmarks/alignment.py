@@ -1,4 +1,7 @@
-"""Timing the SummScreen3D transcripts in FRAMEJURY_TEST_DATA against their closed captions."""
+"""Timing the SummScreen3D transcripts in FRAMEJURY_TEST_DATA against their closed captions.
+
+There are no true times to check against. A line that shares no word with its captions is timed by the lines around it.
+"""
 
 import os
 import time

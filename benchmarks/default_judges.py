@@ -4,6 +4,11 @@ python benchmarks/default_judges.py DATA [PROTOCOL...] [-m MODEL] [--rows N]
 
 DATA holds change_pairs/, vdc/ and videos/. A tie, or a row with no score, is not a preference. With no PROTOCOL, this
 measures all that have a default judge. Exits 1 if a share is under 85%. Replies go to the usual cache.
+
+For the text protocols, the reference is a SugarCrepe++ caption and the right text is its paraphrase. `vdc` gets one of
+VDC's questions and its answer. Frames and their model-written captions are from frame_matching.jsonl. Gibberish is
+random letters, in words as long as the right text's, up to 60 characters. The manual's figures with frames are for
+gibberish of full length, which was too long for SigLIP in 11 rows: had it won all 11, its share would be 70%.
 """
 
 import argparse

@@ -3,6 +3,8 @@
     python benchmarks/pipelines.py FOLDER [CASE...]
 
 A later case may read an earlier one's output in FOLDER. The references and captions here are model-written.
+
+This shows that the pipelines work, and not how well: each case is one or two short clips.
 """
 
 import json

@@ -4,6 +4,10 @@ python benchmarks/reward_tricks.py DATA/activitynet/paragraphs.jsonl [--videos 4
 
 One annotator's paragraph is the reference, and the other's is the real description. A tie is no win. The table is
 printed again after every few videos. Replies go to the usual cache, so a second run is quick.
+
+The two annotators often describe different things, so the real description often gets a `prisma` of 0. The generic
+sentence is true of almost any video, so its precision is high. `rouge-1` did best of five overlap metrics on the
+default 40 videos, and the unweighted sum was chosen after the first 8 were judged.
 """
 
 import argparse

@@ -5,6 +5,10 @@ python benchmarks/validity.py DATA [PART...] [-m MODEL]
 DATA holds change_pairs/, realsumm/, flickr8k/, youcook2_fact/ and activitynet/. The judges were chosen on the
 `tune` half of each set's groups, and these figures are from the `test` half. Replies go to the usual cache, so a
 second run is quick.
+
+The probes plant errors in REALSumm facts that people found supported, and in ActivityNet paragraphs that are judged
+against another annotator's. Rows that already score 0 cannot fall, and are left out. Few facts (29) have a detail that
+can be swapped, so that share is rough.
 """
 
 import argparse

@@ -15,7 +15,7 @@ from unittest import mock
 import click
 from markdown_it import MarkdownIt
 
-from framejury.cli import cli
+from framejury.cli import cli, options
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [
@@ -24,6 +24,14 @@ PAGES = [
     "CONTRIBUTING.md",
     *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md")),
 ]
+# The command-line page lists each option under the first of these that has it.
+GROUPS = {
+    "Data": options.data,
+    "Output": options.folder,
+    "Request": options.requests,
+    "Model": options.calls,
+    "Judging": options.judging,
+}
 
 
 class Block(NamedTuple):
@@ -83,34 +91,40 @@ def commands(group=cli, path=("framejury",)):
 
 def cli_page():
     """Options that several commands take alike are listed once, so that each command shows only what is its own."""
-    records = {}
-    for name, command in commands():
-        context = click.Context(command, info_name=name)
-        records[name] = [one.get_help_record(context) for one in command.params if isinstance(one, click.Option)]
-    shared = [record for record, count in Counter(chain(*records.values())).items() if count > 2]
+    records = {name: _options(command) for name, command in commands()}
+    groups = {}
+    for title, group in GROUPS.items():
+        listed = set(chain(*groups.values()))
+        groups[title] = [one for one in _options(click.command()(group(lambda: None))) if one not in listed]
+    grouped = list(chain(*groups.values()))
+    others = [one for one, count in Counter(chain(*records.values())).items() if count > 2 and one not in grouped]
+    shared = grouped + others
 
-    lines = [
-        "# Command line",
-        "",
-        "<!-- Generated from the commands' help. To change it, edit that and run: python tests/support/manual.py -->",
-    ]
+    lines = ["# Command line", "", "<!-- Generated from the commands' help by: python tests/support/manual.py -->"]
     for name, command in commands():
-        context = click.Context(command, info_name=name)
-        usage = " ".join([name, *command.collect_usage_pieces(context)])
-        lines += ["", f"## {name}"] * (command is not cli) + ["", f"`{usage}`"]
+        pieces = command.collect_usage_pieces(click.Context(command, info_name=name))
+        usage = " ".join([name, *pieces[1:]])  # the first piece is [OPTIONS]
+        lines += ["", f"## `{usage}`"] * (command is not cli)
         for paragraph in inspect.cleandoc(command.help).split("\n\n"):
             lines += ["", _escaped(paragraph.replace("\b\n", ""))]
-        lines += _table([record for record in records[name] if record not in shared])
-        if common := [f"`{record[0].split(', ')[-1].split()[0]}`" for record in records[name] if record in shared]:
-            lines += ["", f"[Shared options](#shared-options): {', '.join(common)}."]
-    lines += ["", "## Shared options", *_table(shared)]
+        lines += _list([record for record in records[name] if record not in shared])
+        whole = [title for title, group in groups.items() if set(group) <= set(records[name])]
+        rest = [one for one in records[name] if one in shared and not any(one in groups[title] for title in whole)]
+        taken = [f"[{title.lower()}](#{title.lower()}-options)" for title in whole]
+        if taken := taken + [f"`{option.split(', ')[-1].split()[0]}`" for option, _ in rest]:
+            lines += ["", f"Shared options: {', '.join(taken)}."]
+    for title, group in (groups | {"Other shared": others}).items():
+        lines += ["", f"## {title} options", *_list(group)]
     return "\n".join(lines) + "\n"
 
 
-def _table(records):
-    cells = [[cell.replace("|", r"\|") for cell in (f"`{option}`", _escaped(text))] for option, text in records]
-    rows = [f"| {option} | {text} |" for option, text in cells]
-    return ["", "| Option | Meaning |", "|---|---|", *rows] * bool(rows)
+def _options(command):
+    context = click.Context(command)
+    return [one.get_help_record(context) for one in command.params if isinstance(one, click.Option)]
+
+
+def _list(records):
+    return ["", *(f"- `{option}`: {_escaped(text)}" for option, text in records)] * bool(records)
 
 
 def _escaped(text):
