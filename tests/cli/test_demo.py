@@ -22,5 +22,4 @@ def test_the_faithful_system_is_ahead_and_a_second_run_sends_no_call():
     second = command("demo", "-o", "elsewhere")
     assert second.returncode == 0, second.stderr
     assert "Calls: 0 sent" in second.stdout
-    printed = [line.split() for line in second.stdout.splitlines()]
-    assert [line for line in blocks("README.md")[0].shown.splitlines() if line.split() not in printed] == []
+    assert blocks("README.md")[0].shown in second.stdout

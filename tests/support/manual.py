@@ -97,7 +97,8 @@ def cli_page():
         listed = set(chain(*groups.values()))
         groups[title] = [one for one in _options(click.command()(group(lambda: None))) if one not in listed]
     grouped = list(chain(*groups.values()))
-    others = [one for one, count in Counter(chain(*records.values())).items() if count > 2 and one not in grouped]
+    counts, flags = Counter(chain(*records.values())), set(map(_flag, grouped))
+    others = [one for one in counts if counts[one] > 1 and _flag(one) not in flags]  # so that a flag has one meaning
     shared = grouped + others
 
     lines = ["# Command line", "", "<!-- Generated from the commands' help by: python tests/support/manual.py -->"]
@@ -109,10 +110,11 @@ def cli_page():
             lines += ["", _escaped(paragraph.replace("\b\n", ""))]
         lines += _list([record for record in records[name] if record not in shared])
         whole = [title for title, group in groups.items() if set(group) <= set(records[name])]
-        rest = [one for one in records[name] if one in shared and not any(one in groups[title] for title in whole)]
-        taken = [f"[{title.lower()}](#{title.lower()}-options)" for title in whole]
-        if taken := taken + [f"`{option.split(', ')[-1].split()[0]}`" for option, _ in rest]:
-            lines += ["", f"Shared options: {', '.join(taken)}."]
+        covered = list(chain(*(groups[title] for title in whole)))
+        rest = [one for one in records[name] if one in shared and one not in covered]
+        taken = [f"[{title.lower()} options](#{title.lower()}-options)" for title in whole]
+        if taken := taken + [f"`{_flag(one)}`" for one in rest]:
+            lines += ["", f"Also: {', '.join(taken)}."]
     for title, group in (groups | {"Other shared": others}).items():
         lines += ["", f"## {title} options", *_list(group)]
     return "\n".join(lines) + "\n"
@@ -121,6 +123,10 @@ def cli_page():
 def _options(command):
     context = click.Context(command)
     return [one.get_help_record(context) for one in command.params if isinstance(one, click.Option)]
+
+
+def _flag(record):
+    return record[0].split(", ")[-1].split()[0]
 
 
 def _list(records):

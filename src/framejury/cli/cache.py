@@ -67,8 +67,7 @@ def export(file: Path | None, out: Path | None, overwrite: bool, cache: Path | N
 def import_(sources: tuple[Path, ...], cache: Path | None, as_json: bool) -> None:
     """Merge exports, run folders or their zips into the cache.
 
-    If the cache already has another reply to the same request, it keeps that reply and lists the conflict. The exit
-    status is 1 if a line fails its checksum, or a run's calls have changed since the run.
+    In a conflict, the cache keeps its own reply.
     """
     from framejury.cache.exchange import Merged, file_lines, merge
     from framejury.cache.store import Cache

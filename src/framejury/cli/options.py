@@ -48,9 +48,7 @@ def with_folder(options: dict[str, Any], protocol: str = "") -> dict[str, Any]:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 replace_file = flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
-retry_failed = flag(
-    "--retry-failed", "Ask again where a reply was unreadable, refused or cut off. The new calls cost money."
-)
+retry_failed = flag("--retry-failed", "Pay to ask again where a reply was unreadable, refused or cut off.")
 cache = click.option(
     "--cache", type=Path, metavar="DIR", help="Where replies are kept. [default: $FRAMEJURY_CACHE, or the user's cache]"
 )
@@ -63,8 +61,7 @@ data_format = click.option(
     help="Read DATA as jsonl, json, csv, xlsx, parquet, lines, id-tab-text, text-folder, coco, karpathy, "
     "msr-vtt, vatex, charades, tvc, activitynet, youcook2, lmms-eval, progresscaptioner, vista, ego4d-hcap, "
     "summscreen3d, dream1k, salmonn2, ugc, video-chatgpt, daily-omni, vidcapbench, "
-    "vdc or capability. [default: recognised from the file's name "
-    "and content]",
+    "vdc or capability. [default: detected]",
 )
 data_layout = group(
     pairs("--column", "columns", "FIELD=PATH", "Read a field from another column, or by a JMESPath. Repeatable."),
@@ -91,7 +88,7 @@ data = group(
         "--media-root",
         type=Path,
         metavar="DIR",
-        help="The folder that paths to videos and images start from. [default: DATA's folder]",
+        help="Where paths to videos and images start. [default: DATA's folder]",
     ),
     data_layout,
     pairs("--references-column", "references_columns", "FIELD=PATH", "Like --column, but only for --references."),
@@ -100,9 +97,9 @@ data = group(
         "--strip-from-ids",
         multiple=True,
         metavar="TEXT",
-        help="When matching ids with --references, ignore this start or end of an id, such as v_ or .mp4. Repeatable.",
+        help="When matching ids, ignore this start or end. Repeatable.",
     ),
-    flag("--ignore-id-case", "When matching ids with --references, ignore upper and lower case."),
+    flag("--ignore-id-case", "When matching ids, ignore case."),
     limit,
     click.option(
         "--frames", type=int, metavar="N", help="Frames to take, evenly spaced. [default: 8 of a video; every image]"
@@ -124,15 +121,15 @@ folder = group(
         "--min-coverage",
         type=float,
         metavar="SHARE",
-        help="The share of rows that must get a score. Below it, the exit status is 1. [default: 0.95]",
+        help="The share of rows that must get a score. [default: 0.95]",
     ),
     click.option(
         "--breakdown",
         metavar="COLUMN",
-        help="Also give the figures for each value of this column, or JMESPath, of DATA or --references.",
+        help="Also give figures for each value of this column or JMESPath.",
     ),
     click.option("--workers", type=int, metavar="N", help="Share the work among N local Dask workers."),
-    click.option("--scheduler", metavar="ADDRESS", help="Share the work among the workers of this Dask scheduler."),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler's workers."),
     seed,
     as_json,
 )
@@ -155,7 +152,7 @@ requests = group(
         "--max-tokens",
         type=int,
         metavar="N",
-        help="The most tokens in a reply. If you raise it, only the replies that were cut off are asked for again.",
+        help="The most tokens in a reply. Raising it repeats only cut-off calls.",
     ),
     click.option("--timeout", type=float, metavar="SECONDS", help="How long to wait for one request. [default: 120]"),
     click.option(
@@ -163,12 +160,12 @@ requests = group(
         type=click.Choice(["on", "off"]),
         help="'off' sends no JSON schema, and states the form of the answer in words. [default: on]",
     ),
-    flag("--offline", "Use only cached replies. If one is missing, stop with exit status 3."),
+    flag("--offline", "Use only cached replies, and send nothing."),
     click.option(
         "--max-cost",
         type=float,
         metavar="USD",
-        help="The most that the run may cost in US dollars, over all the commands that resume it.",
+        help="The most that the run may cost, over all its commands.",
     ),
     retry_failed,
 )
@@ -185,12 +182,10 @@ calls = group(
     ),
     requests,
     pairs("--prompt", "prompts", "STEP=PROMPT", "Use NAME.vN, or a prompt file, for this step. Repeatable."),
-    click.option(
-        "--concurrency", type=int, metavar="N", help="The most calls to have open at the same time. [default: 16]"
-    ),
+    click.option("--concurrency", type=int, metavar="N", help="The most calls open at once. [default: 16]"),
     flag("--dry-run", "Count the calls, tokens and cost, and send nothing."),
-    flag("--batch", "Send the calls as batch jobs, at half price. Run the same command again to collect the replies."),
-    flag("--no-wait", "With --batch: do not wait for the jobs. The exit status is 3 while they are running."),
+    flag("--batch", "Send batch jobs, at half price. The same command collects the replies."),
+    flag("--no-wait", "With --batch: do not wait for the jobs."),
 )
 
 samples = click.option(
@@ -202,8 +197,8 @@ judging = group(
     click.option(
         "--decomposer",
         metavar="MODEL",
-        help="The model that splits text into facts. Give 'clauses' to split by rule, or 'sentences' to take each "
-        "sentence as one fact. [default: the first -m, in alphabetical order, that can write; or else a rule]",
+        help="The model that splits text into facts, or the rule 'clauses' or 'sentences'. [default: the first -m, "
+        "in alphabetical order, that can write; or else a rule]",
     ),
     click.option(
         "--pack",

@@ -18,7 +18,7 @@ from framejury.cli import options, output
     type=Path,
     metavar="RATINGS",
     required=True,
-    help="The ratings file, .jsonl or .csv. If it exists, rating goes on from there.",
+    help="The ratings file to write or resume: .jsonl or .csv.",
 )
 @click.option(
     "--step",
@@ -38,7 +38,7 @@ from framejury.cli import options, output
 @click.option(
     "--by",
     metavar="COLUMN",
-    help="Draw the sample evenly from the values of a column, of system, or of a question's tag such as category.",
+    help="Sample evenly by a column, by system, or by a question's tag.",
 )
 @click.option(
     "--per-item",
@@ -53,7 +53,7 @@ from framejury.cli import options, output
 @click.option(
     "--export",
     type=click.Choice(["label-studio"]),
-    help="Start no server. Write blind tasks to -o, a .json file, and their labelling form beside it.",
+    help="Write blind tasks to -o, a .json file, and start no server.",
 )
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
@@ -61,7 +61,7 @@ from framejury.cli import options, output
     type=click.IntRange(0, 65535),
     default=0,
     metavar="N",
-    help="The port to listen on. [default: the one that this study had, or else any free one]",
+    help="The port to listen on. [default: this study's last, or any]",
 )
 @options.data
 def rate(
@@ -81,10 +81,9 @@ def rate(
 ) -> None:
     """Collect people's ratings on a web page that hides the systems' names.
 
-    If you give a RUN, people get the same questions as its judges, and do not see the judges' answers.
+    With a RUN, people get the same questions as its judges.
 
-    Each answer is saved at once, and the same command resumes. Give the ratings file to 'reliability --human'
-    afterwards.
+    Each answer is saved at once.
     """
     from framejury.files import read_text
     from framejury.rating.forms import StepForm
@@ -142,8 +141,7 @@ _TITLES = {
 @click.option("--human", type=Path, metavar="RATINGS", help="People's ratings of the same rows.")
 @options.pairs(
     "--column", "columns", "FIELD=PATH",
-    "Read a field from another column or JMESPath. It applies to --human if you give that, and otherwise to "
-        "RATINGS. Repeatable.",
+    "Read a field of --human, or else of RATINGS, from another column or JMESPath. Repeatable.",
 )  # fmt: skip
 @click.option(
     "--level",
@@ -158,7 +156,7 @@ _TITLES = {
 @click.option(
     "--part",
     type=click.Choice(["tune", "test"]),
-    help="Use only one of two fixed halves of the data. Choose a judge or a prompt on tune, and report it on test.",
+    help="Use one fixed half of the data. Choose on tune, and report on test.",
 )
 @click.option(
     "--margin",
@@ -175,8 +173,8 @@ def reliability(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> No
 
     With --human, it also tests which of your runs, judges or metrics follows people better.
 
-    RATINGS has the columns id, rater and value, and optionally system, metric and group. The exports of MTurk and Label
-    Studio are read as they are.
+    RATINGS has the columns id, rater and value, and optionally system, metric and group. MTurk's and Label Studio's
+    exports work too.
     """
     from framejury.reports.reliability import reliability
 

@@ -105,8 +105,7 @@ def diff(first: str, second: str, as_json: bool) -> None:
 def vary(prompt: str, as_json: bool, **settings: Any) -> None:
     """Have a model reword a prompt, to test whether a result depends on its wording.
 
-    The header and every placeholder are kept, and no file is replaced. The exit status is 1 if a rewording is faulty,
-    and so is not written.
+    The header and every placeholder are kept, and no file is replaced.
     """
     from framejury.engine.vary import vary_prompt
 
@@ -130,10 +129,7 @@ def _varied(document: output.Document) -> str:
 @_folder
 @options.as_json
 def check(folder: Path | None, as_json: bool) -> None:
-    """Check prompts for mistakes, and for edits since they were locked.
-
-    The exit status is 1 if there is a problem.
-    """
+    """Check prompts for mistakes, and for edits since they were locked."""
     output.finish(_api().check_prompts(folder).to_dict(), as_json, _audited)
 
 
@@ -143,7 +139,7 @@ def check(folder: Path | None, as_json: bool) -> None:
 def lock(folder: Path | None, as_json: bool) -> None:
     """Lock the prompts, so that a later edit to one is an error.
 
-    Their hashes are written to prompts.lock. To change a locked prompt, save it as a new version.
+    Their hashes are written to prompts.lock.
     """
     output.finish(_api().lock_prompts(folder).to_dict(), as_json, _audited)
 

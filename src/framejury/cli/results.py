@@ -19,14 +19,13 @@ _CLAIMS_SHOWN = 12
 @click.option(
     "--protocol",
     metavar="FILE.py:NAME",
-    help="If the run used a custom protocol: run this code, to check each row's score too.",
+    help="Run this custom protocol, to check each row's score too.",
 )
 @options.as_json
 def replay(run: Path, protocol: str | None, as_json: bool) -> None:
-    """Check a stored run by computing its scores again.
+    """Check a run's scores, with no network, key or media.
 
-    RUN is a run folder, a zip of one, or a paper's runs.zip. For one run in a zip of several, write FILE.zip/NAME. You
-    need no network, key, cache or media. The exit status is 1 if anything differs from what is stored.
+    RUN is a run folder, a zip of one, or a paper's runs.zip. For one run in a zip of several, write FILE.zip/NAME.
     """
     from framejury.verify.replay import replay
 
@@ -54,7 +53,7 @@ def _render_replay(document: output.Document) -> str:
 @click.argument("runs", metavar="[DATASET=]RUN...", nargs=-1, required=True)
 @click.option(
     "-o", "--out", type=Path, metavar="FILE", default=Path("report.html"), show_default=True,
-    help="The file to write. Its name must end in .html, .tex, .md, .pdf or .svg.",
+    help="The file to write: .html, .tex, .md, .pdf or .svg.",
 )  # fmt: skip
 @click.option(
     "--human", type=Path, metavar="FILE", help="People's ratings, to compare with the judges in an .html report."
@@ -88,8 +87,7 @@ def report(
 ) -> None:
     """Write an HTML report, a table for a paper, or a plot.
 
-    An .html report is one file that opens offline. A .tex or .md report has the table, the methods and the prompts.
-    Give each run as DATASET=RUN to group the columns by data set.
+    Give each run as DATASET=RUN to group a table's columns by data set.
     """
     from framejury.reports.report import read_table, report
 

@@ -11,10 +11,10 @@ from framejury.schemas.errors import counted
 
 _HELP = f"""Judge captions or summaries with one or more models.
 
-PROTOCOL is the method of judging. Give a name from the list below, a prompt file, or your own function as FILE.py:NAME.
-You can also give a TOML file of settings, which the options override.
+PROTOCOL is a name from the list below, a prompt file, your own FILE.py:NAME, or a TOML file of settings, which the
+options override.
 
-DATA is a file of the texts to judge. To name the system that wrote them, write SYSTEM=PATH.
+DATA holds the texts to judge, as PATH or SYSTEM=PATH.
 
 The shipped protocols are {", ".join(NAMES)}.
 """
@@ -42,8 +42,7 @@ tiou = click.option(
     "--tiou",
     multiple=True,
     metavar="X",
-    help="With --dense: two segments are paired if their overlap in time (IoU) is above this, from 0 to 1. To "
-    "average over several values, repeat the option or use commas. [default: 0.5]",
+    help="With --dense: pair segments whose IoU is above this. Several values are averaged. [default: 0.5]",
 )
 
 
@@ -55,12 +54,12 @@ tiou = click.option(
     multiple=True,
     required=True,
     metavar="NAME",
-    help="The metrics to compute. Separate them with commas, or repeat the option.",
+    help="The metrics, separated by commas. Repeatable.",
 )
 @click.option(
     "--tokenizer",
     type=click.Choice(["ptb", "whitespace", "unicode"]),
-    help="How overlap metrics split text into words. 'unicode' works for any script. [default: the metric's usual one]",
+    help="How overlap metrics split words. 'unicode' suits any script. [default: the metric's own]",
 )
 @options.flag("--stem", "ROUGE: stem the words, as rouge-score's use_stemmer does.")
 @options.flag("--rouge-detail", "ROUGE: also report precision and recall.")
@@ -69,7 +68,7 @@ tiou = click.option(
 @click.option(
     "--encoder",
     metavar="HUB_ID_OR_FOLDER",
-    help="The model for an embedding metric. [default: the one in the metric's paper]",
+    help="The model for an embedding metric. [default: its paper's]",
 )
 @click.option(
     "--layer", type=int, metavar="N", help="BERTScore: the layer to compare. [default: the encoder's usual one]"
@@ -79,7 +78,7 @@ tiou = click.option(
 @click.option(
     "--precision",
     type=click.Choice(["fp32", "float32", "fp16", "float16", "int8"]),
-    help="Embedding metrics: the number format that the model runs in. [default: fp32 on a CPU, half on a GPU]",
+    help="Embedding metrics: the model's number format. [default: fp32 on a CPU, half on a GPU]",
 )
 @click.option(
     "--mode",
@@ -140,9 +139,9 @@ def _some_of_run(command: Any) -> Any:
     "--strip-from-ids",
     multiple=True,
     metavar="TEXT",
-    help="When matching DATA's ids to the run's, ignore this start or end of an id. Repeatable.",
+    help="When matching ids, ignore this start or end. Repeatable.",
 )
-@options.flag("--ignore-id-case", "When matching DATA's ids to the run's, ignore upper and lower case.")
+@options.flag("--ignore-id-case", "When matching ids, ignore case.")
 @click.option(
     "--group-by", type=click.Choice(["id", "prefix"]), help="If an old run names no videos: what stands for one."
 )
@@ -150,10 +149,10 @@ def _some_of_run(command: Any) -> Any:
 def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Redo a run or paper with your judge, prompt or system.
 
-    RUN is a run folder or its zip. DATA, as PATH or SYSTEM=PATH, adds systems of your own. An option that you leave out
-    keeps the value that it had in RUN, and not the default shown below. So without -m, the judges stay the same.
+    RUN is a run folder or its zip. DATA, as PATH or SYSTEM=PATH, adds systems. An option that you leave out keeps its
+    value in RUN, and not its default.
 
-    If RUN is a paper's runs.zip, write DATA as DATASET/SYSTEM=PATH. The new folder then gets the whole paper again.
+    If RUN is a paper's runs.zip, write DATA as DATASET/SYSTEM=PATH.
     """
     from framejury.reports.rejudge import rejudge
 
@@ -169,8 +168,7 @@ def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) ->
 def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Test whether a judge notices errors that are added on purpose.
 
-    PROTOCOL and DATA are as for run. Each row is judged as it is, and again with up to seven changes, such as a
-    negation. That takes many calls, so start with --limit. You need no human labels.
+    PROTOCOL and DATA are as for run. Each row is judged again with up to seven changes, so start with --limit.
     """
     from framejury.engine.probe import probe
 
@@ -229,7 +227,7 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     "--gap",
     type=float,
     metavar="SECONDS",
-    help="screenplay: a pause in the dialogue that is longer than this counts as a silent clip. [default: 15]",
+    help="screenplay: a longer pause is a silent clip. [default: 15]",
 )
 @options.flag("--no-names", "screenplay: describe clips without the dialogue or names.")
 @options.flag("--no-visual-order", "screenplay: do not ask the summary to include what is seen.")
@@ -244,8 +242,7 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
     """Write captions or summaries with a model, to use as baselines.
 
     PIPELINE is frame-captions, keyframes, plan-summary, direct-summary, silver-plan, screenplay or recursive. Each -m
-    model becomes one system. The texts go to RUN/generated.jsonl, which run, score and curate can read. Without -m,
-    small local models are used.
+    model becomes one system in RUN/generated.jsonl.
     """
     from framejury.engine.run import generate
 
@@ -255,10 +252,8 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
 @click.command(short_help="Make every run of a paper, and its table, from one file.")
 @click.argument("file", metavar="FILE.toml", type=Path)
 @click.option("-o", "--out", type=Path, metavar="DIR", help="The folder to write. [default: the file's 'out']")
-@options.flag("--dry-run", "Count the calls, tokens and cost of all the runs, and send nothing.")
-@click.option(
-    "--max-cost", type=float, metavar="USD", help="The most that all the runs together may spend, in US dollars."
-)
+@options.flag("--dry-run", "Count the calls, tokens and cost, and send nothing.")
+@click.option("--max-cost", type=float, metavar="USD", help="The most that all the runs together may spend.")
 @options.flag("--offline", "Use only cached replies, and send nothing.")
 @options.retry_failed
 @options.flag("--overwrite", "Replace files that were edited or that paper did not write, and runs with other replies.")
@@ -268,9 +263,7 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
 def paper(file: Path, as_json: bool, **settings: Any) -> None:
     """Make a paper's table, with all its runs, from one TOML file.
 
-    The folder gets runs/, results.tex, .bib, .md and .html, and runs.zip. If a run fails, the other runs and
-    the last good table are kept, and the exit status is 1. If a run only stopped early, the exit status is 3, and the
-    same command resumes it.
+    The folder gets runs/, results.tex, .bib, .md and .html, and runs.zip. If a run fails, the last good table is kept.
     """
     from framejury.reports.publication import paper
 
@@ -299,6 +292,8 @@ def _render_paper(document: output.Document) -> str:
 _ROWS = Path(__file__).parents[1] / "demo"
 # caption-matching has no default judge. SigLIP is good enough for the demo's plain frames.
 _JUDGES = {"caption-matching": ["local/google/siglip-base-patch16-224"], "progression": [], "support": []}
+_MAIN_METRICS = ("frame-accuracy", "prog", "support")
+_SHOWN = ("juice", "flawed")
 
 
 @click.command(short_help="Judge two systems on real video, with no key.")
@@ -337,13 +332,31 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
         "warnings": [warning for one in runs for warning in one.warnings],
         "report": str(page),
     }
-    notes = (
-        f"{output.account(document)} The runs are in {out}.\n"
-        "The captions and labels are model-written, and so few that the intervals are rough.\n"
-        "Footage: Big Buck Bunny (Blender Foundation, CC BY 3.0), and clips that this project draws.\n\n"
-        f"To see each frame, prompt, reply and vote, open {page}"
-    )
-    output.finish(document, as_json, lambda doc: f"{output.figures(doc['results'])}\n\n{notes}")
+    output.finish(document, as_json, lambda doc: _render_demo(doc, out / "support"))
+
+
+def _render_demo(document: output.Document, support: Path) -> str:
+    """One caption with the judge's verdicts, and then each protocol's main score."""
+    from framejury.runs.stored import StoredRun
+
+    claims = [asked for asked in StoredRun(support.expanduser()).questions() if (asked.id, asked.system) == _SHOWN]
+    verdicts = {True: "supported", False: "not supported", None: "none"}
+    rows = [{"claim": asked.inputs["claim"], "verdict": verdicts[asked.verdict]} for asked in claims]
+    scores: dict[str, dict[str, str]] = {}
+    for one in document["results"]:
+        if one["metric"] in _MAIN_METRICS:
+            value = f"{output.number(one['value'])} {output.span(one['ci_low'], one['ci_high'])}"
+            scores.setdefault(one["metric"], {"metric": one["metric"]})[one["system"]] = value
+    blocks = {
+        f"Reference: {claims[0].inputs['evidence']}\nThe flawed system's caption:": output.table(rows),
+        "Both systems on all the clips, with 95% intervals:": output.table(list(scores.values())),
+    }
+    notes = [
+        output.account(document),
+        "The captions and labels are model-written. One clip is from Big Buck Bunny (Blender Foundation, CC BY 3.0).",
+        f"To see each frame, prompt, reply and vote, open {document['report']}",
+    ]
+    return output.sections(blocks, notes)
 
 
 @click.command()
@@ -353,7 +366,7 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
     "protocol",
     required=True,
     metavar="PROTOCOL",
-    help="What the data is for: a protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
+    help="A protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
 )
 @options.flag("--dense", "Read dense captions, as score --dense does.")
 @tiou
@@ -363,7 +376,7 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
 def check(data: tuple[str, ...], protocol: str, as_json: bool, **settings: Any) -> None:
     """Show how DATA is read, and list its problems.
 
-    Nothing is sent to a model. The exit status is 1 if there is a problem.
+    Nothing is sent to a model.
     """
     from framejury.engine.check import check
 
@@ -421,7 +434,7 @@ def _render_check(document: output.Document) -> str:
     "--media-root",
     type=Path,
     metavar="DIR",
-    help="The folder that paths to videos start from. [default: DATA's folder]",
+    help="Where paths to videos and images start. [default: DATA's folder]",
 )
 @options.data_layout
 @options.limit
@@ -431,7 +444,7 @@ def transcribe(videos: tuple[str, ...], out: Path, as_json: bool, **settings: An
     """Write ID.vtt for each video, and transcripts.jsonl for --references.
 
     Give videos, folders of videos, or data files with the columns id and video. A bare video's id is its name
-    without the ending. Exits 1 if any video could not be transcribed. The same command resumes.
+    without the ending.
     """
     from framejury.engine.transcribe import transcribe
 
