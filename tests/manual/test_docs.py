@@ -65,10 +65,6 @@ def the_makefile_makes_it(words):
     assert f"-m venv {Path(words[1]).parts[0]}\n" in (ROOT / "Makefile").read_text()
 
 
-def the_options_parse(words):
-    cli.commands[words[1]].make_context(words[1], words[2:])
-
-
 def the_script_starts(words):
     """Up to its parsing of the arguments; or, if it parses none, its imports."""
     script, parse = ROOT / words[1], argparse.ArgumentParser.parse_args
@@ -95,7 +91,6 @@ NOT_RUN = {
     "make ": ("It is this suite, or installs. test_demo.py compares the demo's output.", make_knows_the_target),
     "pip install ": ("It needs the network, and would change this environment.", the_extras_exist),
     "source .venv/": ("The tests run in that environment already.", the_makefile_makes_it),
-    "framejury demo": ("It takes a minute, and test_demo.py runs it.", the_options_parse),
     "python benchmarks/": ("They take minutes to hours, and most need outside data.", the_script_starts),
     r"python (swap_judge|audit_prompt|publish_run)\.py": ("test_examples.py runs them.", another_test_runs_it),
 }

@@ -46,7 +46,7 @@ def with_folder(options: dict[str, Any], protocol: str = "") -> dict[str, Any]:
     return given(options)
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print only one JSON document.")
 replace_file = flag("--overwrite", "Replace FILE even if it was edited, or this command did not write it.")
 retry_failed = flag("--retry-failed", "Pay to ask again where a reply was unreadable, refused or cut off.")
 cache = click.option(
@@ -136,7 +136,7 @@ folder = group(
 
 requests = group(
     click.option("--api-base", metavar="URL", help="Send the calls to this server. The models must share a provider."),
-    click.option("--api-key-env", metavar="VARIABLE", help="The environment variable that holds that server's key."),
+    click.option("--api-key-env", metavar="VARIABLE", help="The environment variable with that server's key."),
     click.option(
         "--label",
         metavar="TEXT",
@@ -177,8 +177,7 @@ calls = group(
         "models",
         multiple=True,
         metavar="MODEL",
-        help="The model, as a litellm name or local/HUB_ID_OR_FOLDER. Repeat it for a panel of judges. [default: a "
-        "small local model]",
+        help="A litellm name, or local/HUB_ID_OR_FOLDER. Repeat it for a panel. [default: a small local model]",
     ),
     requests,
     pairs("--prompt", "prompts", "STEP=PROMPT", "Use NAME.vN, or a prompt file, for this step. Repeatable."),
@@ -204,8 +203,7 @@ judging = group(
         "--pack",
         type=int,
         metavar="N",
-        help="Ask about up to N claims, facts or questions in one call, which costs less. [default: the protocol's "
-        "own]",
+        help="Ask about up to N claims, facts or questions in one call. [default: the protocol's own]",
     ),
     click.option(
         "--baseline",

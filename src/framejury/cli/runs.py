@@ -11,7 +11,7 @@ from framejury.schemas.errors import counted
 
 _HELP = f"""Judge captions or summaries with one or more models.
 
-PROTOCOL is a name from the list below, a prompt file, your own FILE.py:NAME, or a TOML file of settings, which the
+PROTOCOL is a name below, a prompt file, your own FILE.py:NAME, or a TOML file of settings, which the
 options override.
 
 DATA holds the texts to judge, as PATH or SYSTEM=PATH.
@@ -220,7 +220,7 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
 @click.option(
     "--inputs",
     metavar="A,B",
-    help="What the model gets: any of video, audio and transcript. For recursive, choose from video and text. "
+    help="Any of video, audio and transcript; for recursive, of video and text. "
     "[default: all that a row has, except audio]",
 )
 @click.option(
@@ -304,7 +304,7 @@ _SHOWN = ("juice", "flawed")
 def demo(out: Path, as_json: bool, **settings: Any) -> None:
     """Judge two systems on real video, with small local models and no key.
 
-    One system is faithful, and the other has planted errors. The first run downloads 2.3 GB of models.
+    One system is faithful, and the other has planted errors. It downloads 2.3 GB of models.
     """
     import logging
 
