@@ -101,7 +101,7 @@ def test_a_quiz_shows_each_pick_beside_its_choices_and_right_answer(server, judg
     row = {"id": "v", "candidate": "A cat.", "questions": ["Who?"], "choices": [["a dog", "a cat"]], "answers": ["A"]}
     page = show(judge("quiz", [row], out="run", rotations=rotations), "rows")
     assert texts(page, ".fact dd") == ["a cat", "a dog · a cat", "A"] * times
-    assert texts(page, ".fact > .badge") == ["chosen"] * times
+    assert texts(page, ".fact > .badge") == ["not right"] * times
 
 
 def test_a_field_that_is_settled_shows_beside_one_that_tied(server, judge, show):

@@ -191,6 +191,8 @@ def test_a_quiz_is_followed_by_the_category_of_its_questions_and_by_judge(server
     ]:
         assert [line.split()[-1] for line in listed(at(page, f"rows?metric=quiz-accuracy&{place}"))] == values
     assert listed(at(page, "compare?a=DOG&b=CAT&category=object")) == ["v −1"]
+    assert counts(at(page, "questions?category=actor"))[2:4] == ["System CAT 1 0 1", "DOG 0 1 1"]
+    assert counts(page)[0] == "right wrong All"
     at(page, "questions?only=CAT&against=DOG&category=actor")
     assert texts(page, ".question dd") == ["cat", "dog · cat", "cat", "dog", "dog · cat", "cat"]
 

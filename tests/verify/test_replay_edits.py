@@ -207,6 +207,7 @@ NEW = [
     ("score", put("scores.jsonl", 0, "value", to=0.123), "value is 0.123"),
     ("score", put("items.jsonl", 0, "candidate", to="Other words."), "scores.jsonl, line 1 (id 'kite'"),
     ("support", manifest("metrics", 0, "better", to="lower"), "better is 'lower'"),
+    ("support", put("scores.jsonl", 0, "how", to="By magic"), "how is 'By magic'"),
     ("support", manifest("metrics", 0, "low", to=-1), "low is -1"),
     ("support", manifest("metrics", 0, "pooling", to="harmonic"), "pooling is 'harmonic'"),
     ("support", manifest("declared", "description", to="magic"), "description is 'magic'"),
@@ -266,6 +267,14 @@ def test_an_old_score_is_checked_where_no_correction_bears_on_it(name, metric):
             put("scores.jsonl", line, "counts", 0, to=lambda count: count / 2)(run)
 
     assert f"scores.jsonl, line {line + 1} " in problems(FORMAT_1 / "runs" / name, edit, hidden=True)
+
+
+def test_another_release_may_word_an_explanation_differently(home):
+    shutil.copytree(home / "support", run := Path("run"))
+    for edit in put("scores.jsonl", 0, "how", to="Other words"), manifest("versions", "framejury", to="9.9"), hide:
+        edit(run)
+    again = framejury.replay(run).to_dict()
+    assert again["problems"] == [] and "explanations are not checked" in again["not_checked"][0]
 
 
 def test_format_1_says_what_it_cannot_show():

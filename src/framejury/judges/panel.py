@@ -202,7 +202,7 @@ class Panel:
         return panel
 
     def with_tags(self, **tags: str | int | list[str] | list[int]) -> "Panel":
-        """A panel whose questions carry these labels. Reports know `side`, `opponent`, `frame` and `category`.
+        """A panel whose questions carry these labels. Reports know `side`, `opponent`, `frame`, `category`, `right`.
 
         For `ask_each`, a list gives each entry its own value. An empty string is no tag.
         """

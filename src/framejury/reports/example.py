@@ -108,7 +108,7 @@ def _claims(run: StoredRun, item: Item, written: str, others: dict[Any, Mark]) -
     for asked in run.questions():
         if (asked.id, asked.system) != (item["id"], item["system"]) or asked.rater:
             continue
-        claim = _plain(max(filter(asked.subject.endswith, texts_in(asked.inputs)), key=len, default=""))
+        claim = _plain(asked.entry or (asked.subject if asked.subject in texts_in(asked.inputs) else ""))
         is_own = claim in written and run.manifest.declared.layout != "fact-kinds"
         is_own = asked.tags["side"] == "precision" if "side" in asked.tags else is_own
         if not (claim and is_own and (answers[asked.step].type == "bool" or answers[asked.step].options)):

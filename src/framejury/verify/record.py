@@ -45,11 +45,11 @@ class Findings:
     read_differently: list[Record] = field(default_factory=list)
 
     def compare(self, place: str, stored: Record, ours: Record) -> None:
-        # By the stored fields, since a later release may add some, or reword `how`.
+        # By the stored fields, since a later release may add some.
         changes = [
             f"{n} is {v!r:.300}, but recomputes as {ours.get(n)!r:.300}"
             for n, v in stored.items()
-            if n != "how" and not same(v, ours.get(n))
+            if not same(v, ours.get(n))
         ]
         if changes:
             self.problems.append(f"{place}: {'; '.join(changes[:3])}.")

@@ -1,7 +1,7 @@
 """`replay`: checking a run's record, and recomputing what today's methods made, with no network, cache or media."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -34,7 +34,7 @@ from framejury.schemas.score import Metric, RowScore
 from framejury.schemas.settings import ScoreSettings
 from framejury.schemas.signature import Computing, Signature
 from framejury.schemas.verdict import Asked
-from framejury.schemas.versions import NEWEST
+from framejury.schemas.versions import NEWEST, VERSION
 from framejury.verify.record import (
     VOTE,
     Evidence,
@@ -50,6 +50,7 @@ from framejury.verify.record import (
 if TYPE_CHECKING:
     from framejury.reports.publication import Index
 
+_REWORDED = "The rows' explanations are not checked, as the code has changed since the run and words them differently."
 # Every method bears on row scores, but for these. The frames that a sampler chose are in the stored rows.
 _NOT_OF_ROWS = {"intervals", "frames"}
 _INTERVAL = ("ci_low", "ci_high", "reason")
@@ -159,7 +160,8 @@ class Replay:
         facts = signature.of_protocol(known, rules, prompts, items, self._evidence.totals.dropped)
         self._check_signature(facts, {"code"} if protocol else {"code", "avg", "settings", "entailment"})
         if protocol and not older:
-            scores = self._judge_again(protocol, rules, prompts, items)
+            same_code = facts.code == manifest.facts.code and manifest.versions.get("framejury") == VERSION
+            scores = self._judge_again(protocol, rules, prompts, items, same_code)
             if facts.code != manifest.facts.code and not found.problems:
                 found.not_checked.append("The function's code is not the same as the run's, but gives the same scores.")
             return scores
@@ -176,7 +178,7 @@ class Replay:
         return self._stored_scores(items, complete=known.needs.strict)
 
     def _judge_again(
-        self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt], items: list[Item]
+        self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt], items: list[Item], same_code: bool
     ) -> list[RowScore]:
         manifest, found, home = self._manifest, self._found, self._stored.path.resolve()
         rows: list[Judged] = []
@@ -187,8 +189,11 @@ class Replay:
         if not found.problems:
             self._compare_questions(asked for row in rows for asked in row.asked)
         scores = [score for row in rows for score in row.scores]
-        stored, ours = map(_categorised, self._stored.records("scores.jsonl")), map(score_record, scores)
-        found.compare_all("scores.jsonl, line", stored, map(_categorised, ours), ("id", "system", "metric"))
+        stored: Iterable[Record] = map(_categorised, self._stored.records("scores.jsonl"))
+        if not same_code:
+            stored = self._reworded(stored, scores)
+        ours = map(_categorised, map(score_record, scores))
+        found.compare_all("scores.jsonl, line", stored, ours, ("id", "system", "metric"))
         found.checked["scores"] = len(scores)
         for file in protocol.files:
             lines = (output_record(line, home) for row in rows for name, line in row.outputs if name == file)
@@ -204,6 +209,15 @@ class Replay:
         if extra := {metric.name for metric in manifest.metrics} - {metric.name for metric in metrics}:
             found.problems.append(f"manifest.json: no row has a score on its metric {min(extra)!r}.")
         return scores
+
+    def _reworded(self, stored: Iterable[Record], scores: list[RowScore]) -> Iterator[Record]:
+        """The records without `how`, which another release or an edited function may put in other words."""
+        due = (row.score.explanation for row in scores)
+        for record in stored:
+            how = next(due, "")
+            if record.pop("how", how) != how and _REWORDED not in self._found.not_checked:
+                self._found.not_checked.append(_REWORDED)
+            yield record
 
     def _check_rows_asked_alike(
         self, protocol: Protocol, rules: Rules, prompts: dict[str, Prompt], items: list[Item]
@@ -226,7 +240,8 @@ class Replay:
                 due |= {(one.id, one.system, one.rater, one.metric): one for one in row.scores}
         for number, one in enumerate(self._stored.scores(), 1):
             if ours := due.get((one.id, one.system, one.rater, one.metric)):
-                self._found.compare(score_place(number, one), score_record(one), score_record(ours))
+                unexplained = one._replace(score=one.score.explained(""))
+                self._found.compare(score_place(number, one), score_record(unexplained), score_record(ours))
 
     def _compare_questions(self, ours: Iterable[Asked]) -> None:
         """In any order, since a live run asks each question as soon as the replies before it have come."""

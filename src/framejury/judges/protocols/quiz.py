@@ -64,15 +64,15 @@ async def quiz(panel: Panel, item: Item) -> dict[str, Score]:
     """Both figures are pooled over all questions. "The description does not tell" is wrong."""
     options = [unlettered(choices) for choices in item.choices]
     categories = item.get("categories") or [""] * len(options)
-    panels = [panel.with_tags(category=name) for name in categories]
+    keys = [named_by(answer, choices).pop() for answer, choices in zip(item.answers, item.choices, strict=True)]
+    panels = [panel.with_tags(category=name, right=key) for name, key in zip(categories, keys, strict=True)]
     picks = await gather(
         *(
             panels[n].choose("quiz-choice", asked, n, candidate=item.candidate, question=asked, choices=options[n])
             for n, asked in enumerate(item.questions)
         )
     )
-    keys = map(named_by, item.answers, item.choices)
-    right = [[n for n, text in enumerate(texts) if text in key] for texts, key in zip(options, keys, strict=True)]
+    right = [[n for n, text in enumerate(texts) if text == key] for texts, key in zip(options, keys, strict=True)]
     return per_category(figures, item.get("categories"), picks, right)
 
 

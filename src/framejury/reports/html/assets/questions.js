@@ -16,8 +16,9 @@ function verdictIn(run, question, field, answer) {
   }
   if (question.chosen == null) return {name: said(value), rank: optionsOf(answer).indexOf(value), same: value, tone: toneOf(answer, {status: "ok", value})};
   const byFrame = run.manifest.declared.layout === "frame-matches" && question.tags.frame != null;
-  const rank = value < 0 ? 2 : +(byFrame && value !== question.tags.frame);
-  return {name: [byFrame ? "right" : "chose one", "wrong", "chose none"][rank], rank, same: byFrame ? rank : question.chosen, tone: `option-${rank}`};
+  const right = byFrame ? value === question.tags.frame : isRight(question, question.chosen);
+  const rank = value < 0 ? 2 : +(right === false);
+  return {name: [right ? "right" : "chose one", "wrong", "chose none"][rank], rank, same: right == null ? question.chosen : rank, tone: `option-${rank}`};
 }
 
 /** What questions are counted by, besides the verdict: the setting, its title, and a question's values. */

@@ -7,6 +7,8 @@ const SIDE_HINTS = new Map([
 ]);
 
 const optionsOf = answer => (answer.type === "bool" ? [true, false] : answer.options ?? []);
+/** Null unless the protocol says which option is. */
+const isRight = ({tags}, choice) => (tags.right == null ? null : choice === String(tags.right));
 
 /** A colour goes by the option's place. None is green or red, as a prompt does not say which option is the good one. */
 function optionAt(answer, verdict) {
@@ -50,11 +52,12 @@ function questionLine(row, question, text = question.subject, beside = [], after
   const choice = question.votes.find(vote => vote.value === question.value)?.choice;
   const parts = partsOf(answer, question);
   // A pick's letter is that of the order shown, and would mislead beside the row's own letters.
-  const picked = choice && beside.length > 0;
-  const badges = picked ? [badge("chosen")] : parts.map(([label, kind, verdict]) => verdictBadge(kind, verdict, label, after));
-  return h(`.fact.${toneOf(parts[0][1], parts[0][2])}`,
+  const right = isRight(question, choice);
+  const picked = choice && (beside.length > 0 || right != null);
+  const badges = picked ? [right == null ? badge("chosen") : right ? badge("right", "good") : badge("not right", "bad")] : parts.map(([label, kind, verdict]) => verdictBadge(kind, verdict, label, after));
+  return h(`.fact.${picked ? "" : toneOf(parts[0][1], parts[0][2])}`,
     open ? badge("written") : badges.length > 1 ? h(".verdicts", badges) : badges,
-    h("div", (text || question.order) && h(open ? "p.soft" : "p", withOrder(question, text)), beside.length > 0 && facts([picked ? ["Chosen", choice] : null, ...beside]),
+    h("div", (text || question.order) && h(open ? "p.soft" : "p", withOrder(question, text)), (picked || beside.length > 0) && facts([picked ? ["Chosen", choice] : null, ...beside]),
       open ? fieldValue(question.value) : [!picked && choice && h("p", choice), reasonOf(question)]),
     votesButton(row, question));
 }
