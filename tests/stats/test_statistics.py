@@ -64,6 +64,14 @@ def test_the_iccs_equal_pingouin():
     assert np.concatenate(list(agreement.intraclass(ratings, w).values())) == approx(expected.to_numpy())
 
 
+def test_an_icc_is_undefined_where_its_variance_is_estimated_below_zero():
+    ratings = np.array([[1.0, 5], [5, 1], [1, 5], [5, 2]])  # ICC(2,k) would be (3 - 227) / (3 - 224 / 4) = 4.2
+    found = resample(ratings, list("abcd"), agreement.intraclass, 0)
+    assert found["icc-2-k"].value is None and found["icc-3-k"].value == approx(1 - 227 / 3)
+    stack = np.random.default_rng(0).multinomial(4, [0.25] * 4, 200).astype(float)
+    assert all(np.nanmax(figures) <= 1 + 1e-9 for figures in agreement.intraclass(ratings, stack).values())
+
+
 @settings(max_examples=30)
 @given(seeds, st.booleans(), st.booleans())
 def test_the_correlations_equal_scipy(seed, fine_x, fine_y):

@@ -158,8 +158,8 @@ def average(figures: Sequence[Floats], w: Floats) -> Floats:
 
 
 def ratio(top: Floats, bottom: Floats, scale: Floats | float = 1.0) -> Floats:
-    """NaN where `bottom` is zero but for rounding error, which would otherwise pass for a figure."""
-    return np.where(np.abs(bottom) > 1e-11 * np.abs(scale), top / bottom, np.nan)
+    """NaN unless `bottom` is above zero by more than rounding error. An estimated variance can even be negative."""
+    return np.where(bottom > 1e-11 * np.abs(scale), top / bottom, np.nan)
 
 
 def one_hot(values: Floats) -> tuple[Floats, sparse.csr_array]:

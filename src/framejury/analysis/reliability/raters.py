@@ -132,7 +132,7 @@ def _why(metric: str, table: Sheet, given: np.ndarray, points: int) -> str:
     if not (given > 1).any():
         return "no item has two ratings"
     if points > 1 and metric.startswith("icc"):
-        return "it needs two or more items that every rater rated, and that differ"
+        return "it needs two or more items that every rater rated, and whose mean ratings differ enough"
     if metric.startswith("cohen") and len(table.raters) > MAX_PAIRED:
         return f"it is computed for up to {MAX_PAIRED} raters"
     return "the ratings do not vary"
