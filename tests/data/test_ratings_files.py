@@ -249,6 +249,16 @@ def test_a_rater_who_uses_two_points_is_a_rater():
     assert len(read(TWELVE.assign(p4=[4, 5] * 6).to_csv())[0]) == 48
 
 
+@pytest.mark.parametrize("asks", ["Rate clip {}", "{} is good?", "{}"])
+def test_a_code_that_is_named_and_scaled_like_the_items_is_told_by_its_question(asks):
+    titles = [asks.format(name) for name in ("dog", "cat", "fox", "owl")]
+    lines = ["ResponseId,Q1,Q2,Q3,Q4,Q5", f"Response ID,Your age band?,{','.join(titles)}"]
+    text = "\n".join([*lines, "R_1,3,4,2,3,5", "R_2,1,5,2,1,4", "R_3,4,3,1,2,5"])
+    with pytest.raises(InputError, match=r"does 'Q1' hold ratings.* --column skip=Q1 "):
+        read(text)
+    assert len(read(text, skip="Q1")[0]) == 12 and len(read(text, value="Q*")[0]) == 15
+
+
 def test_qualtrics_without_its_dates(cli):
     text = "".join(line.partition(",")[2] for line in QUALTRICS.splitlines(keepends=True))
     assert alpha(cli, text) == pytest.approx(alpha(cli, CLEAN))

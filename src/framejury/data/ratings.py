@@ -380,12 +380,28 @@ def _qualtrics(
     ids = frame[keys["responseid"]].map(str)
     imports = frame[ids.str.contains("ImportId")]
     own = [c for key, c in keys.items() if _QUALTRICS_OWN.fullmatch(key) or not all("QID" in i for i in imports[c])]
-    frame = frame[~ids.str.contains("ImportId| ")]
+    titles, frame = frame[ids == "Response ID"], frame[~ids.str.contains("ImportId| ")]
     if "status" in keys:
         trial = frame[keys["status"]].map(cell_text).str.fullmatch("1|2|8|9|12|17|.*(Preview|Test|Spam)")
         frame = _without(name, frame, trial, "responses marked as preview, test or spam", warnings)
     frame = _mapped(name, frame, {"rater": keys["responseid"], **columns})
-    return frame.drop(columns=[column for column in own if column not in COLUMNS], errors="ignore")
+    frame = frame.drop(columns=[column for column in own if column not in COLUMNS], errors="ignore")
+    if len(titles) and "value" not in columns:
+        cells = frame[[column for column in frame if column not in COLUMNS and column in titles]].map(cell_text)
+        cells = cells.where(cells.map(_number).notna()).dropna(axis="columns", how="all")
+        _ask(name, cells, _worded_apart(titles.iloc[0][cells.columns].map(cell_text)), "is worded unlike the others")
+    return frame
+
+
+def _worded_apart(titles: "pd.Series[str]") -> list[Any]:
+    """A code such as an age band may be named and scaled like the items. Only its question's text tells it apart."""
+    words = {column: re.findall(r"[^\W\d]+", title.casefold()) for column, title in titles.items()}
+    ends = {column: [("start", *own[:3]), ("end", *own[-3:])] for column, own in words.items()}
+    uses = Counter(end for own in ends.values() for end in own)
+    alone = [column for column, own in ends.items() if all(uses[end] == 1 for end in own)]
+    if len(alone) < len(titles) / 2:
+        return alone
+    return [column for column in alone if _MEASURE.search(titles[column])]
 
 
 def _without(name: str, frame: pd.DataFrame, rows: "pd.Series[bool]", what: str, warnings: list[str]) -> pd.DataFrame:
