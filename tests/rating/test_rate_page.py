@@ -414,9 +414,12 @@ def test_answers_given_while_the_server_is_down_are_sent_when_it_returns(site):
     option(page, 0, 2).click()
     status(page, "Not saved")
     assert ("kept in this browser" in page.inner_text("#problem"), Path("r.jsonl").exists()) == (True, False)
+    page.get_by_label("Go to page").press_sequentially("5\n")
+    page.wait_for_selector("text=Page 5 cannot be opened")
     site.start(rows(5), "pick")
     status(page, "Saved")
     page.wait_for_selector("#problem", state="hidden")
+    assert page.locator("#hint").is_hidden()
     assert page.inner_text("#count") == "Page 1 of 5, 3 finished"
     saved = [page.request.get(f"{site.link}api/page?rater=Ann&page={at}").json()["answers"] for at in range(3)]
     assert saved == [{"0": 2, "1": 1}, {"0": 1, "1": 2}, {"0": 2, "1": 0}]

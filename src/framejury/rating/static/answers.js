@@ -69,7 +69,10 @@ async function fetchSaved() {
   try {
     const fresh = view && (await getPage(view.rater, view.page ?? "end"));
     state.cutOff = false;
-    if (cutOff) showProblem(null);
+    if (cutOff) {
+      showProblem(null);
+      state.hint = ""; // it may say that a page waits for the server
+    }
     if (!view || view !== state.view) return;
     // Media that failed gets one more try, as a server that was restarted only now knows it again.
     if (fresh.page !== view.page || ($(".broken") && (cutOff || !view.isRedrawn))) return show({ ...fresh, isRedrawn: true });
