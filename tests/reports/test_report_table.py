@@ -77,7 +77,7 @@ def test_a_papers_page_opens_on_its_table_and_each_figure_leads_to_its_rows(brow
     rows = {"view": "rows", "only": "ours", "metric": "rouge-1"}
     own = [rows | {"run": a}, rows | {"run": a, "category": "odd"}, rows | {"run": b}]
     assert list(map(target, page.locator(f"{ours} > a.to").all())) == own
-    compared = {"view": "compare", "run": a, "a": "base", "b": "ours", "metric": "rouge-1"}
+    compared = {"view": "compare", "run": a, "a": "ours", "b": "base", "metric": "rouge-1"}
     assert target(page.locator(f"{base} a.mark").first) == compared
     page.locator(f"{main} tr:has(th:text('Earlier')) summary").click()
     page.locator(f"{ours} summary").click()
@@ -130,7 +130,7 @@ def test_figures_in_every_view_are_links_and_agreement_is_plotted_from_minus_one
     assert first("Scores") == first("Scores", ".forest a.to") == first("Best and worst") == old
     assert first("Scores by category") == old | {"category": "a"}
     assert first("Each judge alone") == old | {"rater": "hosted_vllm/a"}
-    compared = {"view": "compare", "run": "run", "a": "new", "b": "old", "metric": "faithfulness"}
+    compared = {"view": "compare", "run": "run", "a": "old", "b": "new", "metric": "faithfulness"}
     assert first("Differences between") == first("Does the result hold") == compared
     page.locator("section:has(h2:text('Differences between')) a.to").first.click()
     page.wait_for_selector(".detail h1")
@@ -162,9 +162,9 @@ def test_a_difference_between_runs_names_each_sides_run(server, judge, show):
     link = show(runs).locator("section:has(h2:text('new against old')) td a.to").first
     assert target(link) == {
         "view": "compare",
-        "run": "new",
+        "run": "old",
         "a": "default",
-        "run_b": "old",
+        "run_b": "new",
         "b": "default",
         "metric": "q",
     }

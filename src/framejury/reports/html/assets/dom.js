@@ -72,7 +72,7 @@ function percent(share) {
 const to = (href, ...figure) => h("a.to", {href}, figure);
 const rowsBehind = (run, {system, category, metric, rater}, more) => link("rows", run, {only: system, category, metric, rater, ...more});
 /** The rows of a difference, which is the first side minus the second. A side is a run and a system in it. */
-const sideBySide = ([run, a], [other, b], {metric, category, rater}) =>
+const sideBySide = ([other, b], [run, a], {metric, category, rater}) =>
   link("compare", run, {a, b, run_b: other !== run && other.name, metric, category, rater});
 
 const colour = n => `var(--c${Math.max(n, 0) % 8})`;
