@@ -134,7 +134,7 @@ def test_figures_in_every_view_are_links_and_agreement_is_plotted_from_minus_one
     assert first("Differences between") == first("Does the result hold") == compared
     page.locator("section:has(h2:text('Differences between')) a.to").first.click()
     page.wait_for_selector(".detail h1")
-    assert texts(page, ".whose .system") == ["new", "old"]
+    assert texts(page, ".whose .system") == ["old", "new"]
     page.go_back()
     assert first("Differences between", ".card:last-of-type a.to") == compared | {"category": "a"}
     unlinked = "cells => cells.filter(cell => !cell.querySelector('a[href]')).length"
