@@ -140,7 +140,9 @@ def test_a_crowd_gets_the_figures_of_its_whole_table():
     alone, beside = framejury.reliability(ratings), framejury.reliability(judge, human=ratings)
     ours = {(r["metric"], r["rater"]): r["value"] for run in (beside, alone) for r in run.to_dict()["results"]}
     assert ours["krippendorff-alpha", None] == approx(krippendorff.alpha(wide.T, level_of_measurement="ordinal"))
-    assert ours["icc-1-1", None] is None and ours["cohen-kappa", None] is None
+    f = stats.f_oneway(*(own["value"] for _, own in ratings.groupby("id")))[0]
+    assert ours["icc-1-1", None] == approx((f - 1) / (f + 3))
+    assert ours["icc-2-1", None] is None and ours["cohen-kappa", None] is None
     for rater in wide:
         own = wide[rater].dropna()
         rest = wide.drop(columns=rater).loc[own.index]
