@@ -4,13 +4,13 @@ import gc
 import logging
 import os
 import sys
-from contextlib import suppress
 from typing import Any
 
 import click
 
-from framejury.cli import cache, people, power, prompts, results, runs
-from framejury.cli.output import printable
+from framejury.cli import cache, people, prompts, results, runs
+from framejury.cli.output import say
+from framejury.schemas.errors import FramejuryError
 from framejury.schemas.versions import VERSION
 
 _INTERRUPTED = "Interrupted. Every reply received is kept, and the same command resumes."
@@ -24,26 +24,17 @@ class _Commands(click.Group):
             message, status = _INTERRUPTED, 130
         except SystemExit as ending:
             if isinstance(ending.code, int) and ending.code > 128:  # after SIGTERM or SIGHUP
-                _say(_INTERRUPTED)
+                say(_INTERRUPTED)
             raise
-        except Exception as error:
-            from framejury.schemas.errors import FramejuryError
-
-            if not isinstance(error, FramejuryError):
-                raise
+        except FramejuryError as error:
             message, status = f"Error: {error}", error.exit_status
-        _say(message)
+        say(message)
         raise SystemExit(status)
 
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _say(f"Warning: {record.getMessage()}")
-
-
-def _say(message: str) -> None:
-    with suppress(OSError):  # the terminal may have closed, and the paid calls in flight must still be kept
-        click.echo(printable(message), err=True)
+        say(f"Warning: {record.getMessage()}")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -67,7 +58,7 @@ for _command in (
     results.compare,
     results.robustness,
     people.reliability,
-    power.power,
+    people.power,
     runs.probe,
     runs.curate,
     runs.generate,

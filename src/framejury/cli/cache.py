@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from framejury.cli import options, output
+from framejury.cli.options import flag, option
 from framejury.schemas.errors import counted
 
 _SHOWN = 10
@@ -42,8 +43,8 @@ def stats(cache: Path | None, as_json: bool) -> None:
 
 @cache.command()
 @click.argument("file", type=Path, required=False)
-@click.option("-o", "--out", type=Path, metavar="FILE", help="Another way to give FILE.")
-@options.flag("--overwrite", "Replace FILE if it exists.")
+@option("-o, --out FILE", "Another way to give FILE.", Path)
+@flag("--overwrite", "Replace FILE if it exists.")
 @options.cache
 @options.as_json
 def export(file: Path | None, out: Path | None, overwrite: bool, cache: Path | None, as_json: bool) -> None:

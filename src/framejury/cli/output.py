@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -22,16 +23,23 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def finish(document: Document, as_json: bool, render: Callable[[Document], str]) -> None:
-    """Print the document, and exit 1 unless it is ok."""
+def say(*lines: str) -> None:
+    """Print what is not the command's result."""
+    with suppress(OSError):  # the terminal may have closed, and the paid calls in flight must still be kept
+        click.echo(printable("\n".join(lines)), err=True)
+
+
+def finish(result: Any, as_json: bool, render: Callable[[Document], str]) -> None:
+    """Print a function's result, or a document, and exit 1 unless it is ok."""
+    document = result if isinstance(result, dict) else result.to_dict()
     click.echo(json.dumps(document, indent=2, allow_nan=False) if as_json else printable(render(document)))
     if not document.get("ok", True):
         raise SystemExit(1)
 
 
-def table(rows: Sequence[dict[str, str]]) -> str:
+def table(given: Iterable[dict[str, str]]) -> str:
     """Columns that are empty in every row are left out. Numbers are set to the right."""
-    columns = []
+    rows, columns = list(given), []
     for name in dict.fromkeys(name for row in rows for name in row):
         cells = [" ".join(row.get(name, "").split()) for row in rows]
         if any(cells):
@@ -55,9 +63,14 @@ def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else number(value)
 
 
+def with_interval(result: Document, heading: str = "value") -> dict[str, str]:
+    """The columns of a figure and its interval."""
+    return {heading: number(result["value"]), "95% interval": span(result["ci_low"], result["ci_high"])}
+
+
 def difference(test: Document) -> dict[str, str]:
     """The columns that every table of paired tests has."""
-    return {"B - A": number(test["value"]), "95% interval": span(test["ci_low"], test["ci_high"]), "n": str(test["n"])}
+    return with_interval(test, "B - A") | {"n": str(test["n"])}
 
 
 def dollars(cost: float | None) -> str:
@@ -82,44 +95,38 @@ def _figures(results: Sequence[Document]) -> str:
 
     by_judge = any(result["rater"] for result in results)
     return table(
-        [
-            {
-                "protocol": result.get("protocol", ""),
-                "data set": result.get("dataset", ""),
-                "category": result.get("category") or "",
-                "judge": (result["rater"] or "panel") if by_judge else "",
-                "metric": result["metric"] + (" (lower is better)" if result["better"] == "lower" else ""),
-                "system": result["system"],
-                "value": number(result["value"]),
-                "95% interval": span(result["ci_low"], result["ci_high"]),
-                "seeds": str(result.get("seeds", "")),
-                "sd": number(result["sd"]) if "sd" in result else "",
-                "scored": f"{result['scored']}/{result['total']}",
-                "test set": part_of_test_set(result),
-                "undefined": str(result["undefined"] or ""),
-                "failed": str(result["failed"] or ""),
-                "could be": span(result["bound_low"], result["bound_high"], ""),
-                "coverage": "low" if result.get("under_floor") else "",
-            }
-            for result in results
-        ]
+        {
+            "protocol": result.get("protocol", ""),
+            "data set": result.get("dataset", ""),
+            "category": result.get("category") or "",
+            "judge": (result["rater"] or "panel") if by_judge else "",
+            "metric": result["metric"] + (" (lower is better)" if result["better"] == "lower" else ""),
+            "system": result["system"],
+            **with_interval(result),
+            "seeds": str(result.get("seeds", "")),
+            "sd": number(result["sd"]) if "sd" in result else "",
+            "scored": f"{result['scored']}/{result['total']}",
+            "test set": part_of_test_set(result),
+            "undefined": str(result["undefined"] or ""),
+            "failed": str(result["failed"] or ""),
+            "could be": span(result["bound_low"], result["bound_high"], ""),
+            "coverage": "low" if result.get("under_floor") else "",
+        }
+        for result in results
     )
 
 
 def estimates(results: Sequence[Document], *labels: str) -> str:
     """A table of figures under the given labels, and a line for each reason why others are undefined."""
     defined = table(
-        [
-            {
-                **{label: result.get(label) or "" for label in labels},
-                "value": number(result["value"]),
-                "95% interval": span(result["ci_low"], result["ci_high"]),
-                "n": str(result.get("n", "")),
-                "no verdict": str(result.get("no_verdict") or ""),
-            }
-            for result in results
-            if result["value"] is not None
-        ]
+        {
+            **{label: result.get(label) or "" for label in labels},
+            **with_interval(result),
+            "n": str(result.get("n", "")),
+            "no verdict": str(result.get("no_verdict") or ""),
+        }
+        for result in results
+        if result["value"] is not None
     )
     bare = [result for result in results if result["value"] is not None and result["ci_low"] is None]
     reasons = dict.fromkeys(filter(None, (result.get("reason") for result in bare)))

@@ -1,4 +1,4 @@
-"""The commands that set judges beside people."""
+"""The commands that plan and collect people's ratings, and set judges beside them."""
 
 import shlex
 from collections import defaultdict
@@ -7,78 +7,39 @@ from typing import Any
 
 import click
 
+import framejury
 from framejury.cli import options, output
+from framejury.cli.options import choice, option, pairs
 
 
 @click.command(short_help="Collect people's ratings on a web page.")
 @click.argument("sources", metavar="RUN|DATA...", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--out",
-    type=Path,
-    metavar="RATINGS",
-    required=True,
-    help="The ratings file to write or resume: .jsonl or .csv.",
+@option("-o, --out RATINGS", "The ratings file to write or resume: .jsonl or .csv.", Path, required=True)
+@option(
+    "--step NAME", "Ask the questions of this step of RUN. [default: the last step with fixed answers to choose from]"
 )
-@click.option(
-    "--step",
-    metavar="NAME",
-    help="Ask the questions of this step of RUN. [default: the last step with fixed answers to choose from]",
+@option(
+    "--form FORM",
+    "Ask about whole rows instead: likert, pick, or a prompt. [default for DATA: pick for captions; else likert]",
 )
-@click.option(
-    "--form", metavar="FORM",
-    help="Ask about whole rows instead: likert, pick, or a prompt. [default for DATA: pick for captions; else likert]",
-)  # fmt: skip
-@click.option(
-    "--sample",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Rate a random sample of N questions. With --form, N is a number of ids. [default: all]",
+@option(
+    "--sample N",
+    "Rate a random sample of N questions. With --form, N is a number of ids. [default: all]",
+    click.IntRange(min=1),
 )
-@click.option(
-    "--by",
-    metavar="COLUMN",
-    help="Sample evenly by a column, by system, or by a question's tag.",
+@option("--by COLUMN", "Sample evenly by a column, by system, or by a question's tag.")
+@option(
+    "--per-item N",
+    "Share the pages among the raters, so that N people rate each. [default: everyone rates every page]",
+    click.IntRange(min=1),
 )
-@click.option(
-    "--per-item",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Share the pages among the raters, so that N people rate each. [default: everyone rates every page]",
-)
-@click.option(
-    "--seed", type=int, metavar="N", default=0, show_default=True, help="The random seed for the sample and its order."
-)
-@click.option("--guidelines", type=Path, metavar="FILE", help="Your own instructions to the raters, as plain text.")
-@click.option(
-    "--export",
-    type=click.Choice(["label-studio"]),
-    help="Write blind tasks to -o, a .json file, and start no server.",
-)
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    metavar="N",
-    help="The port to listen on. [default: this study's last, or any]",
-)
+@option("--seed N", "The random seed for the sample and its order.", int, default=0, show_default=True)
+@option("--guidelines FILE", "Your own instructions to the raters, as plain text.", Path)
+@choice("--export", ["label-studio"], "Write blind tasks to -o, a .json file, and start no server.")
+@option("--host", "The address to listen on.", default="127.0.0.1", show_default=True)
+@option("--port N", "The port to listen on. [default: this study's last, or any]", click.IntRange(0, 65535), default=0)
 @options.data
-def rate(
-    sources: tuple[str, ...],
-    out: Path,
-    step: str | None,
-    form: str | None,
-    sample: int | None,
-    by: str | None,
-    per_item: int | None,
-    seed: int,
-    guidelines: Path | None,
-    export: str | None,
-    host: str,
-    port: int,
-    **settings: Any,
-) -> None:
+def rate(sources: tuple[str, ...], out: Path, guidelines: Path | None, export: str | None, **settings: Any) -> None:
     """Collect people's ratings on a web page that hides the systems' names.
 
     With a RUN, people get the same questions as its judges.
@@ -92,34 +53,32 @@ def rate(
     from framejury.rating.server import serve
     from framejury.rating.study import is_run, prepare
 
+    host, port, step, form, sample = map(settings.pop, ("host", "port", "step", "form", "sample"))
     own = read_text(guidelines).strip() if guidelines else ""
     run = sources[:1] if is_run(Path(sources[0]).expanduser()) else ()
     begun = ratings_so_far(out)  # a study goes on in the way that it began
     if run and begun and step is None and not form:
         step = begun[0].get("step")
-    study = prepare(sources, form, sample, seed, step, bool(begun), by, per_item, **options.given(settings))
-    asks = f"{'Step' if isinstance(study.form, StepForm) else 'Form'}: {output.printable(study.form.name)}"
+    study = prepare(sources, form, sample, step=step, whole_rows=bool(begun), **options.given(settings))
+    asks = f"{'Step' if isinstance(study.form, StepForm) else 'Form'}: {study.form.name}"
     answers = "EXPORT.json" if export else str(out)
     words = [*run, "--human", answers] if run else [answers]
-    then = output.printable(f"To measure agreement, run: {shlex.join(['framejury', 'reliability', *words])}")
+    then = f"To measure agreement, run: {shlex.join(['framejury', 'reliability', *words])}"
     if export:
-        for line in (f"{asks}. Tasks: {len(study.pages):,}.", *write_tasks(study, out, own), then):
-            click.echo(output.printable(line), err=True)
+        output.say(f"{asks}. Tasks: {len(study.pages):,}.", *write_tasks(study, out, own), then)
         return
     with RatingsFile(out, study) as ratings_file:
 
         def tally() -> str:
-            return output.printable(f"Ratings in {out}: {len(ratings_file):,}. Raters: {len(ratings_file.raters()):,}.")
+            return f"Ratings in {out}: {len(ratings_file):,}. Raters: {len(ratings_file.raters()):,}."
 
         def ready(link: str) -> None:
-            click.echo(f"{asks}. Pages: {len(study.pages):,}. {tally()}", err=True)
-            click.echo(then, err=True)
-            click.echo("Give each rater this link. Ctrl-C stops the server.", err=True)
+            output.say(f"{asks}. Pages: {len(study.pages):,}. {tally()}", then)
+            output.say("Give each rater this link. Ctrl-C stops the server.")
             click.echo(link)
 
         serve(study, ratings_file, own, host, port, ready)
-        click.echo(tally(), err=True)
-        click.echo(then, err=True)
+        output.say(tally(), then)
 
 
 _SHOWN = 3  # disagreements
@@ -138,33 +97,28 @@ _TITLES = {
 
 @click.command()
 @click.argument("sources", metavar="RUN|RATINGS...", type=Path, nargs=-1, required=True)
-@click.option("--human", type=Path, metavar="RATINGS", help="People's ratings of the same rows.")
-@options.pairs(
+@option("--human RATINGS", "People's ratings of the same rows.", Path)
+@pairs(
     "--column", "columns", "FIELD=PATH",
     "Read a field of --human, or else of RATINGS, from another column or JMESPath. Repeatable.",
 )  # fmt: skip
-@click.option(
+@choice(
     "--level",
-    type=click.Choice(["nominal", "ordinal", "interval", "ratio"]),
-    help="The ratings' level of measurement. [default: what their values suggest]",
+    ["nominal", "ordinal", "interval", "ratio"],
+    "The ratings' level of measurement. [default: what their values suggest]",
 )
-@click.option(
+@option(
     "--epsilon",
-    type=float,
-    help="In the alternative annotator test, how much worse than a person the judge may be. [default: 0.2]",
+    "In the alternative annotator test, how much worse than a person the judge may be. [default: 0.2]",
+    float,
 )
-@click.option(
-    "--part",
-    type=click.Choice(["tune", "test"]),
-    help="Use one fixed half of the data. Choose on tune, and report on test.",
+@choice("--part", ["tune", "test"], "Use one fixed half of the data. Choose on tune, and report on test.")
+@option(
+    "--margin M",
+    "Name the cheapest judge or sub-panel whose agreement with people is shown to be within M of the best.",
+    float,
 )
-@click.option(
-    "--margin",
-    type=float,
-    metavar="M",
-    help="Name the cheapest judge or sub-panel whose agreement with people is shown to be within M of the best.",
-)
-@click.option("-o", "--out", type=Path, metavar="FILE", help="Write the table of agreement with people: .tex or .md.")
+@option("-o, --out FILE", "Write the table of agreement with people: .tex or .md.", Path)
 @options.replace_file
 @options.seed
 @options.as_json
@@ -176,39 +130,32 @@ def reliability(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> No
     RATINGS has the columns id, rater and value, and optionally system, metric and group. MTurk's and Label Studio's
     exports work too.
     """
-    from framejury.reports.reliability import reliability
-
-    output.finish(reliability(*sources, **options.given(settings)).to_dict(), as_json, _render_reliability)
+    output.finish(framejury.reliability(*sources, **options.given(settings)), as_json, _render_reliability)
 
 
 def _render_reliability(document: output.Document) -> str:
     blocks = {"Summary": "\n".join(document["summary"])}
     blocks["Agreement and cost"] = output.table(
-        [
-            {
-                **{label: one.get(label) or "" for label in ("run", "about", "against", "rater", "metric")},
-                "value": output.number(one["value"]),
-                "95% interval": output.span(one["ci_low"], one["ci_high"]),
-                "no verdict": str(one.get("no_verdict") or ""),
-                "cost for 1,000 rows": output.dollars(one["cost_per_1000_rows"]),
-            }
-            for one in document["judges"]
-        ]
+        {
+            **{label: one.get(label) or "" for label in ("run", "about", "against", "rater", "metric")},
+            **output.with_interval(one),
+            "no verdict": str(one.get("no_verdict") or ""),
+            "cost for 1,000 rows": output.dollars(one["cost_per_1000_rows"]),
+        }
+        for one in document["judges"]
     )
     blocks["Within the margin of the best?"] = output.table(
-        [
-            {
-                "against": found["against"],
-                "judges": one["name"],
-                found["metric"]: output.number(one["value"]),
-                "no verdict": str(one["no_verdict"] or ""),
-                "worse by at most": output.number(one["shortfall_high"]),
-                "cost for 1,000 rows": output.dollars(one["cost_per_1000_rows"]),
-                "verdict": one["verdict"],
-            }
-            for found in document["cheapest"]
-            for one in found["candidates"]
-        ]
+        {
+            "against": found["against"],
+            "judges": one["name"],
+            found["metric"]: output.number(one["value"]),
+            "no verdict": str(one["no_verdict"] or ""),
+            "worse by at most": output.number(one["shortfall_high"]),
+            "cost for 1,000 rows": output.dollars(one["cost_per_1000_rows"]),
+            "verdict": one["verdict"],
+        }
+        for found in document["cheapest"]
+        for one in found["candidates"]
     )
     for section, title in _TITLES.items():
         results = [result for result in document["results"] if result["section"] == section]
@@ -221,43 +168,37 @@ def _render_reliability(document: output.Document) -> str:
                 labels.remove(label)
         blocks[title] = output.estimates(results, *labels)
     blocks["Rated questions"] = output.table(
-        [
-            {
-                **{label: counts.get(label, "") for label in ("run", "about", "rater")},
-                "questions": str(counts["questions"]),
-                "no verdict": str(counts["failed"]),
-                "people tie": "" if counts["people_tied"] is None else str(counts["people_tied"]),
-            }
-            for counts in document.get("verdicts", ())
-        ]
+        {
+            **{label: counts.get(label, "") for label in ("run", "about", "rater")},
+            "questions": str(counts["questions"]),
+            "no verdict": str(counts["failed"]),
+            "people tie": "" if counts["people_tied"] is None else str(counts["people_tied"]),
+        }
+        for counts in document.get("verdicts", ())
     )
     blocks["Which follows people better (B minus A, on the rows that both scored)"] = _differences(document)
     blocks["Use of the scale"] = output.table(
-        [
-            {
-                "run": use.get("run", ""),
-                "about": use["about"],
-                "rater": use["rater"],
-                "counts": ", ".join(f"{k}: {n}" for k, n in use["counts"].items()),
-            }
-            for use in document["scale_use"]
-        ]
+        {
+            "run": use.get("run", ""),
+            "about": use["about"],
+            "rater": use["rater"],
+            "counts": ", ".join(f"{k}: {n}" for k, n in use["counts"].items()),
+        }
+        for use in document["scale_use"]
     )
     confusion: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     said = sorted({cell["judge"] for cell in document["confusion"]})
     for cell in document["confusion"]:
         confusion[cell.get("run", ""), cell["about"], cell["rater"], cell["people"]][cell["judge"]] = str(cell["count"])
     blocks["Confusion (the judge's labels across)"] = output.table(
-        [
-            {
-                "run": run,
-                "about": about,
-                "rater": rater,
-                "people say": truth,
-                **{f"[{label}]": row.get(label, "0") for label in said},
-            }
-            for (run, about, rater, truth), row in confusion.items()
-        ]
+        {
+            "run": run,
+            "about": about,
+            "rater": rater,
+            "people say": truth,
+            **{f"[{label}]": row.get(label, "0") for label in said},
+        }
+        for (run, about, rater, truth), row in confusion.items()
     )
     if (differing := document.get("disagreements")) is not None:
         more = [f"--json lists the other {len(differing) - _SHOWN:,}."] if len(differing) > _SHOWN else []
@@ -271,23 +212,21 @@ def _render_reliability(document: output.Document) -> str:
 
 def _differences(document: output.Document) -> str:
     return output.table(
-        [
-            {
-                "against": test["against"],
-                "metric": test["metric"],
-                "A": test["name_a"],
-                "B": test["name_b"],
-                "figure A": output.number(test["a"]),
-                "figure B": output.number(test["b"]),
-                **output.difference(test),
-                "left out": str(test["unpaired"] or ""),
-                "p": output.p_value(test["p_value"]),
-                "p Holm": output.p_value(test["p_holm"]),
-                "why undefined": test["reason"] or "",
-            }
-            for test in document["results"]
-            if test["section"] == "differences"
-        ]
+        {
+            "against": test["against"],
+            "metric": test["metric"],
+            "A": test["name_a"],
+            "B": test["name_b"],
+            "figure A": output.number(test["a"]),
+            "figure B": output.number(test["b"]),
+            **output.difference(test),
+            "left out": str(test["unpaired"] or ""),
+            "p": output.p_value(test["p_value"]),
+            "p Holm": output.p_value(test["p_holm"]),
+            "why undefined": test["reason"] or "",
+        }
+        for test in document["results"]
+        if test["section"] == "differences"
     )
 
 
@@ -314,3 +253,52 @@ def _disagreement(question: output.Document) -> str:
     for judge in question["judges"]:
         lines.append(f"{judge['rater']}: {said(judge['value'])}" + (f" ({judge['reason']})" if judge["reason"] else ""))
     return "\n  ".join(" ".join(line.split()) for line in [place, *lines])
+
+
+@click.command(short_help="Estimate how many videos, or ratings, a study needs.")
+@click.argument("source", metavar="RUN|RATINGS", type=Path)
+@option("--difference D", "The difference to find, on the metric's own scale.", float)
+@option("--baseline SYSTEM", "Use only the pairs of systems that include this one.")
+@option("--human RATINGS", "People's ratings of the same rows, for --width.", Path)
+@option("--width W", "The full width wanted for a correlation's 95% interval.", float)
+@pairs("--column", "columns", "FIELD=PATH", "As in 'reliability'. Repeatable.")
+@options.seed
+@options.as_json
+def power(source: Path, as_json: bool, **settings: Any) -> None:
+    """Estimate from a pilot how many videos, or how many of people's ratings, a study needs.
+
+    The number of groups is for a paired test of two systems, two-sided at 5%, with 80% power.
+    """
+    output.finish(framejury.power(source, **options.given(settings)), as_json, _render_power)
+
+
+def _render_power(document: output.Document) -> str:
+    rows = [_ratings(one) if "ratings_needed" in one else _groups(one) for one in document["results"]]
+    return "\n".join([output.table(rows), "", *document["notes"]])
+
+
+def _groups(result: output.Document) -> dict[str, str]:
+    sizes = [pair["groups_needed"] for pair in result["pairs"] if pair["groups_needed"]]
+    return {
+        **{name: result[name] for name in ("metric", "system", "baseline")},
+        "groups now": _count(result["groups"]),
+        "detectable now": f"{result['detectable']:.3g}" if result["detectable"] else "-",
+        "groups needed": _count(result["groups_needed"]),
+        "over all pairs": f"{min(sizes):,} to {max(sizes):,}" if len(sizes) > 1 else "",
+        "why undefined": result["reason"] or "",
+    }
+
+
+def _ratings(result: output.Document) -> dict[str, str]:
+    return {
+        **{name: result[name] or "" for name in ("about", "against", "rater", "metric")},
+        "value": output.number(result["value"]),
+        "ratings now": _count(result["n"]),
+        "width now": output.number(result["width"]),
+        "ratings needed": _count(result["ratings_needed"]),
+        "why undefined": result["reason"] or "",
+    }
+
+
+def _count(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"

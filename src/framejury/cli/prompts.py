@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
+import framejury
 from framejury.cli import options, output
+from framejury.cli.options import option, pairs
 
 _folder = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path), required=False)
 
@@ -22,7 +24,7 @@ def prompts() -> None:
 @options.as_json
 def list_(folder: Path | None, as_json: bool) -> None:
     """List the prompts, with versions and hashes."""
-    output.finish(_api().list_prompts(folder).to_dict(), as_json, _listing)
+    output.finish(framejury.list_prompts(folder), as_json, _listing)
 
 
 def _listing(document: output.Document) -> str:
@@ -39,38 +41,28 @@ def _listing(document: output.Document) -> str:
 @options.as_json
 def show(prompt: str, as_json: bool) -> None:
     """Print a prompt's file."""
-    output.finish(_api().show_prompt(prompt).to_dict(), as_json, lambda shown: shown["source"].removesuffix("\n"))
+    output.finish(framejury.show_prompt(prompt), as_json, lambda shown: shown["source"].removesuffix("\n"))
 
 
 @prompts.command()
 @click.argument("prompt")
 @click.argument("data", nargs=-1)
-@click.option("--id", "row", metavar="ID", help="The row to show. [default: the first]")
-@click.option("--system", metavar="SYSTEM", help="That row's system. [default: the first]")
-@options.pairs("--set", "values", "INPUT=TEXT", "Give an input yourself. A list is a JSON array.")
-@click.option(
-    "--for", "user", metavar="PROTOCOL",
-    help="The protocol or pipeline to read DATA for. [default: the first that uses the prompt and can read it]",
-)  # fmt: skip
+@option("--id ID", "The row to show. [default: the first]")
+@option("--system SYSTEM", "That row's system. [default: the first]")
+@pairs("--set", "inputs", "INPUT=TEXT", "Give an input yourself. A list is a JSON array.")
+@option(
+    "--for PROTOCOL",
+    "The protocol or pipeline to read DATA for. [default: the first that uses the prompt and can read it]",
+    name="protocol",
+)
 @options.data
 @options.as_json
-def render(
-    prompt: str,
-    data: tuple[str, ...],
-    row: str | None,
-    system: str | None,
-    values: dict[str, str],
-    user: str | None,
-    as_json: bool,
-    **settings: Any,
-) -> None:
+def render(prompt: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Show the text, frames and schema that are sent for one row.
 
     DATA holds the prompt's own inputs, or is the data of a protocol or pipeline that uses the prompt.
     """
-    given = options.given(settings)
-    found = _api().render_prompt(prompt, data or None, id=row, system=system, inputs=values, protocol=user, **given)
-    output.finish(found.to_dict(), as_json, _render)
+    output.finish(framejury.render_prompt(prompt, data or None, **options.given(settings)), as_json, _render)
 
 
 def _render(document: output.Document) -> str:
@@ -90,15 +82,15 @@ def _render(document: output.Document) -> str:
 @options.as_json
 def diff(first: str, second: str, as_json: bool) -> None:
     """Show how two prompts differ."""
-    document = _api().diff_prompts(first, second).to_dict()
+    document = framejury.diff_prompts(first, second).to_dict()
     output.finish(document, as_json, lambda _: document["diff"] or "The two prompts are the same.")
 
 
 @prompts.command()
 @click.argument("prompt")
-@click.option("-m", "--model", required=True, metavar="MODEL", help="The model that rewords the prompt.")
-@click.option("-n", type=int, default=3, metavar="N", help="How many rewordings to ask for. [default: 3]")
-@click.option("-o", "--out", required=True, type=Path, metavar="FOLDER", help="Where to write the prompt files.")
+@option("-m, --model MODEL", "The model that rewords the prompt.", required=True)
+@option("-n N", "How many rewordings to ask for. [default: 3]", int, default=3)
+@option("-o, --out FOLDER", "Where to write the prompt files.", Path, required=True)
 @options.requests
 @options.cache
 @options.as_json
@@ -107,9 +99,7 @@ def vary(prompt: str, as_json: bool, **settings: Any) -> None:
 
     The header and every placeholder are kept, and no file is replaced.
     """
-    from framejury.engine.vary import vary_prompt
-
-    output.finish(vary_prompt(prompt, **options.given(settings)).to_dict(), as_json, _varied)
+    output.finish(framejury.vary_prompt(prompt, **options.given(settings)), as_json, _varied)
 
 
 def _varied(document: output.Document) -> str:
@@ -130,7 +120,7 @@ def _varied(document: output.Document) -> str:
 @options.as_json
 def check(folder: Path | None, as_json: bool) -> None:
     """Check prompts for mistakes, and for edits since they were locked."""
-    output.finish(_api().check_prompts(folder).to_dict(), as_json, _audited)
+    output.finish(framejury.check_prompts(folder), as_json, _audited)
 
 
 @prompts.command()
@@ -141,17 +131,10 @@ def lock(folder: Path | None, as_json: bool) -> None:
 
     Their hashes are written to prompts.lock.
     """
-    output.finish(_api().lock_prompts(folder).to_dict(), as_json, _audited)
+    output.finish(framejury.lock_prompts(folder), as_json, _audited)
 
 
 def _audited(document: output.Document) -> str:
     notes = [f"Locked {name}." for name in document["locked"]]
     notes += [f"{name} is not locked yet." for name in document["unlocked"]]
     return "\n".join(document["problems"] or [f"{document['sound']} prompts are sound.", *notes])
-
-
-def _api() -> Any:
-    """Imported late, so that --help stays quick."""
-    from framejury.engine import prompts
-
-    return prompts

@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
+import framejury
 from framejury.cli import options, output
+from framejury.cli.options import choice, option, pairs
 from framejury.schemas.errors import counted
 
 _PROBLEMS_SHOWN = 20
@@ -16,20 +18,14 @@ _CLAIMS_SHOWN = 12
 
 @click.command()
 @click.argument("run", type=Path)
-@click.option(
-    "--protocol",
-    metavar="FILE.py:NAME",
-    help="Run this custom protocol, to check each row's score too.",
-)
+@option("--protocol FILE.py:NAME", "Run this custom protocol, to check each row's score too.")
 @options.as_json
 def replay(run: Path, protocol: str | None, as_json: bool) -> None:
     """Check a run's scores, with no network, key or media.
 
     RUN is a run folder, a zip of one, or a paper's runs.zip. For one run in a zip of several, write FILE.zip/NAME.
     """
-    from framejury.verify.replay import replay
-
-    output.finish(replay(run, protocol=protocol).to_dict(), as_json, _render_replay)
+    output.finish(framejury.replay(run, protocol=protocol), as_json, _render_replay)
 
 
 def _render_replay(document: output.Document) -> str:
@@ -51,29 +47,27 @@ def _render_replay(document: output.Document) -> str:
 
 @click.command(short_help="Write an HTML report, a table for a paper, or a plot.")
 @click.argument("runs", metavar="[DATASET=]RUN...", nargs=-1, required=True)
-@click.option(
-    "-o", "--out", type=Path, metavar="FILE", default=Path("report.html"), show_default=True,
-    help="The file to write: .html, .tex, .md, .pdf or .svg.",
-)  # fmt: skip
-@click.option(
-    "--human", type=Path, metavar="FILE", help="People's ratings, to compare with the judges in an .html report."
+@option(
+    "-o, --out FILE",
+    "The file to write: .html, .tex, .md, .pdf or .svg.",
+    Path,
+    default=Path("report.html"),
+    show_default=True,
 )
-@options.pairs("--column", "columns", "FIELD=PATH", "Read a field of --human from another column. Repeatable.")
-@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
-@click.option("--table", type=Path, metavar="FILE", help="A TOML file whose [table] has the settings of the table.")
-@click.option(
-    "--show", multiple=True, metavar="COLUMN", help="A column of the table: [DATASET/]METRIC[/CATEGORY]. Repeatable."
-)
-@options.pairs("--name", "names", "NAME=TEXT", "Print a system, data set or column under this name. Repeatable.")
+@option("--human FILE", "People's ratings, to compare with the judges in an .html report.", Path)
+@pairs("--column", "columns", "FIELD=PATH", "Read a field of --human from another column. Repeatable.")
+@option("--baseline SYSTEM", "Test each system against this one only.")
+@option("--table FILE", "A TOML file whose [table] has the settings of the table.", Path)
+@option("--show COLUMN", "A column of the table: [DATASET/]METRIC[/CATEGORY]. Repeatable.", multiple=True)
+@pairs("--name", "names", "NAME=TEXT", "Print a system, data set or column under this name. Repeatable.")
 @click.option("--curve", is_flag=True, help="Plot each metric against the number in the systems' names.")
-@click.option("--example", metavar="ID", help="Draw this id's frames and texts, with each claim marked by its verdict.")
-@click.option(
-    "--frame-limit", metavar="N|all", type=lambda word: int(word) if word.isdecimal() else word,
-    help="The most frames that an .html report holds. [default: 500]",
-)  # fmt: skip
-@click.option(
-    "--cache", type=Path, metavar="DIR", help="Where thumbnails are cached. [default: the same cache as for run]"
+@option("--example ID", "Draw this id's frames and texts, with each claim marked by its verdict.")
+@option(
+    "--frame-limit N|all",
+    "The most frames that an .html report holds. [default: 500]",
+    lambda word: int(word) if word.isdecimal() else word,
 )
+@option("--cache DIR", "Where thumbnails are cached. [default: the same cache as for run]", Path)
 @options.replace_file
 @options.as_json
 def report(
@@ -111,28 +105,20 @@ def _by_dataset(words: tuple[str, ...]) -> dict[str, list[str]] | list[str]:
 
 @click.command()
 @click.argument("run", type=Path)
-@click.option("-o", "--out", type=Path, required=True, metavar="FILE", help="A .csv or .parquet file.")
-@click.option(
-    "--table",
-    type=click.Choice(["scores", "votes", "summary"]),
-    default="scores",
-    show_default=True,
-    help="The table to write.",
-)
+@option("-o, --out FILE", "A .csv or .parquet file.", Path, required=True)
+@choice("--table", ["scores", "votes", "summary"], "The table to write.", default="scores", show_default=True)
 @options.replace_file
 @options.as_json
 def export(run: Path, out: Path, table: str, overwrite: bool, as_json: bool) -> None:
     """Write a run's scores, votes or summary as CSV or Parquet."""
-    from framejury.runs.result import export
-
-    rows = export(run, out, table=table, overwrite=overwrite)
+    rows = framejury.export(run, out, table=table, overwrite=overwrite)
     output.finish({"results": [], "rows": rows}, as_json, lambda _: f"Wrote {counted(rows, 'rows')} to {out}.")
 
 
 @click.command(short_help="Test systems against each other, or compare two judges.")
 @click.argument("run", type=Path)
 @click.argument("run_b", type=Path, required=False)
-@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
+@option("--baseline SYSTEM", "Test each system against this one only.")
 @options.seed
 @options.as_json
 def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> None:
@@ -141,9 +127,7 @@ def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> No
     With one RUN, every pair of its systems is tested. With two runs on the same texts, you see how the two judges
     differ.
     """
-    from framejury.analysis.compare import compare
-
-    output.finish(compare(run, run_b, **options.given(settings)).to_dict(), as_json, _render_comparison)
+    output.finish(framejury.compare(run, run_b, **options.given(settings)), as_json, _render_comparison)
 
 
 def _render_comparison(document: output.Document) -> str:
@@ -211,9 +195,9 @@ def _flip(flip: output.Document) -> str:
 
 @click.command(short_help="See which differences hold under every judge and prompt.")
 @click.argument("sources", metavar="RUN|RATINGS...", type=Path, nargs=-1, required=True)
-@click.option("--baseline", metavar="SYSTEM", help="Test each system against this one only.")
-@options.pairs("--column", "columns", "FIELD=PATH", "Read a field of RATINGS from another column. Repeatable.")
-@click.option("-o", "--out", type=Path, metavar="FILE", help="Write a table and a paragraph for a paper: .tex or .md.")
+@option("--baseline SYSTEM", "Test each system against this one only.")
+@pairs("--column", "columns", "FIELD=PATH", "Read a field of RATINGS from another column. Repeatable.")
+@option("-o, --out FILE", "Write a table and a paragraph for a paper: .tex or .md.", Path)
 @options.replace_file
 @options.seed
 @options.as_json
@@ -223,9 +207,7 @@ def robustness(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> Non
     Give runs of the same texts, or a ratings file. Each run, each judge of a panel and each rater is one condition. No
     call is made.
     """
-    from framejury.reports.robustness import robustness
-
-    output.finish(robustness(*sources, **options.given(settings)).to_dict(), as_json, _render_robustness)
+    output.finish(framejury.robustness(*sources, **options.given(settings)), as_json, _render_robustness)
 
 
 def _render_robustness(document: output.Document) -> str:
@@ -269,7 +251,7 @@ def _beaten(results: list[output.Document], holds: list[output.Document]) -> str
     for (system, heading), numbers in beaten.items():
         starts, ends = ([n for n in sorted(numbers) if n + step not in numbers] for step in (-1, 1))
         rows[system][heading] = ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(starts, ends, strict=True))
-    return output.table(list(rows.values()))
+    return output.table(rows.values())
 
 
 def _failures(names: list[str], depends: list[output.Document]) -> str:

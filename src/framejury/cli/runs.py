@@ -1,11 +1,14 @@
 """The commands that make runs, and those that prepare their data."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
+import framejury
 from framejury.cli import options, output
+from framejury.cli.options import choice, flag, option
 from framejury.judges.protocols import NAMES
 from framejury.schemas.errors import counted
 
@@ -32,65 +35,49 @@ _judges_data = options.group(
 @_judges_data
 @options.missing
 def run(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    from framejury.engine.run import run
-
-    judged = run(protocol, data or None, **options.with_folder(settings, protocol))
-    output.finish(judged.to_dict(), as_json, output.run_summary)
+    judged = framejury.run(protocol, data or None, **options.with_folder(settings, protocol))
+    output.finish(judged, as_json, output.run_summary)
 
 
-tiou = click.option(
-    "--tiou",
+tiou = option(
+    "--tiou X",
+    "With --dense: pair segments whose IoU is above this. Several values are averaged. [default: 0.5]",
     multiple=True,
-    metavar="X",
-    help="With --dense: pair segments whose IoU is above this. Several values are averaged. [default: 0.5]",
 )
 
 
 @click.command(short_help="Compute metrics such as CIDEr and BERTScore.")
 @click.argument("data", nargs=-1, required=True)
-@click.option(
-    "--metric",
-    "metrics",
-    multiple=True,
-    required=True,
-    metavar="NAME",
-    help="The metrics, separated by commas. Repeatable.",
-)
-@click.option(
+@option("--metric NAME", "The metrics, separated by commas. Repeatable.", name="metrics", multiple=True, required=True)
+@choice(
     "--tokenizer",
-    type=click.Choice(["ptb", "whitespace", "unicode"]),
-    help="How overlap metrics split words. 'unicode' suits any script. [default: the metric's own]",
+    ["ptb", "whitespace", "unicode"],
+    "How overlap metrics split words. 'unicode' suits any script. [default: the metric's own]",
 )
-@options.flag("--stem", "ROUGE: stem the words, as rouge-score's use_stemmer does.")
-@options.flag("--rouge-detail", "ROUGE: also report precision and recall.")
-@options.flag("--dense", "Dense captions: pair each video's segments by time, and average over videos.")
+@flag("--stem", "ROUGE: stem the words, as rouge-score's use_stemmer does.")
+@flag("--rouge-detail", "ROUGE: also report precision and recall.")
+@flag("--dense", "Dense captions: pair each video's segments by time, and average over videos.")
 @tiou
-@click.option(
-    "--encoder",
-    metavar="HUB_ID_OR_FOLDER",
-    help="The model for an embedding metric. [default: its paper's]",
-)
-@click.option(
-    "--layer", type=int, metavar="N", help="BERTScore: the layer to compare. [default: the encoder's usual one]"
-)
-@options.flag("--idf", "Embedding metrics: weigh tokens by their rarity in the references.")
-@click.option("--rescale", type=Path, metavar="FILE", help="BERTScore: rescale by one of bert-score's baseline files.")
-@click.option(
+@option("--encoder HUB_ID_OR_FOLDER", "The model for an embedding metric. [default: its paper's]")
+@option("--layer N", "BERTScore: the layer to compare. [default: the encoder's usual one]", int)
+@flag("--idf", "Embedding metrics: weigh tokens by their rarity in the references.")
+@option("--rescale FILE", "BERTScore: rescale by one of bert-score's baseline files.", Path)
+@choice(
     "--precision",
-    type=click.Choice(["fp32", "float32", "fp16", "float16", "int8"]),
-    help="Embedding metrics: the model's number format. [default: fp32 on a CPU, half on a GPU]",
+    ["fp32", "float32", "fp16", "float16", "int8"],
+    "Embedding metrics: the model's number format. [default: fp32 on a CPU, half on a GPU]",
 )
-@click.option(
+@choice(
     "--mode",
-    type=click.Choice(["V", "T", "VT"]),
-    help="FactVC, EMScore: compare with the video (V), the references (T) or both (VT). [default: V; T if there "
+    ["V", "T", "VT"],
+    "FactVC, EMScore: compare with the video (V), the references (T) or both (VT). [default: V; T if there "
     "is no video]",
 )
-@click.option("--alpha", type=float, help="FactVC: the weight of the word-level part. [default: 0.75]")
-@options.flag("--by-sentence", "FactVC, EMScore: score each sentence and average, so that paragraphs are not cut.")
-@options.flag("--word-alone", "FactVC, EMScore: embed each word by itself, and not in its sentence.")
-@click.option("--checkpoint", type=Path, metavar="FILE", help="FactVC, EMScore: tuned weights for the encoder.")
-@click.option("--videoscore-prompt", type=Path, metavar="FILE", help="VideoScore: the prompt from its model card.")
+@option("--alpha", "FactVC: the weight of the word-level part. [default: 0.75]", float)
+@flag("--by-sentence", "FactVC, EMScore: score each sentence and average, so that paragraphs are not cut.")
+@flag("--word-alone", "FactVC, EMScore: embed each word by itself, and not in its sentence.")
+@option("--checkpoint FILE", "FactVC, EMScore: tuned weights for the encoder.", Path)
+@option("--videoscore-prompt FILE", "VideoScore: the prompt from its model card.", Path)
 @options.folder
 @options.data
 @options.missing
@@ -102,9 +89,7 @@ def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     and segment-f1. Three need no references: repetition-4, div-1 and div-2. The embedding metrics are bertscore,
     factvc, emscore and videoscore.
     """
-    from framejury.engine.score import score
-
-    output.finish(score(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
+    output.finish(framejury.score(data, **options.with_folder(settings)), as_json, output.run_summary)
 
 
 # Of the options of `run` and `score`, those that choose a model or read DATA. The others are the stored run's.
@@ -117,8 +102,8 @@ _OF_RUN = {
 
 def _some_of_run(command: Any) -> Any:
     shared = click.command()(options.group(options.folder, options.judging, options.data)(lambda: None))
-    by_name = {option.name: option for option in [*shared.params, *score.params]}
-    command.params += [option for name, option in by_name.items() if name in _OF_RUN]
+    by_name = {one.name: one for one in [*shared.params, *score.params]}
+    command.params += [one for name, one in by_name.items() if name in _OF_RUN]
     return command
 
 
@@ -127,24 +112,16 @@ def _some_of_run(command: Any) -> Any:
 @click.argument("run", type=Path)
 @click.argument("data", nargs=-1)
 @options.calls
-@click.option(
-    "--decomposer",
-    metavar="MODEL",
-    help="The model that splits text into facts. To keep the run's facts, name the model that wrote them. "
+@option(
+    "--decomposer MODEL",
+    "The model that splits text into facts. To keep the run's facts, name the model that wrote them. "
     "[default: one of the new judges]",
 )
-@click.option("--protocol", metavar="FILE.py:NAME", help="The function that made the run, if it is not shipped.")
-@click.option("--media-root", type=Path, metavar="DIR", help="Look for the run's media in and under this folder.")
-@click.option(
-    "--strip-from-ids",
-    multiple=True,
-    metavar="TEXT",
-    help="When matching ids, ignore this start or end. Repeatable.",
-)
-@options.flag("--ignore-id-case", "When matching ids, ignore case.")
-@click.option(
-    "--group-by", type=click.Choice(["id", "prefix"]), help="If an old run names no videos: what stands for one."
-)
+@option("--protocol FILE.py:NAME", "The function that made the run, if it is not shipped.")
+@option("--media-root DIR", "Look for the run's media in and under this folder.", Path)
+@option("--strip-from-ids TEXT", "When matching ids, ignore this start or end. Repeatable.", multiple=True)
+@flag("--ignore-id-case", "When matching ids, ignore case.")
+@choice("--group-by", ["id", "prefix"], "If an old run names no videos: what stands for one.")
 @options.missing
 def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Redo a run or paper with your judge, prompt or system.
@@ -154,9 +131,7 @@ def rejudge(run: Path, data: tuple[str, ...], as_json: bool, **settings: Any) ->
 
     If RUN is a paper's runs.zip, write DATA as DATASET/SYSTEM=PATH.
     """
-    from framejury.reports.rejudge import rejudge
-
-    document = rejudge(run, data or None, **options.with_folder(settings)).to_dict()
+    document = framejury.rejudge(run, data or None, **options.with_folder(settings)).to_dict()
     if "signatures" in document:
         _finish_paper(document, as_json)
     else:
@@ -170,10 +145,8 @@ def probe(protocol: str, data: tuple[str, ...], as_json: bool, **settings: Any) 
 
     PROTOCOL and DATA are as for run. Each row is judged again with up to seven changes, so start with --limit.
     """
-    from framejury.engine.probe import probe
-
-    probed = probe(protocol, data or None, **options.with_folder(settings, protocol))
-    output.finish(probed.to_dict(), as_json, _render_probe)
+    probed = framejury.probe(protocol, data or None, **options.with_folder(settings, protocol))
+    output.finish(probed, as_json, _render_probe)
 
 
 def _render_probe(document: output.Document) -> str:
@@ -194,8 +167,8 @@ def _render_probe(document: output.Document) -> str:
 @options.folder
 @options.calls
 @options.samples
-@click.option("--decomposer", metavar="MODEL", help="The model that compares captions. [default: the judges]")
-@options.flag("--shuffle", "Show the judge the captions in a random order, set by --seed.")
+@option("--decomposer MODEL", "The model that compares captions. [default: the judges]")
+@flag("--shuffle", "Show the judge the captions in a random order, set by --seed.")
 @options.data
 def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     """Filter several systems' frame captions into training data.
@@ -203,38 +176,27 @@ def curate(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     Rows with the same id are rival captions for the same frames. The run folder gets decisions.jsonl, sft.jsonl and
     dpo.jsonl.
     """
-    from framejury.engine.run import curate
-
-    output.finish(curate(data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
+    output.finish(framejury.curate(data, **options.with_folder(settings)), as_json, output.run_summary)
 
 
 @click.command(short_help="Write captions or summaries with a model.")
 @click.argument("pipeline")
 @click.argument("data", nargs=-1, required=True)
-@click.option("--writer", metavar="MODEL", help="The model for steps that show no frames. [default: each -m]")
-@click.option(
+@option("--writer MODEL", "The model for steps that show no frames. [default: each -m]")
+@choice(
     "--by",
-    type=click.Choice(["pair", "sequence", "frame"]),
-    help="frame-captions, keyframes: the frames that one call captions. [default: pair; frame without -m]",
+    ["pair", "sequence", "frame"],
+    "frame-captions, keyframes: the frames that one call captions. [default: pair; frame without -m]",
 )
-@click.option(
-    "--inputs",
-    metavar="A,B",
-    help="Any of video, audio and transcript; for recursive, of video and text. "
-    "[default: all that a row has, except audio]",
+@option(
+    "--inputs A,B",
+    "Any of video, audio and transcript; for recursive, of video and text. [default: all that a row has, except audio]",
 )
-@click.option(
-    "--gap",
-    type=float,
-    metavar="SECONDS",
-    help="screenplay: a longer pause is a silent clip. [default: 15]",
-)
-@options.flag("--no-names", "screenplay: describe clips without the dialogue or names.")
-@options.flag("--no-visual-order", "screenplay: do not ask the summary to include what is seen.")
-@click.option("--clip-seconds", type=float, metavar="SECONDS", help="recursive: the length of a clip. [default: 4]")
-@click.option(
-    "--segment-seconds", type=float, metavar="SECONDS", help="recursive: the length of a segment. [default: 180]"
-)
+@option("--gap SECONDS", "screenplay: a longer pause is a silent clip. [default: 15]", float)
+@flag("--no-names", "screenplay: describe clips without the dialogue or names.")
+@flag("--no-visual-order", "screenplay: do not ask the summary to include what is seen.")
+@option("--clip-seconds SECONDS", "recursive: the length of a clip. [default: 4]", float)
+@option("--segment-seconds SECONDS", "recursive: the length of a segment. [default: 180]", float)
 @options.folder
 @options.calls
 @options.data
@@ -244,19 +206,17 @@ def generate(pipeline: str, data: tuple[str, ...], as_json: bool, **settings: An
     PIPELINE is frame-captions, keyframes, plan-summary, direct-summary, silver-plan, screenplay or recursive. Each -m
     model becomes one system in RUN/generated.jsonl.
     """
-    from framejury.engine.run import generate
-
-    output.finish(generate(pipeline, data, **options.with_folder(settings)).to_dict(), as_json, output.run_summary)
+    output.finish(framejury.generate(pipeline, data, **options.with_folder(settings)), as_json, output.run_summary)
 
 
 @click.command(short_help="Make every run of a paper, and its table, from one file.")
 @click.argument("file", metavar="FILE.toml", type=Path)
-@click.option("-o", "--out", type=Path, metavar="DIR", help="The folder to write. [default: the file's 'out']")
-@options.flag("--dry-run", "Count the calls, tokens and cost, and send nothing.")
-@click.option("--max-cost", type=float, metavar="USD", help="The most that all the runs together may spend.")
-@options.flag("--offline", "Use only cached replies, and send nothing.")
+@option("-o, --out DIR", "The folder to write. [default: the file's 'out']", Path)
+@flag("--dry-run", "Count the calls, tokens and cost, and send nothing.")
+@option("--max-cost USD", "The most that all the runs together may spend.", float)
+@flag("--offline", "Use only cached replies, and send nothing.")
 @options.retry_failed
-@options.flag("--overwrite", "Replace files that were edited or that paper did not write, and runs with other replies.")
+@flag("--overwrite", "Replace files that were edited or that paper did not write, and runs with other replies.")
 @options.missing
 @options.cache
 @options.as_json
@@ -265,9 +225,7 @@ def paper(file: Path, as_json: bool, **settings: Any) -> None:
 
     The folder gets runs/, results.tex, .bib, .md and .html, and runs.zip. If a run fails, the last good table is kept.
     """
-    from framejury.reports.publication import paper
-
-    _finish_paper(paper(file, **options.given(settings)).to_dict(), as_json)
+    _finish_paper(framejury.paper(file, **options.given(settings)), as_json)
 
 
 def _finish_paper(document: output.Document, as_json: bool) -> None:
@@ -297,8 +255,8 @@ _SHOWN = ("juice", "flawed")
 
 
 @click.command(short_help="Judge two systems on real video, with no key.")
-@click.option("-o", "--out", type=Path, default=Path("runs/demo"), show_default=True, help="Where the runs go.")
-@options.flag("--overwrite", "Replace different runs, and edited files, in that folder.")
+@option("-o, --out", "Where the runs go.", Path, default=Path("runs/demo"), show_default=True)
+@flag("--overwrite", "Replace different runs, and edited files, in that folder.")
 @options.cache
 @options.as_json
 def demo(out: Path, as_json: bool, **settings: Any) -> None:
@@ -306,22 +264,18 @@ def demo(out: Path, as_json: bool, **settings: Any) -> None:
 
     One system is faithful, and the other has planted errors. It downloads 2.3 GB of models.
     """
-    import logging
-
-    from framejury.engine.run import run
     from framejury.files import OutputFiles
     from framejury.reports.html.page import is_untouched
-    from framejury.reports.report import report
 
     page, overwrite = out.expanduser() / "report.html", bool(settings["overwrite"])
     OutputFiles("report", [page], overwrite, is_untouched).check()
-    click.echo("Judging with small local models, which show how it works and are too weak for a paper.", err=True)
+    output.say("Judging with small local models, which show how it works and are too weak for a paper.")
     logging.getLogger("framejury").setLevel(logging.ERROR)  # each run would repeat that; summary.json keeps them
     runs = [
-        run(name, _ROWS / f"{name}.jsonl", out=out / name, models=models, **options.given(settings))
+        framejury.run(name, _ROWS / f"{name}.jsonl", out=out / name, models=models, **options.given(settings))
         for name, models in _JUDGES.items()
     ]
-    report(runs, page, cache=settings["cache"], overwrite=overwrite)
+    framejury.report(runs, page, cache=settings["cache"], overwrite=overwrite)
     documents = [one.to_dict() for one in runs]
     document = {
         "ok": all(one.ok for one in runs),
@@ -349,7 +303,7 @@ def _render_demo(document: output.Document, support: Path) -> str:
             scores.setdefault(one["metric"], {"metric": one["metric"]})[one["system"]] = value
     blocks = {
         f"Reference: {claims[0].inputs['evidence']}\nThe flawed system's caption:": output.table(rows),
-        "Both systems on all the clips, with 95% intervals:": output.table(list(scores.values())),
+        "Both systems on all the clips, with 95% intervals:": output.table(scores.values()),
     }
     notes = [
         output.account(document),
@@ -361,14 +315,13 @@ def _render_demo(document: output.Document, support: Path) -> str:
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
-@click.option(
-    "--for",
-    "protocol",
+@option(
+    "--for PROTOCOL",
+    "A protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
+    name="protocol",
     required=True,
-    metavar="PROTOCOL",
-    help="A protocol, FILE.py:NAME, a prompt file, a pipeline, a metric, 'curate' or 'score'.",
 )
-@options.flag("--dense", "Read dense captions, as score --dense does.")
+@flag("--dense", "Read dense captions, as score --dense does.")
 @tiou
 @options.data
 @options.missing
@@ -378,9 +331,7 @@ def check(data: tuple[str, ...], protocol: str, as_json: bool, **settings: Any) 
 
     Nothing is sent to a model.
     """
-    from framejury.engine.check import check
-
-    output.finish(check(data, protocol, **options.given(settings)).to_dict(), as_json, _render_check)
+    output.finish(framejury.check(data, protocol, **options.given(settings)), as_json, _render_check)
 
 
 def _render_check(document: output.Document) -> str:
@@ -412,30 +363,16 @@ def _render_check(document: output.Document) -> str:
 
 @click.command(short_help="Make transcripts from speech or from slides.")
 @click.argument("videos", metavar="VIDEO_OR_DATA...", nargs=-1, required=True)
-@click.option("-o", "--out", type=Path, required=True, metavar="FOLDER", help="The folder to write.")
-@click.option(
-    "--from",
-    "source",
-    type=click.Choice(["speech", "screen"]),
-    help="Read what is said, or the text on the screen. [default: speech]",
+@option("-o, --out FOLDER", "The folder to write.", Path, required=True)
+@choice(
+    "--from", ["speech", "screen"], "Read what is said, or the text on the screen. [default: speech]", name="source"
 )
-@click.option(
-    "-m", "--model", metavar="NAME", help="A Whisper model's hub id or folder. [default: openai/whisper-base]"
-)
-@click.option(
-    "--language",
-    metavar="CODE",
-    help="The language spoken or shown, such as en. [default for speech: found for each video]",
-)
-@options.flag("--overwrite", "Replace files that were edited, or made in another way.")
-@options.flag("--offline", "Never download the model.")
+@option("-m, --model NAME", "A Whisper model's hub id or folder. [default: openai/whisper-base]")
+@option("--language CODE", "The language spoken or shown, such as en. [default for speech: found for each video]")
+@flag("--overwrite", "Replace files that were edited, or made in another way.")
+@flag("--offline", "Never download the model.")
 @options.data_format
-@click.option(
-    "--media-root",
-    type=Path,
-    metavar="DIR",
-    help="Where paths to videos and images start. [default: DATA's folder]",
-)
+@option("--media-root DIR", "Where paths to videos and images start. [default: DATA's folder]", Path)
 @options.data_layout
 @options.limit
 @options.cache
@@ -446,9 +383,7 @@ def transcribe(videos: tuple[str, ...], out: Path, as_json: bool, **settings: An
     Give videos, folders of videos, or data files with the columns id and video. A bare video's id is its name
     without the ending.
     """
-    from framejury.engine.transcribe import transcribe
-
-    output.finish(transcribe(videos, out, **options.given(settings)).to_dict(), as_json, _render_transcripts)
+    output.finish(framejury.transcribe(videos, out, **options.given(settings)), as_json, _render_transcripts)
 
 
 def _render_transcripts(document: output.Document) -> str:
