@@ -81,10 +81,14 @@ def is_foreign(text: str) -> bool:
     """Whether one text seems not to be English. On a short text in Latin letters, this is only a guess."""
     if not_latin(text):
         return True
+    return bool((start := _in_doubt(text)) and dict(_identifier().rank(start))["en"] < _LEAST_ENGLISH)
+
+
+def _in_doubt(text: str) -> str:
+    """The start of the text in Latin letters, or nothing if that is plainly English or too short to tell."""
     start = regex.sub(r"(?V1)[\p{L}--\p{Latin}]", "", text[:_MOST_CHARACTERS])
-    if _SURELY_ENGLISH.search(start) or len(set(regex.findall(r"\p{L}{2,}", start))) < _FEWEST_WORDS:
-        return False
-    return bool(dict(_identifier().rank(start))["en"] < _LEAST_ENGLISH)
+    known = _SURELY_ENGLISH.search(start) or len(set(regex.findall(r"\p{L}{2,}", start))) < _FEWEST_WORDS
+    return "" if known else start
 
 
 def foreign_example(texts: Iterable[str]) -> str | None:
@@ -93,6 +97,8 @@ def foreign_example(texts: Iterable[str]) -> str | None:
     if len(found := list(filter(not_latin, distinct))) > _STRAY * len(distinct):
         return found[0]
     sample = _sampled(distinct)
+    if 2 * sum(not_latin(text) or bool(_in_doubt(text)) for text in sample) <= len(sample):
+        return None  # without the identifier, which takes half a second and 100 MB to load
     found = list(filter(is_foreign, sample))
     if 2 * len(found) <= len(sample) or len(" ".join(found).split()) < _FEWEST_IN_SET:
         return None

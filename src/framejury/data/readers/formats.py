@@ -304,8 +304,8 @@ SHAPES = (
     Shape(
         # Unlike a column's name, the only key of a line is not that of the next, nor one that makes a row by itself.
         "daily-omni", ("key",), {"id": "key", "candidate": "value"}, rows="map(&entries(@), @)[]",
-        when="!([?length(@) != `1`]) && [?type(values(@)[0]) == 'string'] && keys([0]) != keys([1] || `{}`) "
-        "&& !contains(['id', 'video', 'frames', 'candidate'], keys([0])[0])",
+        when="keys([0]) != keys([1] || `{}`) && !contains(['id', 'video', 'frames', 'candidate'], keys([0])[0]) "
+        "&& !([?length(@) != `1`]) && [?type(values(@)[0]) == 'string']",
         as_truth=_BARE_TEXT,
     ),
     Shape(
