@@ -34,15 +34,16 @@ class Bench:
         self.data, self.folder, self.cache, self.missed = data, folder, cache, False
         self.pairs = data / "pairs.jsonl"
 
-    def time(self, label: str, command: list[object], repeats: int = 1) -> Measured:
-        run = median_low([measure(command) for _ in range(repeats)])
+    def time(self, label: str, *commands: list[object]) -> Measured:
+        run = median_low(map(measure, commands))
         load = os.getloadavg()[0]
         print(f"{label:<44}{run.wall:8.2f} s{run.cpu:8.2f} s CPU{run.peak_mb:7.0f} MB  load {load:.1f}", flush=True)
         return run
 
     def score(self, label: str, rows: Path, metrics: str, *more: object, repeats: int = 1) -> Measured:
-        options = ["--cache", self.cache, "-o", self.folder / "run", "--overwrite", "--json"]
-        return self.time(label, [FRAMEJURY, "score", rows, "--metric", metrics, *more, *options], repeats)
+        """Each run has a new folder, as a finished one would not be computed again."""
+        command = [FRAMEJURY, "score", rows, "--metric", metrics, *more, "--cache", self.cache, "--json", "-o"]
+        return self.time(label, *([*command, Path(tempfile.mkdtemp(dir=self.folder), "run")] for _ in range(repeats)))
 
     def target(self, text: str, met: bool) -> None:
         self.missed |= not met

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -205,9 +206,11 @@ class Overlap:
         return [(self._items[n]["candidate"], self._items[n]["references"])], ()
 
     def _by_row(self, name: str, column: Column) -> list[Score]:
-        scores = [_NO_REFERENCE] * len(self._items)
         found = _scores(column, [self._flags[n] for n in self._owners])
         undefined = self._no_idf if name in CIDERS else set()
+        if len(found) == len(self._items) and not undefined:
+            return found
+        scores = [_NO_REFERENCE] * len(self._items)
         for n, within, score in zip(self._owners, self._rows.sets, found, strict=True):
             scores[n] = UNDEFINED.flagged(*score.flags) if within in undefined else score
         return scores
@@ -270,8 +273,7 @@ class Overlap:
 
 def _scores(column: Column, flags: Sequence[tuple[str, ...]]) -> list[Score]:
     counts = [None] * len(flags) if column.stats is None else map(tuple, column.stats.tolist())
-    rows = zip(column.values.tolist(), flags, counts, strict=True)
-    return [Score(value, "ok", flagged, counted) for value, flagged, counted in rows]
+    return list(map(Score, column.values.tolist(), repeat("ok"), flags, counts))
 
 
 def _texts(value: Any) -> list[str]:
