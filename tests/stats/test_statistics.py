@@ -151,6 +151,25 @@ def test_a_crowd_gets_the_figures_of_its_whole_table():
         assert ours["rest-pearson", rater] == approx(own.corr(rest.mean(axis=1)))
 
 
+def test_kappa_counts_each_pair_by_its_items_and_takes_chance_from_all_of_a_raters_ratings():
+    said = {"a": "1100..", "b": "100.10", "c": "...010"}
+    rows = [(n, rater, int(value)) for rater, own in said.items() for n, value in enumerate(own) if value != "."]
+    found = framejury.reliability(pd.DataFrame(rows, columns=["id", "rater", "value"])).summary
+    # They say yes to 1/2, 2/5 and 1/3. Only a and b differ: on 1 of their 3 items, and by chance on half.
+    assert found.query("metric == 'cohen-kappa'")["value"].item() == approx((3 * (1 - (1 / 3) / (1 / 2)) + 1 + 2) / 6)
+
+
+def test_people_who_share_few_items_agree_as_well_as_those_who_share_many():
+    """Each rating is the truth plus noise of half its variance, so any two correlate by 2/3, as do a judge's."""
+    dice, found = np.random.default_rng(0), []
+    for _ in range(40):
+        ratings = dice.normal(size=(150, 1)) + dice.normal(scale=0.5**0.5, size=(150, 101))
+        people = np.where(dice.random((150, 100)).argsort(axis=1) < 2, ratings[:, 1:], np.nan)
+        few = correlation.rated_few(people)
+        found.append(correlation.beside_people(ratings[:, 0], people, np.ones((1, 150)), False, few))
+    assert np.mean(found, axis=0).ravel() == approx([2 / 3, 2 / 3, 0], abs=0.03)
+
+
 def test_too_large_a_table_of_ratings_is_refused():
     with pytest.raises(framejury.InputError, match="5,001 items and 5,001 raters; the limit is 25,000,000"):
         framejury.reliability([{"id": n, "rater": n, "value": 1} for n in range(5001)])

@@ -48,18 +48,19 @@ def gwet(ratings: Floats, w: Floats, quadratic: bool = False) -> Floats:
 
 
 def cohen_kappa(one: Floats, other: Floats, w: Floats, power: int = 0) -> Floats:
-    """Plain for `power` 0; with linear (1) or quadratic (2) weights on the distance between values."""
+    """Plain for `power` 0; with linear (1) or quadratic (2) weights on the distance between values.
+
+    Chance agreement comes from all of each rater's ratings (Gwet, 2014). From a few shared items, it is too high.
+    """
     both = ~np.isnan(one + other)
-    one, other, w = one[both], other[both], w[:, both]
-    if not both.any():
-        return np.full(len(w), np.nan)
 
     def cost(difference: Floats) -> Floats:
         return np.where(difference == 0, 0, np.abs(difference) ** power)
 
     (ours, our_counts), (theirs, their_counts) = one_hot(one), one_hot(other)
-    chance: Floats = (((w @ our_counts) @ cost(np.subtract.outer(ours, theirs))) * (w @ their_counts)).sum(axis=1)
-    return 1 - ratio((w @ cost(one - other)) * w.sum(axis=1), chance)
+    our_shares, their_shares = (w @ own / (w @ own.sum(axis=1))[:, None] for own in (our_counts, their_counts))
+    chance: Floats = ((our_shares @ cost(np.subtract.outer(ours, theirs))) * their_shares).sum(axis=1)
+    return 1 - ratio(mean(np.where(both, cost(one - other), np.nan), w), chance)
 
 
 def krippendorff_alpha(ratings: Floats, w: Floats, level: Level) -> Floats:

@@ -16,6 +16,7 @@ ROUNDING = 1e-12  # of a figure's size
 _CANCELLED = 1e-15  # of the largest figure
 _HELD = 1 << 20  # weights held at once
 ALT_TEST_ITEMS = 30
+_OWN_CORRELATION = 20  # items; a correlation on fewer leans toward 0
 _FALSE_DISCOVERIES = 0.05
 
 
@@ -98,7 +99,7 @@ def _balance(x_counts: Floats, y_counts: Floats, y_rank: np.ndarray, w: Floats) 
 def pearson(x: Floats, y: Floats, w: Floats) -> Floats:
     """`x` and `y` may have a line for each line of `w`."""
     if x.ndim == y.ndim == 1:
-        return _pearson_by_moments(x, y, w)
+        return _pearson_of(_scatter(x, y, w))
     total = w.sum(axis=1, keepdims=True)
     dx, dy = (values - (w * values).sum(axis=1, keepdims=True) / total for values in (x, y))
     spreads = [(w * d**2).sum(axis=1) for d in (dx, dy)]
@@ -123,16 +124,24 @@ def between_systems(x: Floats, y: Floats, systems: Floats, w: Floats) -> dict[st
     }
 
 
-def _pearson_by_moments(x: Floats, y: Floats, w: Floats) -> Floats:
-    """One product of matrices, as each of a crowd's raters has a correlation."""
+def _scatter(x: Floats, y: Floats, w: Floats) -> Floats:
+    """The sums of products, of x's squares and of y's, about the means. A side that does not vary gives 0.
+
+    It is one product of matrices, as each of a crowd's raters has a correlation.
+    """
     use = w.sum(axis=0)
     dx, dy = (values - use @ values / use.sum() for values in (x, y))
     moments = np.array([np.ones(len(x)), dx, dy, dx**2, dy**2, dx * dy, x**2, y**2]) @ w.T
     sums, squares, product, sizes = moments[1:3], moments[3:5], moments[5], moments[6:]
     spreads = squares - sums**2 / moments[0]
-    constant = (spreads <= 1e-12 * squares + 1e-24 * sizes).any(axis=0)
+    varies = spreads > 1e-12 * squares + 1e-24 * sizes
     together = product - sums.prod(axis=0) / moments[0]
-    return np.where(constant, np.nan, np.clip(together / np.sqrt(spreads).prod(axis=0), -1, 1))
+    return np.vstack([np.where(varies.all(axis=0), together, 0), np.where(varies, spreads, 0)])
+
+
+def _pearson_of(scatter: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.clip(scatter[0] / np.sqrt(scatter[1:]).prod(axis=0), -1, 1))
 
 
 def _inversions(ranks: np.ndarray, w: Floats) -> Floats:
@@ -185,6 +194,29 @@ def leave_one_out(judge: Floats, people: Floats, w: Floats) -> Iterator[tuple[Be
 def follows_the_rest(one: Beside, w: Floats, labels: bool) -> Floats:
     """The share of the others' labels matched, or the correlation with their mean."""
     return mean(one.matched, w) if labels else pearson(one.said, one.rest, w)
+
+
+def rated_few(people: Floats) -> list[bool]:
+    """The people who share only a few items with others, in a study that has many more."""
+    shared = ~np.isnan(people) & ((~np.isnan(people)).sum(axis=1, keepdims=True) > 1)
+    return list((shared.sum(axis=0) < _OWN_CORRELATION) & (shared.sum(axis=0) < shared.any(axis=1).sum()))
+
+
+def beside_people(judge: Floats, people: Floats, w: Floats, labels: bool, few: list[bool]) -> list[Floats]:
+    """`follows_the_rest` for the judge, for the people, and their gap: means over the people, by their items.
+
+    Those who rated `few` give one correlation together, in which each one's ratings lie about their own mean.
+    """
+    turns = list(zip(leave_one_out(judge, people, w), few, strict=True))
+    alone = [turn for turn, pooled in turns if labels or not pooled]
+    sides = [[follows_the_rest(turn[side], turn[2], labels) for turn in alone] for side in (0, 1)]
+    sizes = [weights.sum(axis=1) for *_, weights in alone]
+    if together := [turn for turn, pooled in turns if pooled and not labels]:
+        sizes.append(np.sum([weights.sum(axis=1) for *_, weights in together], axis=0))
+        for side in (0, 1):
+            scatters = [_scatter(turn[side].said, turn[side].rest, turn[2]) for turn in together]
+            sides[side].append(_pearson_of(np.sum(scatters, axis=0)))
+    return [average(figures, w, sizes) for figures in (*sides, list(np.subtract(*sides)))]
 
 
 def alt_test(

@@ -150,10 +150,11 @@ def mean(values: Floats, w: Floats) -> Floats:
     return figures
 
 
-def average(figures: Sequence[Floats], w: Floats) -> Floats:
-    """The plain mean of those figures that are defined."""
+def average(figures: Sequence[Floats], w: Floats, sizes: Sequence[Floats] | None = None) -> Floats:
+    """The mean of those figures that are defined, each counting by its size."""
     stacked = np.reshape(figures, (len(figures), len(w)))
-    averaged: Floats = np.where(np.isfinite(stacked), stacked, 0).sum(axis=0) / np.isfinite(stacked).sum(axis=0)
+    counts = np.isfinite(stacked) * (1 if sizes is None else np.reshape(sizes, stacked.shape))
+    averaged: Floats = np.where(counts > 0, stacked * counts, 0).sum(axis=0) / counts.sum(axis=0)
     return averaged
 
 

@@ -20,9 +20,9 @@ from framejury.schemas.item import Item
 from framejury.schemas.manifest import Seeds, system_of
 from framejury.stats import agreement, correlation, intervals
 from framejury.stats.agreement import Level
-from framejury.stats.correlation import consensus, follows_the_rest, leave_one_out
+from framejury.stats.correlation import beside_people, consensus, follows_the_rest, leave_one_out, rated_few
 from framejury.stats.pooling import Floats, mean_of_ratios
-from framejury.stats.resample import Estimate, average, effective, mean, resample
+from framejury.stats.resample import Estimate, effective, mean, resample
 
 # What a ratings file knows of the rows that it rates: their groups, and the texts that people saw.
 
@@ -139,7 +139,7 @@ def human_agreement(
     labels = same_scale and (found.level or level or natural_level(values, table.labels)) == "nominal"
     shared = ~np.isnan(values[:, 1:]) & ((~np.isnan(values[:, 1:])).sum(axis=1, keepdims=True) > 1)
     tested = list((shared.sum(axis=0) >= correlation.ALT_TEST_ITEMS) & same_scale)
-    systems = pd.factorize(items["system"].replace(system_of(seeds or {})))[0]
+    systems, few = pd.factorize(items["system"].replace(system_of(seeds or {})))[0], rated_few(values[:, 1:])
 
     def statistics(distinct: Floats, w: Floats) -> dict[str, Floats]:
         judge, crowd, (system, weight, shared_weight) = distinct[:, 0], distinct[:, 1:-3], distinct[:, -3:].T
@@ -155,7 +155,8 @@ def human_agreement(
             figures["accuracy"] = mean(np.where(np.isnan(majority), np.nan, judge == majority), w)
             figures["balanced-accuracy"] = agreement.balanced_accuracy(judge, majority, w)
         w = w * (shared_weight / weight)
-        figures |= _beside_people(judge, crowd, w, labels or bool(table.labels))
+        ours, _, gap = beside_people(judge, crowd, w, labels or bool(table.labels), few)
+        figures |= {"rest-agreement" if labels or table.labels else "rest-pearson": ours, "rest-gap": gap}
         rate, advantage = correlation.alt_test(judge, crowd, w, labels, found.epsilon, tested, shared_weight)
         return figures | {"alt-test-winning-rate": rate, "alt-test-advantage": advantage}
 
@@ -219,17 +220,13 @@ def each_person(found: Findings, human: pd.DataFrame, level: Level | None = None
 def people_together(found: Findings, human: pd.DataFrame, level: Level | None = None, **about: Any) -> None:
     """The mean of `each_person`'s figures, which is made as a judge's `rest-agreement` or `rest-pearson` is."""
     table = sheet(human, ["id", "system"])
-    shared = (~np.isnan(table.values)).sum(axis=1) > 1
+    shared, few = (~np.isnan(table.values)).sum(axis=1) > 1, rated_few(table.values)
     kinds = {} if table.labels else {"people-pearson": False}
     if table.labels or (found.level or level or natural_level(table.values, table.labels)) == "nominal":
         kinds["people-agreement"] = True
 
     def statistics(crowd: Floats, w: Floats) -> dict[str, Floats]:
-        figures: dict[str, list[Floats]] = {name: [] for name in kinds}
-        for _, own, weights in leave_one_out(np.zeros(len(crowd)), crowd, w):
-            for name, labels in kinds.items():
-                figures[name].append(follows_the_rest(own, weights, labels))
-        return {name: average(own, w) for name, own in figures.items()}
+        return {name: beside_people(np.zeros(len(crowd)), crowd, w, labels, few)[1] for name, labels in kinds.items()}
 
     if shared.any():
         values, groups = table.values[shared], table.items["group"][shared].tolist()
@@ -249,15 +246,6 @@ def _balanced(estimate: Estimate, judge: Floats, majority: Floats, items: pd.Dat
         estimate = Estimate(estimate.value, estimate.value, estimate.value)  # every resample gave this figure
     sums = intervals.group_sums(counts * items[["weight"]].to_numpy(), items["group"].tolist())
     return Estimate(*intervals.widened(estimate, sums, mean_of_ratios, intervals.SHARE))
-
-
-def _beside_people(judge: Floats, crowd: Floats, w: Floats, labels: bool) -> dict[str, Floats]:
-    """The judge in each person's place, against the same remaining people on the same items."""
-    ours, gaps = [], []
-    for said, own, weights in leave_one_out(judge, crowd, w):
-        ours.append(follows_the_rest(said, weights, labels))
-        gaps.append(ours[-1] - follows_the_rest(own, weights, labels))
-    return {"rest-agreement" if labels else "rest-pearson": average(ours, w), "rest-gap": average(gaps, w)}
 
 
 def _correct(found: Findings, values: Floats, items: pd.DataFrame, same_scale: bool, about: dict[str, Any]) -> None:

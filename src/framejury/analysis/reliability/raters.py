@@ -54,9 +54,12 @@ def _together(table: Sheet, given: np.ndarray, level: Level, categorical: bool, 
         figures = {"krippendorff-alpha": agreement.krippendorff_alpha(values, w, level)}
         if categorical:
             figures["percent-agreement"] = agreement.percent_agreement(values, w)
-            pairs = list(combinations(values.T, 2)) if paired else []
+            shared = np.where((~np.isnan(values)).sum(axis=1, keepdims=True) > 1, values, np.nan)
+            pairs = [(a, b) for a, b in combinations(shared.T, 2) if not np.isnan(a + b).all()] if paired else []
+            sizes = [w @ ~np.isnan(a + b) for a, b in pairs]
             for power, name in enumerate(["", "-linear", "-quadratic"][: 1 if level == "nominal" else 3]):
-                figures[f"cohen-kappa{name}"] = average([agreement.cohen_kappa(a, b, w, power) for a, b in pairs], w)
+                kappas = [agreement.cohen_kappa(a, b, w, power) for a, b in pairs]
+                figures[f"cohen-kappa{name}"] = average(kappas, w, sizes)
             figures |= {"fleiss-kappa": agreement.fleiss_kappa(values, w), "gwet-ac1": agreement.gwet(values, w)}
             if level != "nominal":
                 figures["gwet-ac2"] = agreement.gwet(values, w, quadratic=True)
