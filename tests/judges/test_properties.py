@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from framejury.data.sentences import sentences
-from framejury.judges.lone_prompt import from_prompt
+from framejury.judges.catalog import from_prompt
 from framejury.judges.panel import Panel
 from framejury.judges.steps import Steps
 from framejury.judges.vote import tally

@@ -15,9 +15,9 @@ from pytest import approx
 import framejury
 from framejury import InputError, RunStopped
 from framejury.cache.store import Cache
+from framejury.engine.estimate import DryClient
 from framejury.engine.loop import blocking
 from framejury.models.client import Client
-from framejury.models.dry_run import DryClient
 from framejury.models.judge_models import judge_model_for
 from framejury.prompts.prompt import Prompt
 from framejury.schemas.settings import Model, Settings

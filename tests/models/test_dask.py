@@ -13,7 +13,7 @@ from pytest import approx
 import framejury
 from framejury import RunStopped
 from framejury.engine.score import _score
-from framejury.models.workers import cluster
+from framejury.models import cluster
 from framejury.schemas.call import Frame
 from framejury.schemas.settings import ScoreSettings
 from support.commands import candidates, command, figures, write_prompt, write_rows

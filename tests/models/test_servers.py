@@ -16,7 +16,7 @@ from framejury import InputError, RunStopped
 from framejury.cache.store import Cache
 from framejury.engine.loop import blocking
 from framejury.models import servers
-from framejury.models.workers.cluster import Agent
+from framejury.models.cluster import Agent
 from framejury.runs.anonymous import write_archive
 from framejury.runs.stored import StoredRun, checksum
 from framejury.schemas.call import Call

@@ -7,12 +7,11 @@ import pytest
 import framejury
 from framejury.judges.steps import check_fits
 from framejury.judges.vote import still_needed, tally
-from framejury.models.dry_run import stand_in
 from framejury.models.local import readout
 from framejury.models.parsing.reading import entries, read
 from framejury.prompts.prompt import Prompt
 from framejury.rating.forms import Asked
-from framejury.schemas.answers import Answer
+from framejury.schemas.answers import Answer, stand_in
 from framejury.schemas.call import Question, Reply
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item

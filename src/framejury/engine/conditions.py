@@ -1,4 +1,4 @@
-"""The conditions that runs and ratings files hold, and what one judge of a panel gives alone, from its stored votes."""
+"""The conditions that runs and ratings files hold, and what some judges of a panel give alone, from stored votes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,8 +9,12 @@ import pandas as pd
 from framejury.analysis.differences import scored, under_floor
 from framejury.analysis.robustness import Condition
 from framejury.data.ratings import mean_rows, read_ratings
-from framejury.engine.sub_panel import sub_panel
+from framejury.engine.loop import blocking
+from framejury.engine.rejudge import protocol_of
+from framejury.judges.rows import Judged, judge_rows
+from framejury.runs.recorded import RecordedVotes, StoredSteps
 from framejury.runs.seeds import merged
+from framejury.runs.signature import other_methods
 from framejury.runs.stored import StoredRun
 from framejury.runs.summary import by_category, coverage, row_counts
 from framejury.schemas.call import Identity
@@ -85,3 +89,30 @@ def _condition(name: str, judge: str, rows: list[RowScore], metrics: list[Metric
     short = [cell for cell, own in cells.items() if coverage(row_counts(own)) < floor]
     low = {(metric, systems.get(system, system), category) for metric, system, category in short}
     return Condition(f"{name}: {judge}" if name else judge, metrics, scored(merged(rows, seeds)), low, run, judge)
+
+
+def sub_panel(run: StoredRun, judges: list[str], ids: set[str] | None = None) -> StoredRun:
+    """The run as only these judges would have made it, on `ids` or all rows. If that is unknown, the error says why."""
+    prompts, rules = run.prompts(), run.with_judges(judges, [], []).manifest.rules
+    protocol = protocol_of(run.manifest, prompts)
+    if not rules or not protocol:
+        raise InputError("the scores come from the author's function, and no code is taken from a run")
+    if protocol.version != run.manifest.facts.version or set(other_methods(run)) - {"intervals", "frames"}:
+        raise InputError(f"the run used another version of '{protocol.name}' or of its methods")
+    rows: list[Judged] = []
+    items, voter = [item for item in run.items() if ids is None or item.id in ids], RecordedVotes(run.questions())
+    blocking(judge_rows(protocol, items, rules, StoredSteps(protocol, prompts), voter, rows.append, workers=1))
+    scores, questions = [one for row in rows for one in row.scores], [one for row in rows for one in row.asked]
+    if rules.early_stop and (voter.missing or any(v.status == "skipped" for one in questions for v in one.votes)):
+        raise InputError("--early-stop skipped some votes")
+    if voter.missing:
+        raise InputError("alone, a judge is asked questions that the panel was not")
+    return run.with_judges(judges, scores, questions)
+
+
+def rescore(run: StoredRun, judges: list[str], ids: set[str]) -> StoredRun | None:
+    """The sub-panel, or None if the record cannot give it."""
+    try:
+        return sub_panel(run, judges, ids)
+    except InputError:
+        return None

@@ -30,13 +30,13 @@ from framejury.judges.protocol import Protocol
 from framejury.judges.rows import judge_rows
 from framejury.judges.steps import Steps
 from framejury.models import local
-from framejury.models.dry_run import stand_in
 from framejury.models.judge_models import JudgeModel, check_endpoints, judge_model_for
 from framejury.models.parsing.reading import PARSER_VERSION
 from framejury.prompts.registry import is_path
 from framejury.runs import signature
 from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
+from framejury.schemas.answers import stand_in
 from framejury.schemas.call import Identity, Question, now
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest

@@ -9,9 +9,8 @@ from typing import Any
 from framejury.cache.store import Cache
 from framejury.engine.loop import blocking
 from framejury.engine.plan import STAND_IN, Rehearsal, first_fit
-from framejury.judges.catalog import PROTOCOLS, USUAL_PACK, Resolved, own_protocol, packed, with_prompts
+from framejury.judges.catalog import PROTOCOLS, USUAL_PACK, Resolved, from_prompt, own_protocol, packed, with_prompts
 from framejury.judges.classifiers import entailments
-from framejury.judges.lone_prompt import from_prompt
 from framejury.judges.protocol import Protocol, step_name
 from framejury.judges.user_code import names_file
 from framejury.pipelines.catalog import PIPELINES, build

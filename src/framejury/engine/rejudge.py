@@ -2,8 +2,6 @@
 
 import json
 import logging
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,37 +9,27 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from framejury.cache.store import Cache
-from framejury.data.items import Loaded
-from framejury.data.markers import Thinking
-from framejury.data.readers.delimited import column_key
-from framejury.data.whole_set import VIDEO_COLUMNS, groups_by_video
 from framejury.engine import score as scoring
-from framejury.engine.added_systems import hold_to_test_set, with_systems
-from framejury.engine.estimate import combined
+from framejury.engine.estimate import combined, dry_run
 from framejury.engine.loop import blocking
 from framejury.engine.plan import Plan, plan_rows, rehearse
 from framejury.engine.run import carry_out
-from framejury.engine.stored_media import check_decoders, with_media
-from framejury.judges.catalog import PROTOCOLS, ProtocolRef, Resolved, own_protocol, with_prompts
-from framejury.judges.lone_prompt import from_prompt
+from framejury.engine.stored_rows import is_probe, rows_to_judge, systems_of
+from framejury.judges.catalog import PROTOCOLS, ProtocolRef, Resolved, from_prompt, own_protocol, with_prompts
 from framejury.judges.protocol import Protocol
 from framejury.judges.user_code import names_file
-from framejury.media.sampling import Media, Memo
 from framejury.metrics.catalog import FAMILIES
 from framejury.models import servers
 from framejury.models.judge_models import JudgeModel, is_another_servers
 from framejury.pipelines.catalog import stored_pipeline
 from framejury.prompts.prompt import Prompt
-from framejury.runs.folder import PROBE
 from framejury.runs.privacy import recall
-from framejury.runs.records import is_frames
 from framejury.runs.result import Run
 from framejury.runs.stored import Damaged, StoredRun
 from framejury.schemas.call import Call, Identity, judge_name
-from framejury.schemas.errors import InputError, counted, listing, suggest
-from framejury.schemas.item import Item, Needs
-from framejury.schemas.manifest import Manifest, Rules, system_of
-from framejury.schemas.settings import CLAUSES, SENTENCES, DataSettings, Model, ScoreSettings, Settings
+from framejury.schemas.errors import InputError, suggest
+from framejury.schemas.manifest import Manifest, Rules
+from framejury.schemas.settings import CLAUSES, SENTENCES, Model, ScoreSettings, Settings
 from framejury.schemas.versions import NEWEST, VERSION
 
 # The judges of a stored run: their settings, and the replies that they gave.
@@ -55,8 +43,7 @@ def panel_for(manifest: Manifest, rules: Rules, protocol: Protocol, asked: Setti
     """The settings that name the judges: the stored ones, where `asked` names no others."""
 
     def stored(judge: Identity) -> Model:
-        listed = manifest.settings.get("models", ())
-        own: dict[str, Any] = next((m for m in listed if judge_name(m["name"], m.get("label")) == judge.name), {})
+        own = _stored_models(manifest).get(judge.name, {})
         changed = () if asked.models else asked.model_fields_set & {"temperature", "max_tokens"}
         own = {name: value for name, value in own.items() if name not in (*_NEVER_TAKEN, *changed)}
         name = recall(manifest).get(judge.model, judge.model)
@@ -98,7 +85,7 @@ def _may_be_the_runs(judge: JudgeModel, manifest: Manifest, asked: Settings) -> 
     A run does not say which server it had. A reader who names no judge gives the address of the run's own.
     """
     names, settings = {judge.identity.name, _name(judge.model)}, manifest.settings
-    then = next((one for one in settings.get("models", ()) if judge_name(one["name"], one.get("label")) in names), None)
+    then = next((one for name, one in _stored_models(manifest).items() if name in names), None)
     if then is None or judge.model.label or judge.local or judge.any_server or _keeps_facts(judge, asked):
         return then is not None
     if "api_base" in then:  # before 0.2.0, a run kept its server's host
@@ -133,6 +120,11 @@ class CacheWithRun(Cache):
         return [] if key in self._stored else super().servers(key)
 
 
+def _stored_models(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """The settings of each of the run's models, by its name as a judge."""
+    return {judge_name(one["name"], one.get("label")): one for one in manifest.settings.get("models", ())}
+
+
 def _keeps_facts(judge: JudgeModel, asked: Settings) -> bool:
     """--decomposer with the name of the run's own asks for the run's facts."""
     return not judge.votes and asked.decomposer is not None and not asked.decomposer.api_base
@@ -164,7 +156,6 @@ FOR_DATA = ("format", "columns", "rows", "strip_from_ids", "ignore_id_case")
 OF_JUDGES = {"models", "prompts", "decomposer", "max_tokens", *_KEPT} - {"min_coverage"}
 # A run of `score` keeps only the hashes of these, so a reader may have to give them.
 OF_ENCODERS = {name for name, field in ScoreSettings.model_fields.items() if field.exclude}
-_CLIP = re.compile(r"(?i)([-_#:/.]+(clip|seg|segment|event|shot|scene)?_?\d+)+$")  # the end of an id, as in v1_0
 
 
 class Asked(Settings):
@@ -202,14 +193,14 @@ def prepare(
 def _judged(
     stored: StoredRun, rules: Rules, data: Any, out: str | Path | None, protocol: ProtocolRef | None, asked: Asked
 ) -> Prepared:
-    manifest, is_probe = stored.manifest, _is_probe(stored)
+    manifest, probed = stored.manifest, is_probe(stored)
     resolved = _resolved(stored, protocol, asked)
     chosen = _settings(manifest, rules, resolved, asked)
     with Cache(chosen.cache) as cache:
-        loaded = _rows(stored, data, resolved.protocol.needs, chosen, cache.memo, asked.group_by)
+        loaded = rows_to_judge(stored, data, resolved.protocol.needs, chosen, cache.memo, asked.group_by)
         # A probe's rows already hold their damaged copies.
-        planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if is_probe else None)
-    planned.manifest.kind = "probe" if is_probe else "run"
+        planned = plan_rows(resolved, loaded, chosen, (lambda items, needs, seed: items) if probed else None)
+    planned.manifest.kind = "probe" if probed else "run"
     _check_addresses(manifest, planned, asked, asks_more=data is not None or bool(asked.prompts))
     for warning in _unasked_changes(manifest, rules, planned, asked):
         logging.getLogger("framejury").warning(warning)
@@ -221,13 +212,13 @@ def _judged(
         if judged.path is None:
             document = judged.to_dict()
             return Run(document | {"estimate": document["estimate"] | {"packed": None}}, None)  # --pack is the run's
-        if is_probe:
+        if probed:
             from framejury.engine.probe import with_findings  # it loads scipy
 
             return with_findings(judged, judged.path)
         return judged
 
-    return Prepared(planned.manifest, _systems(loaded), make)
+    return Prepared(planned.manifest, systems_of(loaded), make)
 
 
 def _scored(stored: StoredRun, data: Any, out: str | Path | None, asked: Asked, files: dict[str, Any]) -> Prepared:
@@ -240,7 +231,7 @@ def _scored(stored: StoredRun, data: Any, out: str | Path | None, asked: Asked, 
     given = {name: getattr(asked, name) for name in asked.model_fields_set & fields.keys()}
     settings, chosen, needs = scoring.prepare(manifest.settings["metrics"], kept | given | files)
     with Cache(settings.cache) as cache:
-        loaded = _rows(stored, data, needs, settings, cache.memo, asked.group_by)
+        loaded = rows_to_judge(stored, data, needs, settings, cache.memo, asked.group_by)
         loaded.warnings += _older_methods(manifest, ignored=("sentences", "verdicts"))
         planned = scoring.plan_scores(loaded, settings, chosen, needs, cache.folder)
     tokenizers = [one.facts.parts().get("tok") for one in (manifest, planned.manifest)]
@@ -254,13 +245,11 @@ def _scored(stored: StoredRun, data: Any, out: str | Path | None, asked: Asked, 
             )
 
     def make() -> Run:
-        if not asked.dry_run:
-            return scoring.score_plan(planned, out)
-        free = {"cost_usd": 0.0, "calls": {"sent": 0, "cached": 0, "failed": 0}, "estimate": combined([])}
-        about = {"protocol": "score", "signature": planned.manifest.signature, "warnings": loaded.warnings}
-        return Run({"dry_run": True, "results": []} | about | free, None)
+        if asked.dry_run:
+            return dry_run(planned.manifest, combined([]), loaded.warnings)
+        return scoring.score_plan(planned, out)
 
-    return Prepared(planned.manifest, _systems(loaded), make)
+    return Prepared(planned.manifest, systems_of(loaded), make)
 
 
 def _encoders(manifest: Manifest) -> dict[str, tuple[str, ...]]:
@@ -268,15 +257,6 @@ def _encoders(manifest: Manifest) -> dict[str, tuple[str, ...]]:
     embedding = {name for entry in FAMILIES if "encoder" in entry.options for name in entry.names}
     details = {name: own for family in manifest.facts.families for name, own in family.details.items()}
     return {name: own[:-2] for name, own in details.items() if name in embedding and own[:-2]}
-
-
-def _systems(loaded: Loaded) -> list[str]:
-    systems = system_of(loaded.seeds)
-    return list(dict.fromkeys(systems.get(item.system, item.system) for item in loaded.items))
-
-
-def _is_probe(stored: StoredRun) -> bool:
-    return stored.manifest.kind == "probe" or stored.has(PROBE)
 
 
 def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings) -> None:
@@ -293,78 +273,14 @@ def _check(stored: StoredRun, data: Any, out: str | Path | None, asked: Settings
         raise InputError(f"'{min(fixed)}' stays as the run has it. Leave it out, or make a new run with 'run'.")
     if data is None and (idle := given.intersection(FOR_DATA)):
         raise InputError(f"'{min(idle)}' says how to read DATA, and none is given. Name a file, or leave it out.")
-    if data is not None and _is_probe(stored):
+    if data is not None and is_probe(stored):
         raise InputError(f"{stored.path} is a probe, so no system can be added. Run 'framejury probe' on your file.")
-
-
-def _rows(stored: StoredRun, data: Any, needs: Needs, settings: DataSettings, memo: Memo, by: str | None) -> Loaded:
-    """The run's rows, and those of the reader's systems."""
-    loaded = _stored_rows(stored, needs, settings, memo, by)
-    rows = list(loaded.items)
-    if data is not None:
-        added = with_systems(loaded.items, data, needs, settings, memo)
-        names = set(_systems(replace(added, items=added.items[len(rows) :])))
-        further_seeds = loaded.seeds.keys() & {name.rpartition("@")[0] for name in names}  # it would be their rival
-        if taken := further_seeds or names.intersection(_systems(loaded)):
-            raise InputError(f"The run already has a system '{min(taken)}'. Give yours another name, as in mine=PATH.")
-        loaded = Loaded(added.items, warnings=loaded.warnings + added.warnings, seeds=loaded.seeds | added.seeds)
-    doubts = Counter(filter(None, map(needs.warn, loaded.items)))
-    loaded.warnings += [counted(count, f"rows {words}.") for words, count in doubts.items()]
-    if not _is_probe(stored):
-        hold_to_test_set(loaded, rows, stored.manifest, needs, settings.missing)
-    return loaded
-
-
-def _stored_rows(stored: StoredRun, needs: Needs, settings: DataSettings, memo: Memo, by: str | None) -> Loaded:
-    """The run's rows, as today's methods take them."""
-    items = with_media(stored.items(), settings.media_root, memo)
-    if stored.manifest.methods.get("frames") != NEWEST["frames"]:
-        check_decoders(items, Media(memo, settings.max_side))
-    rows, thinking = list(map(dict, items)), Thinking(needs.candidate)
-    for row in rows:
-        thinking.drop(row, f"id '{row['id']}' of '{row['system']}'")
-    warnings = list(thinking.warnings())
-    if "verdicts" not in stored.manifest.methods:  # such a release took each id as a group, unless the row named one
-        warnings += _group_by_video(rows, by)
-    return Loaded(list(map(Item, rows)), warnings=warnings, seeds=stored.manifest.seeds)
-
-
-def _group_by_video(rows: list[dict[str, Any]], by: str | None) -> list[str]:
-    """Give today's default group to the rows that have none, and return the warnings."""
-    ungrouped = [row for row in rows if row["group"] == row["id"]]
-    videos: dict[str, dict[str, str]] = {name: {} for name in VIDEO_COLUMNS}
-    for row in ungrouped:
-        frame = next((value[0] for value in row.values() if is_frames(value)), None)
-        named = {column_key(name): value for name, value in row.items()}  # a plain function's run keeps all columns
-        if frame and (frame.time is not None or frame.native):
-            named["video"] = frame.path
-        for name in VIDEO_COLUMNS:
-            if isinstance(video := named.get(name), str | int | Path) and str(video).strip():
-                videos[name].setdefault(row["id"], str(video))
-    groups, is_unknown = groups_by_video(videos), len(ungrouped) == len(rows) and not any(videos.values())
-    prefixes = {row["id"]: _CLIP.sub("", row["id"]) or row["id"] for row in rows if is_unknown}
-    if by == "prefix":
-        groups |= prefixes
-    elif not by and 1 < len(set(prefixes.values())) <= 0.9 * len(prefixes):
-        raise InputError(
-            f"The run does not name its videos, and its ids look like clips: {listing(sorted(prefixes), 3)}. If an id "
-            "is a video's name and a number, add --group-by prefix. If each id is a video, add --group-by id."
-        )
-    for row in ungrouped:
-        row["group"] = groups.get(row["id"], row["id"])
-    doubt = (
-        "The run does not say which video a row is from. If rows share one, the intervals are too narrow: use 'run'."
-    )
-    return [doubt] if is_unknown and not by else []
 
 
 def _on_own_servers(manifest: Manifest) -> set[str]:
     """The names of the run's models that were on a server of the author's choice. Before 0.2.0, a run kept its host."""
-    with_host = (one for one in manifest.settings.get("models", ()) if "api_base" in one)
-    return {
-        *manifest.settings.get("own_servers", ()),
-        *(judge_name(one["name"], one.get("label")) for one in with_host),
-    }
+    with_host = (name for name, one in _stored_models(manifest).items() if "api_base" in one)
+    return {*manifest.settings.get("own_servers", ()), *with_host}
 
 
 def _check_addresses(manifest: Manifest, planned: Plan, asked: Settings, asks_more: bool) -> None:

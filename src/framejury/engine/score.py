@@ -23,7 +23,7 @@ from framejury.engine import file_advice
 from framejury.engine.plan import by_id, new_manifest
 from framejury.engine.runner import conclude
 from framejury.metrics.catalog import Entry, Family, select
-from framejury.models.workers import cluster
+from framejury.models import cluster
 from framejury.runs import records, signature
 from framejury.runs.folder import Folder
 from framejury.runs.result import Run

@@ -12,10 +12,10 @@ from framejury.cache.exchange import explain_miss
 from framejury.cache.store import Cache, Claims
 from framejury.models.attempts import Attempts
 from framejury.models.batch.state import OpenJobs
+from framejury.models.cluster import Cluster
 from framejury.models.faults import Unanswered
 from framejury.models.judge_models import CachedReplies, JudgeModel
 from framejury.models.limits import StopSignal
-from framejury.models.workers.cluster import Cluster
 from framejury.schemas.call import Call, Identity, Question, Reply
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import Settings

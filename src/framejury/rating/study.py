@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from framejury.analysis.questions import SHOWN, by_role, page_hash
 from framejury.cache.store import Cache
 from framejury.data.items import load_items
-from framejury.judges.lone_prompt import from_prompt
+from framejury.judges.catalog import from_prompt
 from framejury.media.sampling import Media, Memo
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt

@@ -12,7 +12,7 @@ from framejury.analysis.reliability.findings import EPSILON, Findings, Part
 from framejury.analysis.reliability.raters import PEOPLE
 from framejury.analysis.reliability.summary import MOST_LACKING
 from framejury.data.ratings import Mapped
-from framejury.engine.sub_panel import rescore
+from framejury.engine.conditions import rescore
 from framejury.files import OutputFiles
 from framejury.reports.paper import latex, markdown
 from framejury.reports.paper.tables import MARK, Cell, Row, Table

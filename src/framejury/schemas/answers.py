@@ -21,6 +21,7 @@ from framejury.schemas.errors import InputError
 Value = bool | int | float | str | list[str] | dict[str, Any]
 
 BRIEF = "At most 15 words."  # an entry's reason; the reasons are most of what a packed call costs
+_FACTS_PER_SENTENCE = 3
 _CLOSED = ConfigDict(extra="forbid")
 _ONE_SCORE = {"dimensions": (), "each": None, "count": None}
 _KEYS = {
@@ -168,6 +169,21 @@ class Answer(BaseModel):
     def response_model(self) -> Any:
         """The pydantic model of a well-formed reply, the reason first."""
         return _response_model(self.model_copy(update={"texts": ()}))
+
+
+def stand_in(answer: Answer, subject: str) -> Any:
+    """A value in place of a reply; for an `each` answer, a list with one for each entry."""
+    if answer.each:
+        return [stand_in(answer.single(), f"{n}: {subject}") for n in range(answer.count or 0)]
+    if answer.type == "list":
+        return [f"{n}: {subject[:80]}" for n in range(answer.count or _FACTS_PER_SENTENCE)]
+    if parts := answer.parts:
+        return {name: stand_in(part, subject) for name, part in parts.items()}
+    if answer.type == "scale":
+        return answer.min
+    if answer.type == "choice":
+        return answer.options[0]
+    return False if answer.type == "bool" else subject  # "false" takes the longer branch of mfactsum
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The one parser of replies: JSON, lists and refusals. Verdicts in plain words are in `prose`."""
+"""The one parser of replies: JSON and lists. Verdicts and refusals in plain words are in `prose`."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from typing import Any
 from framejury.data import markers
 from framejury.models.parsing import prose
 from framejury.models.parsing.near_json import NotJson, Number, decode, field, without_repeats
-from framejury.models.parsing.prose import Unreadable
-from framejury.models.parsing.refusals import declines
+from framejury.models.parsing.prose import Unreadable, declines
 from framejury.schemas.answers import Answer, Value
 from framejury.schemas.verdict import Reading
 

@@ -19,8 +19,7 @@ from framejury.analysis.reliability.findings import Findings
 from framejury.analysis.reliability.verdicts import rates_questions
 from framejury.analysis.robustness import across_conditions
 from framejury.data.tables import uncollected
-from framejury.engine.conditions import conditions_of
-from framejury.engine.sub_panel import rescore
+from framejury.engine.conditions import conditions_of, rescore
 from framejury.reports.html import page
 from framejury.reports.html.page import Privacy
 from framejury.reports.html.questions import flips_between

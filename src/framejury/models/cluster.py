@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import logging
 import os
+import signal
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -124,6 +125,13 @@ class Agent:
             return error
 
 
+def dask_setup(_worker: object) -> None:
+    """Dask runs this as each local worker starts. Signals reach workers too, but only the driver may end paid calls."""
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            signal.signal(number, signal.SIG_IGN)
+
+
 def dask_client(settings: FolderSettings, asynchronous: bool) -> Any:
     """A client of the user's scheduler, or of a new local cluster that closes with it."""
     try:
@@ -141,7 +149,7 @@ def dask_client(settings: FolderSettings, asynchronous: bool) -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # with no dashboard, it still serves HTTP on 8787
         memory_limit=0,  # a model is not a leak
-        preload=["framejury.models.workers.preload"],
+        preload=[__name__],  # for `dask_setup`
         silence_logs=logging.CRITICAL,
         env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
         **shared,

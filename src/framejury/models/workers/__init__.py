@@ -1,1 +1,0 @@
-"""Models on Dask workers."""
