@@ -1,10 +1,11 @@
 """The cache on disk: text only, and it only grows."""
 
+import hashlib
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import closing, contextmanager, suppress
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -62,6 +63,23 @@ class TextStore:
         except (sqlite3.DatabaseError, OSError) as error:
             raise self._explained(error) from None
         return value
+
+    def get_all(self, keys: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Those that have a value, with it. It is several times as quick as a `get` for each."""
+        if isinstance(self._cache, FileStore):
+            yield from ((key, value) for key in keys if (value := self.get(key)) is not None)
+            return
+        keys = iter(keys)
+        with self._guarded(), closing(sqlite3.connect(self.folder / diskcache.core.DBNAME, timeout=60)) as database:
+            while some := list(islice(keys, 900)):
+                marks = ",".join("?" * len(some))
+                yield from database.execute(f"SELECT key, value FROM Cache WHERE key IN ({marks}) ORDER BY key", some)
+
+    def replace(self, key: str, value: str) -> None:
+        """For the memo alone."""
+        with self.transaction():
+            self._cache.delete(key)
+            self._cache.add(key, value)
 
     def add(self, key: str, value: str) -> bool:
         with self._guarded():
@@ -138,6 +156,18 @@ class Cache:
     def servers(self, key: str) -> list[str]:
         """Those that have replied to this request."""
         return [owner for _, owner in self._owned(key)]
+
+    def fingerprint(self, keys: Iterable[str]) -> str:
+        """A hash of every reply to these requests, and of the servers that they are from."""
+        sha256, left = hashlib.sha256(), sorted(keys)
+        for number in count():
+            slots = {f"{key}/{number}" if number else key: key for key in left}
+            owners = dict(self._servers.get_all(slots))
+            for slot, line in self._calls.get_all(owners if number else slots):
+                sha256.update(f"{slot} {owners.get(slot)} {line}\n".encode(errors="replace"))
+            if not (left := [slots[slot] for slot in owners] if number else left):
+                break
+        return sha256.hexdigest()
 
     def entries(self) -> Iterator[tuple[str, str | None]]:
         """Every stored call, unchecked, oldest first, with its server."""

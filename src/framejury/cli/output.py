@@ -80,7 +80,7 @@ def dollars(cost: float | None) -> str:
 
 def figures(results: Sequence[Document]) -> str:
     """The table of a run's figures, and then that of its categories."""
-    from framejury.analysis.differences import fully_covered
+    from framejury.runs.summary import fully_covered
 
     if full := fully_covered(results):
         rest = [result for result in results if result["metric"] not in full]

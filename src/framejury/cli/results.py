@@ -131,8 +131,8 @@ def compare(run: Path, run_b: Path | None, as_json: bool, **settings: Any) -> No
 
 
 def _render_comparison(document: output.Document) -> str:
-    from framejury.analysis.differences import fully_covered
     from framejury.analysis.judge_change import verdict_flips
+    from framejury.runs.summary import fully_covered
 
     judges = document["compared"] == "judges"
     paired = [result for result in document["results"] if "p_value" in result]

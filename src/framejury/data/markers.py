@@ -185,6 +185,8 @@ def _without_markers(text: str, closed: list[bool]) -> str:
 
 
 def _without_blocks(text: str, closed: list[bool]) -> str:
+    if not ("<" in text or "[" in text or "◁" in text):  # each tag has one, and the search for tags is slow
+        return text
     kept: list[str] = []
     start, thinking, quoting, known = 0, False, False, len(closed)
     tags = list(_TAG.finditer(text))

@@ -9,6 +9,7 @@ from typing import Any
 from framejury.cache.store import Cache
 from framejury.engine.config import read_config
 from framejury.engine.estimate import estimate
+from framejury.engine.finished import Finished
 from framejury.engine.loop import blocking, finishing_paid_calls
 from framejury.engine.plan import Expand, Plan, by_id, first_fit, plan_rows, protocol_choices, rehearse
 from framejury.engine.runner import execute
@@ -21,6 +22,7 @@ from framejury.pipelines import catalog
 from framejury.pipelines.curate import PROTOCOL as CURATE
 from framejury.runs.result import Run
 from framejury.schemas.errors import InputError, counted
+from framejury.schemas.hashing import digest
 from framejury.schemas.item import Item
 from framejury.schemas.settings import GenerateSettings, Model, Settings
 
@@ -36,12 +38,12 @@ def run(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = Non
 
     Raises InputError for bad input, and RunStopped if the run ends early. Works inside a notebook.
     """
-    return blocking(carry_out(*prepare(protocol, data, out, settings)))
+    return blocking(_unless_finished(*prepare(protocol, data, out, settings)))
 
 
 async def arun(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
     """`run`, as a coroutine."""
-    return await carry_out(*await asyncio.to_thread(prepare, protocol, data, out, settings))
+    return await _unless_finished(*await asyncio.to_thread(prepare, protocol, data, out, settings))
 
 
 def prepare(
@@ -60,6 +62,25 @@ def prepare(
     with Cache(settings.cache) as cache:
         fit = first_fit(choices, data, settings, cache, whole=not expand)  # a probe tests the judge, on any rows
         return plan_rows(*fit, settings, expand, out), cache, out
+
+
+async def _unless_finished(planned: Plan, cache: Cache, out: str | Path | None) -> Run:
+    """A user's function may read any file or state, so it always runs."""
+    settings, resolved = planned.settings, planned.resolved
+    if out is None or resolved.origin == "function" or settings.dry_run or settings.batch or settings.retry_failed:
+        return await carry_out(planned, cache, out)
+    sources = [
+        planned.manifest.model_dump(mode="json", exclude={"started", "settings"}),
+        {step: [prompt.file_name, prompt.source] for step, prompt in resolved.prompts.items()},
+        {name: [repr(one.model), one.server, one.any_server] for name, one in planned.judge_models.items()},
+        planned.warnings,
+    ]
+    with cache:
+        finished, shown = Finished(cache, out, planned.items, settings, digest(sources)), len(planned.warnings)
+        if not (made := finished.find()):
+            made = await carry_out(planned, cache, out)
+            finished.keep(made, planned.manifest, made.warnings[shown:])
+        return made
 
 
 async def carry_out(planned: Plan, cache: Cache, out: str | Path | None) -> Run:

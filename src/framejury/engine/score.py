@@ -20,6 +20,7 @@ from pydantic_core import to_json
 from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
 from framejury.engine import file_advice
+from framejury.engine.finished import Finished
 from framejury.engine.plan import by_id, new_manifest
 from framejury.engine.runner import conclude
 from framejury.metrics.catalog import Entry, Family, select
@@ -122,12 +123,34 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
 
     `data` is as for `run`, and the other settings are the options of the command line.
     """
-    settings, chosen, needs = prepare(metrics, given)
-    with Cache(settings.cache) as cache, file_advice.added(data, needs, settings, cache.memo):
-        loaded = load_items(data, needs, settings, cache.memo, whole=True).checked()
-        loaded = file_advice.for_skipped(loaded, data, needs, settings, cache.memo)
-        planned = plan_scores(loaded, settings, chosen, needs, cache.folder)
-    return score_plan(planned, out)
+    return score_rows(data, out, {"metrics": metrics, **given})
+
+
+def score_rows(data: Any, out: str | Path | None, given: dict[str, Any], loaded: Loaded | None = None) -> Run:
+    """`score`. A caller that has read `data` with these settings passes it as `loaded`."""
+    settings, chosen, needs = prepare(given["metrics"], given)
+    with Cache(settings.cache) as cache:
+        with file_advice.added(data, needs, settings, cache.memo):
+            loaded = loaded or load_items(data, needs, settings, cache.memo, whole=True).checked()
+            loaded = replace(loaded, warnings=list(loaded.warnings))
+            loaded = file_advice.for_skipped(loaded, data, needs, settings, cache.memo)
+            plan = partial(plan_scores, loaded, settings, chosen, needs, cache.folder)
+            # The plan tells a model's weights and runtime. Without a model, the rows and settings fix it.
+            planned = plan() if any(map(loads_a_model, chosen)) else None
+            facts = planned and planned.manifest.facts.model_dump(mode="json")
+            sources = [facts, loaded.warnings, loaded.test_set, list(loaded.seeds.items())]
+            finished = None if out is None else Finished(cache, out, loaded.items, settings, sources)
+            if finished and (made := finished.find()):
+                return made
+            planned = planned or plan()
+        made = score_plan(planned, out)
+        if finished:
+            finished.keep(made, planned.manifest, made.warnings)
+        return made
+
+
+def loads_a_model(entry: Entry) -> bool:
+    return "dense" not in entry.options
 
 
 class ScorePlan(NamedTuple):

@@ -5,18 +5,21 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
+from framejury.cache.kept import keeping, kept
 from framejury.cache.store import Cache
-from framejury.data.items import load_items
+from framejury.data.items import Loaded, load_items
 from framejury.engine import run as judging
 from framejury.engine import score as scoring
 from framejury.engine.config import Job, PaperFile, check_table_names, read_paper
 from framejury.engine.estimate import combined
+from framejury.engine.finished import hash_of_rows, settings_of
 from framejury.engine.loop import blocking
 from framejury.engine.plan import rehearse
 from framejury.files import OutputFiles
@@ -106,12 +109,12 @@ class Publication:
 
     def warn_out_of_date(self) -> list[Path]:
         """Returns the outputs of the earlier command, if there are any."""
-        if kept := [path for path in self._files.paths if path.is_file()]:
-            names = ", ".join(path.name for path in kept)
+        if stale := [path for path in self._files.paths if path.is_file()]:
+            names = ", ".join(path.name for path in stale)
             log.warning(
                 f"{self._out} keeps the {names} of an earlier command. They are out of date until this one succeeds."
             )
-        return kept
+        return stale
 
     @each_warning_once()
     def write(
@@ -209,6 +212,7 @@ class _Expected(NamedTuple):
     metrics: dict[str, Metric]
     systems: set[str]
     categories: set[str]
+    loaded: Loaded | None  # the rows of a run of `score`, which need not be read again
 
 
 @contextmanager
@@ -243,7 +247,10 @@ def paper(file: str | Path, *, out: str | Path | None = None, **settings: Any) -
     _check_table(spec.table, jobs, expected, f"{file}, [table]")
     for name, table in spec.tables.items():
         _check_table(table, jobs, expected, f"{file}, [tables.{name}]")
-    return publish(spec._replace(jobs=jobs), [list(due.metrics) for due in expected], home, _make)
+    make = partial(_make, rows={job.folder: due.loaded for job, due in zip(jobs, expected, strict=True)})
+    metrics = [list(due.metrics) for due in expected]
+    del expected  # so that each run's rows go once it is made
+    return publish(spec._replace(jobs=jobs), metrics, home, make)
 
 
 def publish(spec: PaperFile, metrics: list[list[str]], home: Path, make: _Make, gaps: Sequence[str] = ()) -> Outcome:
@@ -267,10 +274,11 @@ def publish(spec: PaperFile, metrics: list[list[str]], home: Path, make: _Make, 
         files: list[Path]
         means: list[dict[str, Any]]
         if not made or publication.is_better_than([*gaps, *unmarked], failed_calls):
-            files, means, kept = [], [], publication.warn_out_of_date()
+            files, means, stale = [], [], publication.warn_out_of_date()
         else:
-            (files, means), kept = publication.write(datasets, spec.table, gaps, jobs[0].settings.get("cache")), []
-    written = {"means": means, "files": list(map(str, files)), "out_of_date": list(map(str, kept))}
+            with keeping(cache := jobs[0].settings.get("cache")):
+                (files, means), stale = publication.write(datasets, spec.table, gaps, cache), []
+    written = {"means": means, "files": list(map(str, files)), "out_of_date": list(map(str, stale))}
     return Outcome(_document(made, failed) | written)
 
 
@@ -294,16 +302,20 @@ def _make_all(
     return made, failed
 
 
-def _make(job: Job, folder: Path, **more: Any) -> Run:
+def _make(job: Job, folder: Path, rows: dict[str, Loaded | None]) -> Run:
     """The folder is the paper's own, so a run that the user changed takes its place. The earlier replies are kept."""
-    settings = job.settings | more
-    try:
+    loaded = rows.pop(job.folder)
+
+    def make(settings: dict[str, Any]) -> Run:
         if job.protocol:
             return judging.run(job.protocol, job.data, out=folder, **settings)
-        return scoring.score(job.data, out=folder, **settings)
+        return scoring.score_rows(job.data, folder, settings, loaded)
+
+    try:
+        return make(job.settings)
     except DifferentRun:
         with sparing_users_files():
-            return _make(job, folder, overwrite=True)
+            return make(job.settings | {"overwrite": True})
 
 
 def _with_own_columns(job: Job, jobs: list[Job]) -> Job:
@@ -330,6 +342,7 @@ def _with_own_columns(job: Job, jobs: list[Job]) -> Job:
 def _expect(job: Job, folder: Path) -> _Expected:
     """Read a run's rows and try its protocol, so that no run is paid for in a paper that another would refuse."""
     items: list[Item]
+    loaded = None
     with named(job, quiet=True):
         if job.protocol:
             plan = judging.prepare(job.protocol, job.data, folder, job.settings)[0]
@@ -337,16 +350,20 @@ def _expect(job: Job, folder: Path) -> _Expected:
             items, seeds, declared = plan.items, plan.manifest.seeds, list(plan.resolved.protocol.metrics)
         else:
             settings, chosen, needs = scoring.prepare(job.settings["metrics"], job.settings)
-            with Cache(settings.cache) as cache:
+            with Cache(settings.cache) as cache, keeping(settings.cache):
                 loaded = load_items(job.data, needs, settings, cache.memo, whole=True).checked()
                 items, seeds = loaded.items, loaded.seeds
-                for entry in (entry for entry in chosen if "dense" in entry.options):  # these load no model
-                    entry.load()(chosen[entry], settings, items, cache.folder)
+                light = [(entry, names) for entry, names in chosen.items() if not scoring.loads_a_model(entry)]
+                kept(
+                    ["checked", str(home := folder.resolve())],
+                    [hash_of_rows(items, home), settings_of(settings)],
+                    lambda: [bool(entry.load()(names, settings, items, cache.folder)) for entry, names in light],
+                )
             declared = [scale(name, settings.rescale is not None) for own in chosen.values() for name in own]
     levels = dict.fromkeys(str(item.get("level", "")).strip() for item in items)
     metrics = {f"{one.name}@{level}" if level else one.name: one for level in levels for one in declared}
     systems = {item.system for item in items} - system_of(seeds).keys() | seeds.keys()
-    return _Expected(metrics, systems, set(texts_in([i.get(CATEGORY) for i in items])))
+    return _Expected(metrics, systems, set(texts_in([i.get(CATEGORY) for i in items])), loaded)
 
 
 def _check_table(table: TableSettings, jobs: list[Job], expected: list[_Expected], place: str) -> None:

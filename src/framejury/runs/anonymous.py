@@ -1,6 +1,8 @@
 """An archive of runs for double-blind review. It replays, and holds no path, user name, host or key."""
 
+import base64
 import hashlib
+import io
 import json
 import logging
 import posixpath
@@ -23,7 +25,7 @@ from framejury.runs.privacy import (
     public_vote,
 )
 from framejury.runs.records import PATHS, Record, images_in, is_stored_frames
-from framejury.runs.stored import StoredRun, checksum, is_inside
+from framejury.runs.stored import StoredRun, checksum, is_inside, kept_for
 from framejury.schemas.call import Call
 from framejury.schemas.errors import InputError
 from framejury.schemas.privacy import public_call
@@ -38,17 +40,28 @@ def write_archive(path: str | Path, runs: Mapping[str, StoredRun], files: Mappin
     """
     if bad := [name for name in (*runs, *files) if not PurePosixPath(name).parts or not is_inside(name)]:
         raise InputError(f"'{bad[0]}' cannot be a name within {path}. Choose a plain one.")
-    with replacing(Path(path)) as draft, zipfile.ZipFile(draft, "w") as archive:
-        for name, text in sorted(files.items()):
-            _add(archive, name, [text.encode()])
-        for name, run in sorted(runs.items()):
-            _copy(archive, name, run.complete())
-    if left := list(dict.fromkeys(one for run in runs.values() for one in _unhidden(run))):
+    unlisted = [[name, has_findings(run) and run.document(PROBE)] for name, run in runs.items()]
+    zipped, left = kept_for(runs.values(), "archive", lambda: _zip_of(runs), unlisted)
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(base64.b64decode(zipped))
+        with zipfile.ZipFile(draft, "a") as archive:
+            for name, text in sorted(files.items()):
+                _add(archive, name, [text.encode()])
+    if left:
         more = f" There are {len(left) - _NAMED:,} more." if len(left) > _NAMED else ""
         logging.getLogger("framejury").warning(
             f"{Path(path).name} is not fully anonymous, as replay needs the rows and calls exactly as they are. "
             f"{' '.join(left[:_NAMED])}{more}"
         )
+
+
+def _zip_of(runs: Mapping[str, StoredRun]) -> tuple[str, list[str]]:
+    """In base 64, with what is not anonymous in it."""
+    with zipfile.ZipFile(held := io.BytesIO(), "w") as archive:
+        for name, run in sorted(runs.items()):
+            _copy(archive, name, run)
+    left = dict.fromkeys(one for run in runs.values() for one in _unhidden(run))
+    return base64.b64encode(held.getbuffer()).decode(), list(left)
 
 
 def _copy(archive: zipfile.ZipFile, folder: str, run: StoredRun) -> None:

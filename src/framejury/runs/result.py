@@ -56,14 +56,14 @@ class Outcome:
 class Run(Outcome):
     """A finished run. `path` is its folder, or None after a dry run."""
 
-    def __init__(self, document: dict[str, Any], path: Path | None) -> None:
+    def __init__(self, document: dict[str, Any], path: Path | None, stored: StoredRun | None = None) -> None:
         super().__init__(document)
         self.path = path
         # Read now and parsed on demand, since the folder may be overwritten by then.
         self._files: dict[str, bytes] = {}
         self._damage: Damaged | None = None  # `replay` returns a damaged run too, but not its tables
         try:
-            stored = StoredRun(path) if path else None
+            stored = stored or (StoredRun(path) if path else None)
             names = ("scores.jsonl", "votes.jsonl")
             self._files = {name: stored.content(name) for name in names if stored and stored.has(name)}
         except Damaged as error:

@@ -4,15 +4,17 @@ import copy
 import hashlib
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
+from uuid import uuid4
 
 from pydantic import ValidationError
 
+from framejury.cache.kept import kept
 from framejury.prompts.prompt import Prompt
 from framejury.runs import migrations, records
 from framejury.runs.files import UNREADABLE, Committed, archive_of, open_run
@@ -26,6 +28,8 @@ from framejury.schemas.manifest import RUN_FORMAT, Manifest
 from framejury.schemas.score import RowScore
 from framejury.schemas.verdict import Asked
 from framejury.schemas.versions import NEWEST
+
+T = TypeVar("T")
 
 MAX_LINE = 256 << 20  # bytes; a small archive can unpack to an endless line
 _BLOCK = 1 << 18  # bytes read at once
@@ -63,8 +67,9 @@ class StoredRun:
             raise InputError(f"{self.path} is not a run: it has no manifest.json. Give a run folder or its zip.")
         raw = self.document("manifest.json")
         self._migrate(raw)
+        self.fingerprint = checksum(raw)  # it stands for all the files, once they are checked against their hashes
         is_sealed = "checksum" in raw or migrations.has_checksums(self.manifest)
-        self.manifest_changed = is_sealed and raw.get("checksum") != checksum(raw)
+        self.manifest_changed = is_sealed and raw.get("checksum") != self.fingerprint
         if check:
             if self.manifest_changed:
                 raise self._changed("manifest.json")
@@ -149,6 +154,7 @@ class StoredRun:
             kept = {"judges": tuple(judge for judge in rules.judges if judge.name in names), "by_judge": False}
             run.manifest = self.manifest.model_copy(update={"rules": rules.model_copy(update=kept)})
         run._scores, run._questions = scores, questions
+        run.fingerprint = uuid4().hex  # no result that was kept for the files is this copy's
         return run
 
     @cached_property
@@ -206,6 +212,13 @@ class StoredRun:
         except (OSError, ValueError, *UNREADABLE) as error:
             cause = "it is missing" if isinstance(error, FileNotFoundError) else error
             raise Damaged(f"{self.path}, {name}: cannot be read ({cause}).") from None
+
+
+def kept_for(runs: Iterable[StoredRun], name: Any, compute: Callable[[], T], sources: Any = None) -> T:
+    """See `kept`. `compute` reads only these runs, as they are stored, and what `name` and `sources` say."""
+    runs = [run.complete() for run in runs]
+    places = [[str(run.path), str(run.path.resolve())] for run in runs]
+    return kept([name, places], [[run.fingerprint for run in runs], sources], compute)
 
 
 def is_inside(name: str) -> bool:

@@ -286,6 +286,20 @@ def with_test_set(results: Iterable[Result], scores: Iterable[RowScore], test_se
     return [result | marks.get(result["system"], {}) for result in results]
 
 
+def fully_covered(results: Sequence[Mapping[str, Any]], metrics: Iterable[Metric] = ()) -> list[str]:
+    """The coverage metrics that are 1 throughout, and so need no place in a table of other figures.
+
+    `results` are figures, or paired differences. Those of an old folder are not marked, so its `metrics` must say.
+    """
+    declared = {metric.name for metric in metrics if metric.coverage}
+    full: dict[str, bool] = {}
+    for result in results:
+        name, values = result["metric"], [result["a"], result["b"]] if "a" in result else [result["value"]]
+        whole = (result.get("coverage") or name in declared) and set(values) == {1} and not result.get("failed")
+        full[name] = full.get(name, True) and whole
+    return [] if all(full.values()) else [name for name, whole in full.items() if whole]
+
+
 def part_of_test_set(result: Result) -> str:
     """Such as "150 of 1,000". It is empty if the system has every id."""
     return f"{result['ids']:,} of {result['test_set']:,}" if "test_set" in result else ""

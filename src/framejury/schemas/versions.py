@@ -5,7 +5,10 @@ tell whether today's code computes the same figures. A change in how verdicts gi
 own version instead.
 """
 
+import time
+
 VERSION = "0.2.0"
+IMPORTED = time.time()  # a file that has changed since may not be the code that runs
 
 NEWEST = {
     "sentences": 2,  # the sentence splitter

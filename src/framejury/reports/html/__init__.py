@@ -7,12 +7,13 @@ reaches the page only as compressed JSON, and the scripts set it only as text no
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from framejury.analysis import compare
-from framejury.analysis.differences import check_baseline, fully_covered, ids_by_system, on_ids
+from framejury.analysis.differences import check_baseline, ids_by_system, on_ids
 from framejury.analysis.judge_change import verdict_flips
 from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import Findings
@@ -27,9 +28,10 @@ from framejury.reports.html.rows import Rows
 from framejury.reports.html.tables import printed
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.reports.paper import Paper
+from framejury.runs.privacy import recall
 from framejury.runs.signature import corrections
-from framejury.runs.stored import Damaged, StoredRun
-from framejury.runs.summary import stored_results
+from framejury.runs.stored import Damaged, StoredRun, kept_for
+from framejury.runs.summary import fully_covered, stored_results
 from framejury.schemas.errors import InputError
 from framejury.schemas.score import RowScore
 from framejury.schemas.versions import VERSION
@@ -173,18 +175,19 @@ def robustness(
                     break
 
 
-def add_changed_answers(pair: Document, runs: Sequence[StoredRun], tables: Sequence[Rows], names: list[str]) -> None:
-    """Where two runs showed the options in different orders, add the answers that differ, and mark their rows."""
-    sides = pair["a"], pair["b"]
+def changed_answers(
+    sides: tuple[int, int], runs: Sequence[StoredRun], tables: Sequence[Rows], names: list[str]
+) -> Document | None:
+    """Where two runs showed the options in different orders, the answers that differ. It marks their rows."""
     rules = [runs[n].manifest.rules for n in sides]
     orders = {(one.rotations, one.seed if one.shuffle else None) for one in rules if one}
-    if pair["compared"] != "judges" or len(orders) < 2:
-        return
+    if len(orders) < 2:
+        return None
     a, b = (tables[n] for n in sides)
     changed = list(flips_between(a.asked, b.asked, [names[n] for n in sides]))
     a.mark(changed)
     b.mark(changed)
-    pair["changed_answers"] = _shortened(changed)
+    return _shortened(changed)
 
 
 def _pair(a: StoredRun, b: StoredRun, baseline: str | None) -> Document:
@@ -219,37 +222,75 @@ def write(
 ) -> None:
     """Write the page to `out`. It opens on the tables of `papers`, which are made from these same runs."""
     runs = [run for own in datasets.values() for run in own]
-    tables, documents = [], []
-    for run, name in zip(runs, names(runs), strict=True):
-        try:
-            tables.append(Rows(run))
-            documents.append({"name": name, **about(run)})
-        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise Damaged(
-                f"{run.path}: a record does not have the form of a run's ({type(error).__name__}: {error}). "
-                "'framejury replay' finds the place."
-            ) from None
-    check_baseline(baseline, dict.fromkeys(system for document in documents for system in document["systems"]))
-    for run, document, reliability in zip(runs, documents, reliabilities(runs, human), strict=True):
-        document["comparison"] = between_systems(run, document["systems"], baseline)
-        document["reliability"] = reliability
-    privacy = Privacy(runs, [document["name"] for document in documents])
     limit = None if frame_limit == "all" else MAX_FRAMES if frame_limit is None else frame_limit
+    documents = []
+    for run, name in zip(runs, names(runs), strict=True):
+        with _in_form(run):
+            documents.append({"name": name, **about(run)})
+    check_baseline(baseline, dict.fromkeys(system for document in documents for system in document["systems"]))
+    privacy = Privacy(runs, [document["name"] for document in documents])
+    sets = [[name, len(own)] for name, own in datasets.items()]
+    tests = kept_for(runs, "tests", lambda: _all_tests(datasets, documents, baseline, privacy), [sets, baseline])
+    rejudged = [(pair["a"], pair["b"]) for pair in tests["pairs"] if pair["compared"] == "judges"]
+    compute = partial(_evidence, runs, rejudged, human, privacy, cache, limit)
+    sources = [rejudged, limit, [recall(run.manifest) for run in runs]]
+    evidence = kept_for(runs, "evidence", compute, sources) if human is None else compute()
+    for document, comparison, own in zip(documents, tests["comparisons"], evidence["runs"], strict=True):
+        document |= privacy.figures(document) | {"comparison": comparison} | own
+    changed = {(a, b): {"changed_answers": answers} for a, b, answers in evidence["changed"]}
+    pairs = [pair | changed.get((pair["a"], pair["b"]), {}) for pair in tests["pairs"]]
+    data = {"version": VERSION, "runs": documents, "pairs": pairs, "block": Rows.BLOCK}
+    data |= {"tables": privacy.figures(printed(papers or {}, runs)), "robustness": tests["robustness"]}
+    page.save(out, page.pack(data, privacy), evidence["blocks"], evidence["images"])
+
+
+def _all_tests(
+    datasets: Mapping[str, Sequence[StoredRun]], documents: list[Document], baseline: str | None, privacy: Privacy
+) -> Document:
+    """The parts of the page that depend on the baseline."""
+    runs = zip((run for own in datasets.values() for run in own), documents, strict=True)
+    return {
+        "comparisons": privacy.figures([between_systems(run, about["systems"], baseline) for run, about in runs]),
+        "pairs": privacy.figures(between_runs(datasets, baseline)),
+        "robustness": privacy.figures(list(robustness(datasets, documents, baseline))),
+    }
+
+
+def _evidence(
+    runs: Sequence[StoredRun],
+    rejudged: list[tuple[int, int]],
+    human: Any,
+    privacy: Privacy,
+    cache: Path | None,
+    limit: int | None,
+) -> Document:
+    """The parts of the page that no table's settings change. Each pair of `rejudged` runs has the same texts."""
+    tables, named = [], names(runs)
+    for run in runs:
+        with _in_form(run):
+            tables.append(Rows(run))
+    documents: list[Document] = [{"reliability": one} for one in reliabilities(runs, human)]
     frames = [table.frames_by_need(every=limit is None) for table in tables]
     thumbnails = Thumbnails(frames, cache, limit)
     blocks: list[str] = []
-    for table, wanted, document in zip(tables, frames, documents, strict=True):
+    for table, wanted, document, name in zip(tables, frames, documents, named, strict=True):
         own, bare = table.blocks(thumbnails, MAX_EVIDENCE // len(runs), privacy)
         document |= {"rows": table.index, "first_block": len(blocks), "calls": len(table.calls)}
         document["lists_in_step"] = table.lists_in_step()
         blocks += own
         document["left_out"] = [*thumbnails.left_out(wanted), *bare]
         for note in document["left_out"]:
-            logging.getLogger("framejury").warning(f"{document['name']}: {note}")
-    pairs = between_runs(datasets, baseline)
-    for pair in pairs:
-        add_changed_answers(pair, runs, tables, [document["name"] for document in documents])
-    data = {"version": VERSION, "runs": documents, "pairs": pairs, "block": Rows.BLOCK}
-    data["tables"] = printed(papers or {}, runs)
-    data["robustness"] = list(robustness(datasets, documents, baseline))
-    page.save(out, page.pack(privacy.figures(data), privacy), blocks, thumbnails.images)
+            logging.getLogger("framejury").warning(f"{name}: {note}")
+    changed = [[*sides, found] for sides in rejudged if (found := changed_answers(sides, runs, tables, named))]
+    return privacy.figures({"runs": documents, "changed": changed}) | {"blocks": blocks, "images": thumbnails.images}
+
+
+@contextmanager
+def _in_form(run: StoredRun) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise Damaged(
+            f"{run.path}: a record does not have the form of a run's ({type(error).__name__}: {error}). "
+            "'framejury replay' finds the place."
+        ) from None

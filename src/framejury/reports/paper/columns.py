@@ -5,14 +5,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
-from framejury.analysis.differences import Rows, Table, difference, fully_covered, ids_by_system, on_ids, scored
+from framejury.analysis.differences import Rows, Table, difference, ids_by_system, on_ids, scored
 from framejury.metrics.catalog import ALIASES, FAMILIES, OF_VIDEOS
 from framejury.runs import signature
-from framejury.runs.stored import StoredRun
-from framejury.runs.summary import LOW_COVERAGE, Result, by_category, stored_results
+from framejury.runs.stored import StoredRun, kept_for
+from framejury.runs.summary import LOW_COVERAGE, Result, by_category, fully_covered, stored_results
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.score import Metric, RowScore, Score
@@ -213,7 +213,10 @@ class Column:
 
     def difference(self, a: str, b: str, seed: int, tests: int) -> Result:
         """System B minus system A. `tests` is how many will be corrected together."""
-        return difference(self.rows[a], self.rows[b], self.metric, seed, tests)
+        name = ["difference", self.metric.name, self.category, a, b, seed, tests]
+        compute = partial(difference, self.rows[a], self.rows[b], self.metric, seed, tests, interval=False)
+        labels = [list(self.runs.runs), list(self.runs.labels.items()), self.metric.model_dump(mode="json")]
+        return kept_for(self.runs.runs.values(), name, compute, labels)
 
     @cached_property
     def factor(self) -> int:
