@@ -1,6 +1,7 @@
 """What a judge call costs: framejury beside a bare litellm loop and Inspect AI, each as a whole process.
 
 python benchmarks/judge_calls.py [speed] [warm] [scale] [memory] [workers] [million] [--inspect-python PYTHON]
+    [--earlier SRC]
 
 Each row is one call to a loopback server that answers in 50 ms. Exits 1 if a target is missed.
 """
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from statistics import median_low
 from urllib.request import ProxyHandler, build_opener
@@ -34,12 +36,12 @@ class Bench:
         with build_opener(ProxyHandler({})).open(self.origin) as response:
             return json.load(response)
 
-    def time(self, label: str, command: list[object], requests: int, repeats: int = 1) -> Measured:
+    def time(self, label: str, command: list[object], requests: int, repeats: int = 1, **env: str) -> Measured:
         """The median run. Each must make just `requests` requests, and read every reply as true."""
         runs = []
         for _ in range(repeats):
             before = self.counts()["requests"]
-            runs.append(measure(command, {"INSPECT_CACHE_DIR": str(self.folder / "inspect")}, self.folder))
+            runs.append(measure(command, {"INSPECT_CACHE_DIR": str(self.folder / "inspect"), **env}, self.folder))
             made, result = self.counts()["requests"] - before, json.loads(runs[-1].output)
             means = {figure["value"] for figure in result["results"]} if isinstance(result, dict) else {result}
             if made != requests or means != {1}:
@@ -100,22 +102,34 @@ def speed(bench: Bench, count: int, inspect_python: str) -> None:
         bench.target(f"{ratio:.1f} times faster than Inspect from its cache (at least 20)", ratio >= 20)
 
 
-def warm(bench: Bench, count: int) -> None:
+def warm(bench: Bench, count: int, earlier: Path | None) -> None:
     """Ten times `count` rows from a cache that is filled directly, beside the bare loop's time for as many calls.
 
-    That time is scaled up from `count` calls, with the loop's start-up counted only once.
+    That time is scaled up from `count` calls, with the loop's start-up counted only once. A new folder is also
+    made by the `earlier` source tree, in turns with today's.
     """
-    rows, walls = text_rows(10 * count), []
+    rows, loops = text_rows(10 * count), []
     for calls in (1, count):
         questions = [QUESTION.format(row["candidate"]) for row in rows[:calls]]
         (bench.folder / "questions.json").write_text(json.dumps(questions))
         loop = [sys.executable, HERE / "peers" / "bare_litellm.py", "questions.json", f"{bench.origin}/v1", IN_FLIGHT]
-        walls.append(bench.time(f"bare litellm loop, {calls:,} of the rows", loop, calls).wall)
-    bare = walls[0] + (walls[1] - walls[0]) * (len(rows) - 1) / (count - 1)
+        loops.append(bench.time(f"bare litellm loop, {calls:,} of the rows", loop, calls)[:2])
+    wall, cpu = (one + (many - one) * (len(rows) - 1) / (count - 1) for one, many in zip(*loops, strict=True))
     command = [*bench.run_command("again", rows), "--temperature", 1]  # the temperature of the replies in fill_cache.py
     measure([sys.executable, HERE / "fill_cache.py", "again", 1], cwd=bench.folder)
-    ratio = bare / bench.time(f"framejury run, warm, {len(rows):,} rows", command, 0, QUICK_REPEATS).wall
-    bench.target(f"{ratio:.0f} times as fast as the bare loop's {bare:.0f} s (at least 80)", ratio >= 80)
+    measure(command, cwd=bench.folder)
+    again = bench.time(f"framejury run, the same again, {len(rows):,} rows", command, 0, QUICK_REPEATS)
+    ratios = f"{wall / again.wall:.0f} times as fast as the bare loop's {wall:.0f} s, and {cpu / again.cpu:.0f} by CPU"
+    bench.target(f"{ratios} (at least 80)", wall >= 80 * again.wall)
+    trees = {"today": {}} | ({"earlier": {"PYTHONPATH": str(earlier.resolve())}} if earlier else {})
+    runs: dict[str, list[Measured]] = {name: [] for name in trees}
+    for turn, (name, env) in product(range(3), trees.items()):
+        runs[name].append(bench.time(f"a new folder, {name}", [*command, "-o", f"{name}{turn}"], 0, **env))
+    today, *then = map(median_low, runs.values())
+    print(f"  a new folder is {wall / today.wall:.0f} times as fast as the bare loop")
+    for old in then:
+        ratios = f"{today.wall / old.wall:.2f} times the earlier tree's time, and {today.cpu / old.cpu:.2f} by CPU"
+        bench.target(f"{ratios} (at most 1)", today.wall <= old.wall)
 
 
 def scale(bench: Bench, count: int) -> None:
@@ -160,6 +174,7 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=2000, help="warm, scale and memory go to ten times as many")
     parser.add_argument("--systems", type=int, default=10, help="memory: how many rows share a set of frames")
     parser.add_argument("--inspect-python", default=sys.executable, help="a Python that has inspect-ai and openai")
+    parser.add_argument("--earlier", type=Path, help="warm: the src folder of an earlier commit")
     args = parser.parse_args()
     if unknown := set(parts := args.parts or PARTS) - set(PARTS):
         parser.error(f"no part is named '{min(unknown)}'")
@@ -172,7 +187,7 @@ def main() -> int:
             if "speed" in parts:
                 speed(bench, args.rows, args.inspect_python)
             if "warm" in parts:
-                warm(bench, args.rows)
+                warm(bench, args.rows, args.earlier)
             if "scale" in parts:
                 scale(bench, args.rows)
             if "memory" in parts:

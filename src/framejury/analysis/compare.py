@@ -31,7 +31,7 @@ from framejury.analysis.judge_change import judge_change
 from framejury.runs.records import by_content
 from framejury.runs.result import Outcome
 from framejury.runs.signature import warn_of_corrections
-from framejury.runs.stored import StoredRun
+from framejury.runs.stored import StoredRun, kept_for
 from framejury.runs.summary import Result, by_category, few_groups, overall, part_of_test_set, stored_results
 from framejury.schemas.errors import InputError, Notice, counted
 from framejury.schemas.hashing import digest
@@ -176,10 +176,13 @@ def _systems(
     if (met := run.manifest.rules and run.manifest.rules.baseline) and len(names) > 2:
         notes.append(f"The others met only {met}. Against each, its score is from their own games, and it is unranked.")
         columns = {name: {s: rows for s, rows in column.items() if s != met} for name, column in columns.items()}
-    for metric in ranked:
-        results += best_and_worst(metric.name, [metric], columns, seed)
-    if run.manifest.declared.overall and ranked:
-        results += best_and_worst("overall", ranked, columns, seed)
+    ways = [(metric.name, [metric]) for metric in ranked]
+    ways += [("overall", ranked)] if run.manifest.declared.overall and ranked else []
+
+    def rates() -> list[Result]:
+        return [result for name, own in ways for result in best_and_worst(name, own, columns, seed)]
+
+    results += kept_for([run], "best and worst", rates, seed) if one_run else rates()  # no baseline changes them
     return {
         "compared": "systems",
         "results": results + within,

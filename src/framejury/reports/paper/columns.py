@@ -17,6 +17,7 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.item import Needs
 from framejury.schemas.score import Metric, RowScore, Score
 from framejury.schemas.signature import Computing, Signature
+from framejury.stats.paired import MANY_TESTS
 
 _CIDERS = ("cider-d", "cider-plain")
 _ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
@@ -212,10 +213,10 @@ class Column:
         return on_ids({system: self.rows[system] for system in systems}, set.intersection(*held), self.metric)
 
     def difference(self, a: str, b: str, seed: int, tests: int) -> Result:
-        """System B minus system A. `tests` is how many will be corrected together."""
-        name = ["difference", self.metric.name, self.category, a, b, seed, tests]
+        """System B minus system A, with no interval. `tests` is how many will be corrected together."""
+        name = ["difference", self.metric.name, self.category, a, b, seed, tests > MANY_TESTS]
         compute = partial(difference, self.rows[a], self.rows[b], self.metric, seed, tests, interval=False)
-        labels = [list(self.runs.runs), list(self.runs.labels.items()), self.metric.model_dump(mode="json")]
+        labels = [list(self.runs.runs), sorted(self.runs.labels.items()), self.metric.model_dump(mode="json")]
         return kept_for(self.runs.runs.values(), name, compute, labels)
 
     @cached_property
