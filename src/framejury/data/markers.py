@@ -172,6 +172,9 @@ def _cleaned(name: str, value: Any, closed: list[bool]) -> Any:
 def _without_markers(text: str, closed: list[bool]) -> str:
     """Adds to `closed`, for each block or other change, whether it ends. A text with no marker stays as it is."""
     given = text.lstrip("\ufeff").strip()
+    # Each marker has one of these signs or starts, and the search for markers would be half the time of reading rows.
+    if not ("<" in given or "[" in given or "◁" in given or "\\" in given or given.startswith(("ana", "assi"))):
+        return text
     rest = unwrapped(_without_blocks(own_turn(given), closed))
     opens, ends = _ANSWER.match(rest), rest.lower().endswith("</answer>")
     if (opens and ends) or (rest != given and (opens or ends)):
@@ -185,8 +188,6 @@ def _without_markers(text: str, closed: list[bool]) -> str:
 
 
 def _without_blocks(text: str, closed: list[bool]) -> str:
-    if not ("<" in text or "[" in text or "◁" in text):  # each tag has one, and the search for tags is slow
-        return text
     kept: list[str] = []
     start, thinking, quoting, known = 0, False, False, len(closed)
     tags = list(_TAG.finditer(text))

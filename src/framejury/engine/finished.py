@@ -33,7 +33,8 @@ def hash_of_rows(items: Sequence[Item], home: Path) -> str:
 
     sha256 = hashlib.sha256()
     for start in range(0, len(items), _CHUNK):
-        sha256.update(json.dumps(items[start : start + _CHUNK], default=spelt).encode())
+        rows = [dict(item.items()) for item in items[start : start + _CHUNK]]
+        sha256.update(json.dumps(rows, default=spelt, check_circular=False).encode())
     return sha256.hexdigest()
 
 

@@ -173,8 +173,8 @@ def plan_rows(
     if protocol.declared.opponents and not expand:
         warnings += check_opponents(items, protocol.needs, settings.baseline, seeds)
     if protocol.asks or (protocol.asks is None and _asks(resolved, items, settings)):
-        images = any(is_frames(value) for item in items for value in item.values())
-        models = settings.models or [default_judge(resolved, images, warnings)]
+        images = (is_frames(value) for item in items for value in item.values())
+        models = settings.models or [default_judge(resolved, any(images), warnings)]
         judges, rules = _judges(resolved, models, settings, _stored_names(out, settings))
     else:
         judges, rules = {}, Rules(judges=(), decomposer=None, seed=settings.seed, baseline=settings.baseline)
@@ -252,8 +252,9 @@ async def rehearse(plan: Plan) -> None:
     protocol, rehearsal = plan.resolved.protocol, Rehearsal(plan.resolved)
     if protocol.needs.open or not plan.rules.judges:
         return
-    shown = next((item for item in plan.items if any(map(is_frames, item.values()))), plan.items[0])
-    rows = [item for item in plan.items if item.id in (plan.items[0].id, shown.id)]
+    shown = next((item for item in plan.items if any(is_frames(v) for _, v in item.items())), plan.items[0])
+    ids = plan.items[0].id, shown.id
+    rows = [item for item in plan.items if item["id"] in ids]
     try:
         await rehearsal.run(rows, plan.rules.model_copy(update={"samples": 1, "by_judge": False}))
     except Exception as error:
@@ -297,8 +298,8 @@ def new_manifest(
 
 def by_id(items: list[Item]) -> list[Item]:
     """An id's systems side by side, so that what they share is in flight, or decoded, once."""
-    first = {one: n for n, one in enumerate(dict.fromkeys(item.id for item in items))}
-    return sorted(items, key=lambda item: first[item.id])
+    first = {one: n for n, one in enumerate(dict.fromkeys(item["id"] for item in items))}
+    return sorted(items, key=lambda item: first[item["id"]])
 
 
 def _check_options(resolved: Resolved, settings: Settings) -> None:
