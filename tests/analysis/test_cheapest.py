@@ -10,7 +10,7 @@ from scipy import stats
 
 import framejury
 from framejury import InputError
-from framejury.stats.noninferiority import shortfall
+from framejury.stats.paired import shortfall
 from support.commands import candidates, read_rows, write_prompt, write_rows
 
 SCALE = "type: scale, min: 1, max: 5"

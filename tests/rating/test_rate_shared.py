@@ -7,7 +7,7 @@ from pathlib import Path
 
 from framejury.data.ratings import read_ratings
 from framejury.rating import progress
-from framejury.rating.link import Link
+from framejury.rating.progress import Link
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.server import application
 from framejury.rating.study import prepare

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import framejury
-from framejury.reports import curve
+from framejury.reports import plots
 from framejury.schemas.errors import InputError
 from support.loopback import Raw
 from support.tables import graded, written  # noqa: F401
@@ -27,7 +27,7 @@ def texts(svg):
     ],
 )
 def test_the_number_in_a_name(expected):
-    points = curve._points({name: name for name in expected})
+    points = plots._points({name: name for name in expected})
     assert {name: points[name].x if name in points else None for name in expected} == expected
 
 
@@ -43,7 +43,7 @@ def test_the_number_in_a_name(expected):
 )
 def test_an_unclear_number_is_refused(names, message):
     with pytest.raises(InputError, match=message):
-        curve._points({name: name for name in names.split()})
+        plots._points({name: name for name in names.split()})
 
 
 def test_a_curve_goes_in_numeric_order(cli, graded):

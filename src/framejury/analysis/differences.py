@@ -27,15 +27,18 @@ from framejury.stats.correlation import gaps
 from framejury.stats.intervals import (
     SHARE,
     Estimate,
+    SeedError,
     estimate,
     estimates,
     group_sums,
+    seed_error,
+    seeded_interval,
+    seeded_p_value,
     widened,
     widened_difference,
     with_spread,
 )
 from framejury.stats.pooling import POOLS, Floats, mean_of_ratios
-from framejury.stats.seeds import SeedError, seed_error, seeded_interval, seeded_p_value
 
 Rows = Mapping[Any, RowScore]  # one system's scored rows on one metric, by id
 Table = dict[str, dict[str, dict[str, RowScore]]]  # metric -> system -> id -> row

@@ -30,9 +30,8 @@ from framejury.schemas.errors import InputError, Notice, counted
 from framejury.schemas.item import CANDIDATE_FIELDS, CATEGORY
 from framejury.schemas.manifest import system_of
 from framejury.schemas.score import Metric
-from framejury.stats.intervals import with_spread
+from framejury.stats.intervals import seeded_interval, with_spread
 from framejury.stats.paired import at_equal_length
-from framejury.stats.seeds import seeded_interval
 
 _OF_CONDITION = ("value", "a", "b", "p_value", "p_holm", "n", "groups", "reason")
 _SAME_ROWS = "so a change could not be put down to the judge or prompt. Use 'framejury rejudge' to judge the same rows."

@@ -26,8 +26,7 @@ from framejury.data.readers.delimited import unguarded
 from framejury.media import frames as pixels
 from framejury.media.playback import Playback, segment
 from framejury.rating.forms import Asked, Form, Items, StepForm, letter
-from framejury.rating.link import Link
-from framejury.rating.progress import Progress, progress_of
+from framejury.rating.progress import Link, Progress, progress_of
 from framejury.rating.ratings_file import RatingsFile
 from framejury.rating.study import Study, captioned
 from framejury.runs.records import is_frames

@@ -9,7 +9,6 @@ from framejury.data.ratings import Mapped
 from framejury.engine.config import read_toml
 from framejury.files import OutputFiles
 from framejury.reports import plots
-from framejury.reports.curve import write as write_curve
 from framejury.reports.logs import each_warning_once
 from framejury.reports.paper import Paper, bibliography
 from framejury.runs.signature import warn_of_corrections
@@ -108,7 +107,7 @@ def report(
         if ending == ".md":
             draft.write_text(Paper(datasets, settings).text(path.name), "utf-8")
         elif curve:
-            write_curve(datasets, draft, settings)
+            plots.write_curve(datasets, draft, settings)
         elif example is not None:
             from framejury.reports.example import write  # it is slow to load
 

@@ -13,9 +13,17 @@ from framejury.runs.seeds import merged
 from framejury.schemas.call import Call
 from framejury.schemas.manifest import Seeds, system_of
 from framejury.schemas.score import FEW_GROUPS, NOT_FAILURES, UNDEFINED, Metric, RowScore, undeclared
-from framejury.stats.intervals import NO_SPREAD, Estimate, estimates, group_sums, widened, with_spread
+from framejury.stats.intervals import (
+    NO_SPREAD,
+    Estimate,
+    estimates,
+    group_sums,
+    seed_error,
+    seeded_interval,
+    widened,
+    with_spread,
+)
 from framejury.stats.pooling import POOLS, Floats
-from framejury.stats.seeds import seed_error, seeded_interval
 
 if TYPE_CHECKING:
     from framejury.runs.stored import StoredRun

@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from framejury.analysis.reliability import findings, raters, summary
-from framejury.analysis.reliability.cheapest import Costs, cheapest
+from framejury.analysis.reliability import findings, raters
 from framejury.analysis.reliability.differing_rows import differing_rows
 from framejury.analysis.reliability.findings import Findings, regrouped, shared_groups, within
 from framejury.analysis.reliability.human_agreement import (
@@ -20,6 +19,7 @@ from framejury.analysis.reliability.human_agreement import (
 )
 from framejury.analysis.reliability.paired_tests import paired_tests, scorer_names
 from framejury.analysis.reliability.raters import inter_rater
+from framejury.analysis.reliability.summary import Costs, agreement_and_cost, cheapest, sentences
 from framejury.analysis.reliability.verdicts import against_verdicts, rates_questions
 from framejury.data.ratings import read_ratings
 from framejury.runs.stored import StoredRun
@@ -69,8 +69,8 @@ def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> d
     paired_tests(found)
     costs = {name: Costs(run) for name, run in runs.items()}
     chosen = list(cheapest(found, found.margin, runs, costs, human if by_verdict else None)) if found.margin else []
-    judges = summary.agreement_and_cost(found, costs)
-    lead = {"summary": list(summary.sentences(found, judges, chosen)), "judges": judges, "cheapest": chosen}
+    judges = agreement_and_cost(found, costs)
+    lead = {"summary": list(sentences(found, judges, chosen)), "judges": judges, "cheapest": chosen}
     if found.part:
         found.notes.append(f"These figures use only the {found.part} half of the groups.")
     if weighted := rated.weighted or any(

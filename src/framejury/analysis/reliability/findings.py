@@ -233,7 +233,7 @@ def natural_level(values: Floats, labels: list[str] | None) -> Level:
     return "ordinal" if len(distinct) <= 11 and (distinct == distinct.round()).all() else "interval"
 
 
-def shown(estimate: Estimate) -> str:
+def shown(figure: Estimate | Mapping[str, Any]) -> str:
     """A figure with its interval, for a sentence."""
-    ends = "" if estimate.ci_low is None else f" [{estimate.ci_low:.2f}, {estimate.ci_high:.2f}]"
-    return f"{estimate.value:.2f}{ends}"
+    value, low, high = figure if isinstance(figure, Estimate) else map(figure.__getitem__, Estimate._fields)
+    return f"{value:.2f}" + ("" if low is None else f" [{low:.2f}, {high:.2f}]")

@@ -5,10 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from framejury.analysis.questions import Row, questions_by_row
-from framejury.reports.html import across_rows
 from framejury.reports.html.explanations import scores_for_page
 from framejury.reports.html.page import Privacy, pack
-from framejury.reports.html.questions import Question, flips_within, for_page
+from framejury.reports.html.questions import (
+    Question,
+    flips_within,
+    for_page,
+    other_scores,
+    search_texts,
+    step_questions,
+)
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.runs import records
 from framejury.runs.privacy import public_item
@@ -150,11 +156,11 @@ class Rows:
         """In the order in which `acrossRows` in filters.js looks for them."""
         asked = [self.asked.get((item["id"], item["system"]), []) for item in self._items]
         fields = ([value for name, value in item.items() if name not in _OWN] for item in self._items)
-        yield across_rows.search_texts(fields, asked)
-        yield across_rows.other_scores(self._scores)
+        yield search_texts(fields, asked)
+        yield other_scores(self._scores)
         in_step = self.lists_in_step()
         for step in self._steps:
-            yield across_rows.step_questions(step, self._items, asked, in_step)
+            yield step_questions(step, self._items, asked, in_step)
 
     def _entry(self, item: Record, scores: list[RowScore], asked: list[Record]) -> Record:
         panel = {row.metric: row.score for row in scores if row.rater is None}

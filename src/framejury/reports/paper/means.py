@@ -15,9 +15,17 @@ from framejury.runs.summary import LOW_COVERAGE, Result, counts_of, figure_of, s
 from framejury.schemas.score import RowScore, undeclared
 from framejury.schemas.settings import TableSettings
 from framejury.stats import paired
-from framejury.stats.intervals import Estimate, estimate, group_sums, weights, widened
+from framejury.stats.intervals import (
+    Estimate,
+    SeedError,
+    estimate,
+    group_sums,
+    seed_error,
+    seeded_interval,
+    weights,
+    widened,
+)
 from framejury.stats.pooling import POOLS, Floats
-from framejury.stats.seeds import SeedError, seed_error, seeded_interval
 
 _SEED = 0
 _ByPart = Sequence[Sequence[RowScore]]  # one system's rows

@@ -8,6 +8,7 @@ from framejury.reports.paper.columns import Alike, Column, Dataset, systems
 from framejury.runs.privacy import public_served_by_judge
 from framejury.runs.signature import corrected_methods
 from framejury.schemas.call import Identity
+from framejury.schemas.errors import counted
 from framejury.schemas.hashing import canonical
 from framejury.schemas.manifest import Manifest, Rules
 from framejury.schemas.score import NOT_FAILURES, Metric
@@ -128,8 +129,8 @@ def _opening(runs: Alike, columns: list[Column], dataset: str) -> str:
     first = _first(runs)
     version = listed(sorted({run.manifest.versions.get("framejury", "") for run in runs.runs.values()}))
     ids, groups = len({row.id for row in runs.scores}), len({row.group for row in runs.scores})
-    data = f"{_count(len(systems(columns)), 'system')} on {_count(ids, 'item')}"
-    data += f" in {_count(groups, 'group')}" if groups != ids else ""
+    data = f"{counted(len(systems(columns)), 'systems')} on {counted(ids, 'items')}"
+    data += f" in {counted(groups, 'groups')}" if groups != ids else ""
     we = f"On {dataset}, we" if dataset else "We"
     return f"{we} {_VERBS.get(first.kind, 'evaluated')} {data} with framejury {version}, using {_method(runs, first)}."
 
@@ -205,7 +206,7 @@ def _computing(families: Sequence[Computing]) -> Iterator[str]:
             )
         if family.idf:
             yield (
-                f"CIDEr's word weights (idf) come from the references of {_count(family.idf.ids, 'item')}, and are "
+                f"CIDEr's word weights (idf) come from the references of {counted(family.idf.ids, 'items')}, and are "
                 "the same for every system."
             )
 
@@ -284,7 +285,7 @@ def _models(
 def _voting(manifests: list[Manifest], rules: Rules, judging: Judging, types: Collection[str]) -> Iterator[str]:
     if len(rules.judges) * rules.samples > 1 and manifests[0].kind not in _VERBS:  # a pipeline has its own rules
         votes = dict.fromkeys(_VOTES["median" if one == "scale" else "majority"] for one in sorted(types))
-        yield f"Each judge gave {_count(rules.samples, 'vote')} on each question; {listed(votes)}."
+        yield f"Each judge gave {counted(rules.samples, 'votes')} on each question; {listed(votes)}."
     else:
         yield f"Each question was sampled {'once' if rules.samples == 1 else f'{rules.samples} times'}."
     if "option-probabilities" in judging.scoring:
@@ -340,7 +341,7 @@ def _failures(runs: Alike, manifest: Manifest, columns: list[Column], names: Map
     if failed:
         causes = ", ".join(f"{count:,} {status}" for status, count in Counter(failed.values()).most_common())
         yield (
-            f"Of {_count(len(rows), 'row')}, {len(failed):,} failed on at least one metric ({causes}); a failure is "
+            f"Of {counted(len(rows), 'rows')}, {len(failed):,} failed on at least one metric ({causes}); a failure is "
             "left out of that metric, and is never given a score."
         )
     else:
@@ -348,9 +349,9 @@ def _failures(runs: Alike, manifest: Manifest, columns: list[Column], names: Map
     if runs.fully_covered:
         yield f"Every {'fact or claim' if _has_facts(manifest) else 'question'} got a verdict."
     if undefined:
-        yield f"For {_count(len(undefined), 'row')}, the method defines no score on at least one metric."
+        yield f"For {counted(len(undefined), 'rows')}, the method defines no score on at least one metric."
     if partial:
-        yield f"For {_count(len(partial), 'row')}, some questions went undecided, and the score rests on the others."
+        yield f"For {counted(len(partial), 'rows')}, some questions went undecided, and the score rests on the others."
     bounded = [(c, system, r) for c in columns for system, r in c.results.items() if r["bound_low"] is not None]
     if bounded:
         column, system, result = max(bounded, key=lambda entry: _reach(entry[0], entry[2]))
@@ -396,7 +397,3 @@ def _intervals(manifest: Manifest, columns: list[Column]) -> Iterator[str]:
                 "effective number of groups (Korn and Graubard, 1998). Where most groups of a bounded figure tie, it "
                 "also allows for a rare score that the sample missed."
             )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
