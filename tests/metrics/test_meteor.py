@@ -146,6 +146,28 @@ def test_a_missing_extra_gives_its_install_command(package, folder, monkeypatch)
             framejury.score([{"id": 1, "candidate": "a", "references": ["a"]}], name, cache=folder)
 
 
+COMMAND = """
+import os, sys
+os.cpu_count = lambda: 2
+sys.executable = sys.argv.pop(1)
+from framejury.cli import cli
+cli(standalone_mode=False)
+print("numba" in sys.modules)
+"""
+
+
+@pytest.mark.parametrize("python", [sys.executable, shutil.which("false") or "absent"], ids=["works", "fails"])
+def test_the_command_has_the_same_scores_whether_or_not_its_second_process_works(python, folder, tmp_path):
+    texts = ["A man's dog runs.", "the dogs ran quickly", "a lot of people", "many persons"]
+    rows = [{"id": n, "candidate": ours, "references": [texts[n ^ 1], "a cat"]} for n, ours in enumerate(texts)]
+    (data := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    framejury.score(data, "meteor,bleu-1", cache=folder, out=tmp_path / "alone")
+    options = ["--metric", "meteor,bleu-1", "--cache", folder, "-o", tmp_path / "run"]
+    said = subprocess.check_output([sys.executable, "-c", COMMAND, python, "score", data, *options], text=True)
+    assert said.split()[-1] == str(python != sys.executable)
+    assert (tmp_path / "run/scores.jsonl").read_text() == (tmp_path / "alone/scores.jsonl").read_text()
+
+
 def test_coco_has_the_java_s_scores(shared_data, stats):
     expected = json.loads((shared_data / "coco/expected.json").read_text())
     items = expected["items"].values()

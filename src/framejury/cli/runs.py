@@ -89,7 +89,11 @@ def score(data: tuple[str, ...], as_json: bool, **settings: Any) -> None:
     and segment-f1. Three need no references: repetition-4, div-1 and div-2. The embedding metrics are bertscore,
     factvc, emscore and videoscore.
     """
-    output.finish(framejury.score(data, **options.with_folder(settings)), as_json, output.run_summary)
+    from framejury.metrics.overlap.meteor import second_process
+
+    with second_process(settings["metrics"]):
+        made = framejury.score(data, **options.with_folder(settings))
+    output.finish(made, as_json, output.run_summary)
 
 
 # Of the options of `run` and `score`, those that choose a model or read DATA. The others are the stored run's.

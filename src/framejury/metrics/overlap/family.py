@@ -65,6 +65,7 @@ class Overlap:
         self._flags: list[tuple[str, ...]] = []  # of each item
         self._levels = [str(item.get("level", "")).strip() for item in items]
         self._rows = self._pair()
+        self._columns = self._measures.begin(self._rows)
         self._no_idf = without_idf(self._rows) if self._has_cider else set()
         for row, metric, reason in self._measures.too_long(self._rows):
             item = items[self._owners[row]]
@@ -128,7 +129,7 @@ class Overlap:
     @uncollected()
     def score(self) -> Scored:
         scored = Scored(warnings=list(self._warnings()))
-        for name, column in self._measures.columns(self._rows).items():
+        for name, column in self._columns().items():
             metric = self._metric(name, column)
             scored.scores[metric] = (self._by_video if self._settings.dense else self._by_row)(name, column)
         if "soda-c" in self._names:

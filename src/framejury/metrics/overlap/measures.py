@@ -1,7 +1,7 @@
 """From rows of text to a column for each overlap metric, and the limits on what each takes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from framejury.metrics.overlap.cider import FixedIdf, cider
 from framejury.metrics.overlap.corpus import Corpus, Ints, Rows
+from framejury.metrics.overlap.meteor import submit
 from framejury.metrics.overlap.meteor.words import MAX_WORDS, Lexicon, normalise
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
 from framejury.metrics.overlap.tokens import TOKENIZERS, Tokenizer, stemmed
@@ -72,15 +73,22 @@ class Measures:
             if any(self._tokenizer(name) is tokenize for name in self._names if name in CIDERS):
                 self._idf = FixedIdf(corpus)
 
-    def columns(self, rows: Rows) -> dict[str, Column]:
+    def begin(self, rows: Rows) -> Callable[[], dict[str, Column]]:
+        """A function that gives `columns`. METEOR starts now, if a second process is waiting for it."""
+        wanted = "meteor" in self._names
+        return partial(self.columns, rows, submit(rows, self._tokenizer("meteor"), self._folder) if wanted else None)
+
+    def columns(self, rows: Rows, begun: Callable[[], Floats | None] | None = None) -> dict[str, Column]:
         corpus = cache(lambda tokenize: self._corpus(rows, tokenize))  # metrics with one tokenizer share it
-        columns: dict[str, Column] = {}
-        for name in self._names:
+        found: dict[str, dict[str, Column]] = {}
+        for name in sorted(self._names, key="meteor".__eq__):
             if name == "sacrebleu":
-                columns[name] = Column(*sacrebleu_stats(rows, TOKENIZERS.get(self.tokenizer_name(name))))
+                found[name] = {name: Column(*sacrebleu_stats(rows, TOKENIZERS.get(self.tokenizer_name(name))))}
+            elif name == "meteor" and begun and (stats := begun()) is not None:
+                found[name] = {name: Column(POOLS[name](stats), stats)}
             else:
-                columns |= self._measure(name, corpus(self._tokenizer(name)))
-        return columns
+                found[name] = self._measure(name, corpus(self._tokenizer(name)))
+        return {part: column for name in self._names for part, column in found[name].items()}
 
     def _tokenizer(self, name: str) -> Tokenizer:
         tokenize = TOKENIZERS[self.tokenizer_name(name)]

@@ -1,5 +1,8 @@
 """METEOR's two scores, from a corpus of lower-cased tokens. Importing this needs Numba."""
 
+import gc
+import pickle
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -8,7 +11,7 @@ from itertools import chain, count
 import numpy as np
 from numpy.typing import NDArray
 
-from framejury.metrics.overlap.corpus import Corpus, Ints, entries
+from framejury.metrics.overlap.corpus import Corpus, Ints, Rows, entries
 from framejury.metrics.overlap.meteor.aligner import BACKWARD, EXACT, FORWARD, STEM, SYNONYM, Graph, align
 from framejury.metrics.overlap.meteor.paraphrases import Table
 from framejury.metrics.overlap.meteor.words import MAX_WORDS, PLAIN, Lexicon, normalise, stem
@@ -133,3 +136,11 @@ def _present(values: NDArray[np.integer], size: int) -> NDArray[np.bool_]:
     present = np.zeros(size, np.bool_)
     present[values] = True
     return present
+
+
+if __name__ == "__main__":  # as `second_process`
+    gc.disable()
+    meteor_2005(Corpus(Rows(["a"], [["a"]], [0]), str.split), lexicon := Lexicon())  # loads the compiled code
+    rows, tokenize, folder = pickle.load(sys.stdin.buffer)
+    pickle.dump(meteor_stats(Corpus(rows, tokenize), lexicon, Table(folder)), sys.stdout.buffer)
+    sys.stdout.flush()
