@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import framejury
-from framejury.data.ratings import Mapped, read_ratings
+from framejury.data.ratings import Mapped, read_ratings, weights_of
 from framejury.schemas.errors import InputError
 
 MTURK = """HITId,WorkerId,AssignmentStatus,Input.video,Input.system,Answer.fluent,Answer.true
@@ -58,7 +58,7 @@ def test_label_studio_json(path):
         return {"id": 1, "completed_by": rater, "was_cancelled": cancelled, "result": result}
 
     annotations = [annotation(7, 4, "Left"), annotation({"id": 8}, 5, "Right"), annotation(9, 1, "Left", True)]
-    found, warned = read([{"id": 11, "data": {"clip": "v1"}, "annotations": annotations}], "tasks.json", id=path)
+    found, warned = read([{"id": 11, "data": {"clip": "v1", "value": 3}, "annotations": annotations}], "tasks.json", id=path)
     assert found == STUDIO_READ and "1 cancelled" in warned
 
 
@@ -268,3 +268,25 @@ def test_qualtrics_without_its_dates(cli):
 def test_a_failed_calculation_is_no_side_of_a_comparison(stray):
     with pytest.raises(InputError, match=f"line 3: the rating '{re.escape(stray)}' is not a number"):
         read(f"id,a,b\nx,tie,1\ny,2,{stray}\nz,1,1\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,rater,value,stratum,stratum_share\nx,a,1,few,0.2\ny,a,2,many,0.8\nz,a,4,many,0.8\n",
+        "ID,Rater,Value,Stratum,Stratum Share\nx,a,1,few,0.2\ny,a,2,many,0.8\nz,a,4,many,0.8\n",
+        "id,rater,value,stratum,stratum_share\nx,a,1,few,20%\ny,a,2,many ,80%\nz,a,4,many,80 %\n",
+        "id,rater,fluency,stratum,stratum_share\nx,a,1,few,0.2\ny,a,2,many,0.8\nz,a,4,many,0.8\n",
+        "id,Ann,stratum,stratum_share\nx,1,few,0.2\ny,2,many,0.8\nz,4,many,0.8\n",
+    ],
+)
+def test_strata_weight_the_ratings_in_any_layout(text):
+    Path("r.csv").write_text(text)
+    ratings = read_ratings("r.csv")
+    assert list(ratings.value) == [1, 2, 4]
+    assert weights_of(ratings) == pytest.approx([0.6, 1.2, 1.2])  # 0.2, 0.8 / 2 and 0.8 / 2, with a mean of 1
+
+
+def test_a_rating_with_no_stratum_is_pointed_at():
+    with pytest.raises(InputError, match="line 3: each rating needs its 'stratum'"):
+        read("id,rater,value,stratum,stratum_share\nx,a,1,few,0.2\ny,a,2,many,\n")

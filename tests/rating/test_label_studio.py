@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import framejury
-from framejury.data.ratings import cell_text, read_cells, read_ratings
+from framejury.data.rating_columns import cell_text
+from framejury.data.ratings import read_cells, read_ratings
 from framejury.schemas.errors import InputError
 from support.commands import write_prompt, write_rows
 from support.manual_stand_ins import answer

@@ -14,8 +14,7 @@ from framejury.analysis import differences
 from framejury.analysis.differences import SIGNIFICANT, Rows, Table
 from framejury.analysis.reliability import assess_several
 from framejury.analysis.reliability.findings import EPSILON, Findings
-from framejury.data.ratings import Mapped, mean_rows, read_ratings
-from framejury.data.strata import weights_of
+from framejury.data.ratings import Mapped, mean_rows, read_ratings, weights_of
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun, is_run
 from framejury.runs.summary import Result

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from framejury.data.ratings import STUDIO_KEY, STUDIO_TASK, studio_hash, studio_name
+from framejury.data.rating_exports import STUDIO_KEY, STUDIO_TASK, studio_hash, studio_name
 from framejury.files import replacing
 from framejury.media import frames as pixels
 from framejury.media.playback import Playback

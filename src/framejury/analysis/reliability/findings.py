@@ -9,8 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from framejury.data.ratings import TRUTHS
-from framejury.data.strata import STRATA
+from framejury.data.rating_columns import STRATA, TRUTHS
 from framejury.runs.questions import chosen, option_text
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError, Notice, counted

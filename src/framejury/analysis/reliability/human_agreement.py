@@ -12,8 +12,8 @@ from framejury.analysis.differences import written
 from framejury.analysis.questions import LIKERT, PICK, Row, by_role, page_hash
 from framejury.analysis.reliability.findings import Findings, Scorer, Sheet, natural_level, sheet, shown
 from framejury.data.fields import label
-from framejury.data.ratings import cell_text, read_cells
-from framejury.data.strata import STRATA, weights_of
+from framejury.data.rating_columns import STRATA, cell_text
+from framejury.data.ratings import read_cells, weights_of
 from framejury.runs.stored import StoredRun
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item

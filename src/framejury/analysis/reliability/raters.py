@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from framejury.analysis.reliability.findings import PANEL, Findings, Scorer, Sheet, natural_level, sheet, shown
-from framejury.data.strata import weights_of
+from framejury.data.ratings import weights_of
 from framejury.schemas.errors import InputError
 from framejury.stats import agreement
 from framejury.stats.agreement import Level

@@ -13,8 +13,8 @@ from framejury.analysis.questions import RunQuestion, closed_steps, run_question
 from framejury.analysis.reliability.findings import Findings, regrouped, within
 from framejury.analysis.reliability.human_agreement import each_person, human_agreement, people_together, words_of
 from framejury.analysis.reliability.raters import length_beside_people
-from framejury.data.ratings import TRUTHS, cell_text, near_names, place_of, read_cells
-from framejury.data.strata import checked_strata
+from framejury.data.rating_columns import TRUTHS, cell_text, place_of
+from framejury.data.ratings import checked_strata, near_names, read_cells
 from framejury.prompts import registry
 from framejury.prompts.prompt import Prompt
 from framejury.runs.stored import StoredRun
