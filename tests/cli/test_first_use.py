@@ -74,6 +74,19 @@ def test_undefined_figures_take_a_line_for_each_reason(cli):
     assert [r["reason"] for r in results if r["metric"] == "rest-gap"] == ["no item was rated by two people"] * 2
 
 
+def test_raters_side_by_side_keep_their_own_figures_and_counts():
+    figures = [("r", "a", 0.5, 9, 0), ("r", "b", 0.25, 8, 1), ("tau", "b", 0.1, 8, 1), ("tau", "a", 0.2, 9, 0)]
+    keys, ends = ("metric", "rater", "value", "n", "no_verdict"), {"ci_low": 0, "ci_high": 1}
+    results = [dict(zip(keys, one, strict=True)) | ends for one in [*figures, ("gap", "b", 0.3, 7, 0)]]
+    lines = output.estimates(results, "rater", "metric", across="rater").replace(" [0.000, 1.000]", "").splitlines()
+    assert [" ".join(line.split()) for line in lines] == [
+        "metric a b n no verdict",
+        "r 0.500 0.250 9 / 8 0 / 1",
+        "tau 0.200 0.100 9 / 8 0 / 1",
+        "gap - 0.300 7",
+    ]
+
+
 def test_a_figure_that_is_undefined_only_in_places_names_them():
     blank = {"ci_low": None, "ci_high": None, "rater": "panel"}
     results = [

@@ -1,6 +1,5 @@
 """Comparing systems under one judge, or judges on the same systems."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations, product
@@ -14,18 +13,17 @@ from framejury.analysis.differences import (
     Figures,
     Rows,
     Table,
+    as_tests,
     best_and_worst,
     categories_of,
     category_notes,
-    check_baseline,
     difference,
+    pairs_among,
     rating_gaps,
     scored,
     shared_categories,
     split,
     under_floor,
-    untested,
-    with_holm,
 )
 from framejury.analysis.judge_change import judge_change
 from framejury.runs.records import by_content
@@ -33,7 +31,7 @@ from framejury.runs.result import Outcome
 from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun, kept_for
 from framejury.runs.summary import Result, by_category, few_groups, overall, part_of_test_set, stored_results
-from framejury.schemas.errors import InputError, Notice, counted
+from framejury.schemas.errors import InputError, Notice, counted, log_warnings
 from framejury.schemas.hashing import digest
 from framejury.schemas.manifest import system_of
 from framejury.schemas.score import Metric
@@ -66,8 +64,7 @@ def _warned(document: dict[str, Any]) -> dict[str, Any]:
         document["warnings"].append(Notice(f"Some tests have too few groups to find a small difference: {few}."))
     if few := few_groups((f"'{r['category']}'", r["groups"]) for r in document["results"] if r["category"] is not None):
         document["warnings"].append(Notice(f"Some categories have too few groups to find a small difference: {few}."))
-    for warning in document["warnings"]:
-        logging.getLogger("framejury").warning(warning)
+    log_warnings(document["warnings"])
     return document
 
 
@@ -136,9 +133,7 @@ def _systems(
     one_run: bool = False,
 ) -> dict[str, Any]:
     names = list(dict.fromkeys(name for pair in pairs for name in pair))
-    check_baseline(baseline, names)
-    if baseline is not None:
-        pairs = [(baseline, name) for name in names if name != baseline]
+    pairs = pairs if baseline is None else pairs_among(names, baseline)
     results: list[Result] = []
     notes: list[str] = []
     columns = {metric.name: {name: table[metric.name].get(name, {}) for name in names} for metric in metrics}
@@ -150,16 +145,7 @@ def _systems(
             gaps = rating_gaps(rows, pairs, metric, seed, played, run.manifest.seeds)
         else:
             gaps = [difference(rows[a], rows[b], metric, seed, len(pairs)) for a, b in pairs]
-        gaps = [
-            untested(gap) if any((metric.name, name, category) in low for name in pair) else gap
-            for pair, gap in zip(pairs, gaps, strict=True)
-        ]
-        return with_holm(
-            [
-                {"metric": metric.name, "system": b, "baseline": a, "category": category, **gap}
-                for (a, b), gap in zip(pairs, gaps, strict=True)
-            ]
-        )
+        return as_tests(pairs, gaps, metric, category, low)
 
     for metric in metrics:
         results += (tests := tested(metric, columns[metric.name], None))

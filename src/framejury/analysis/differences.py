@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 from math import lcm
 from typing import Any
 
@@ -84,6 +85,12 @@ def check_baseline(baseline: str | None, systems: Collection[str]) -> None:
     """Refuse a baseline that is none of the systems."""
     if baseline is not None and baseline not in systems:
         raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, systems)}")
+
+
+def pairs_among(systems: Collection[str], baseline: str | None) -> list[tuple[str, str]]:
+    """The baseline with each other system, or else every pair."""
+    check_baseline(baseline, systems)
+    return list(combinations(systems, 2)) if baseline is None else [(baseline, b) for b in systems if b != baseline]
 
 
 def difference(
@@ -181,10 +188,16 @@ def under_floor(run: StoredRun) -> Figures:
     return {(r["metric"], r["system"], r.get("category")) for r in results if r.get("under_floor")}
 
 
-def untested(gap: Result) -> Result:
-    """The difference alone, for a figure that is under --min-coverage."""
-    withheld = dict.fromkeys(["p_value", "p_t", "ci_low", "ci_high"]) | {"reason": NOT_TESTED}
-    return gap if gap["value"] is None else gap | withheld
+def as_tests(
+    pairs: Sequence[tuple[str, str]], found: Sequence[Result], metric: Metric, category: str | None, low: Figures
+) -> list[Result]:
+    """Each pair's difference, corrected together. One that has a `low` figure keeps only its value."""
+    tests = []
+    for (a, b), gap in zip(pairs, found, strict=True):
+        tests.append({"metric": metric.name, "system": b, "baseline": a, "category": category, **gap})
+        if gap["value"] is not None and any((metric.name, system, category) in low for system in (a, b)):
+            tests[-1] |= dict.fromkeys(["p_value", "p_t", "ci_low", "ci_high"]) | {"reason": NOT_TESTED}
+    return with_holm(tests)
 
 
 def ids_by_system(scores: Iterable[RowScore]) -> dict[str, set[str]]:

@@ -12,13 +12,13 @@ from framejury.analysis.differences import (
     Figures,
     Rows,
     Table,
+    as_tests,
     category_notes,
     difference,
     ids_by_system,
     on_ids,
     shared_groups,
     split,
-    untested,
     valued,
     with_holm,
 )
@@ -64,14 +64,8 @@ def judge_change(
     def shifted(
         metric: Metric, ours: Mapping[str, Rows], theirs: Mapping[str, Rows], category: str | None
     ) -> list[Result]:
-        gaps = {s: difference(ours[s], theirs[s], metric, seed, len(systems), same_texts=True) for s in systems}
-        return with_holm(
-            [
-                {"metric": metric.name, "system": s, "baseline": s, "category": category}
-                | (untested(gap) if (metric.name, s, category) in low else gap)
-                for s, gap in gaps.items()
-            ]
-        )
+        gaps = [difference(ours[s], theirs[s], metric, seed, len(systems), same_texts=True) for s in systems]
+        return as_tests([(s, s) for s in systems], gaps, metric, category, low)
 
     for metric in metrics:
         ours, theirs = (

@@ -1,10 +1,8 @@
 """How large a study must be, judged from a pilot: groups to find a difference, or ratings to pin a correlation."""
 
-import logging
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from framejury.data.ratings import Mapped, mean_rows, read_ratings, weights_of
 from framejury.runs.result import Outcome
 from framejury.runs.stored import StoredRun, is_run
 from framejury.runs.summary import Result
-from framejury.schemas.errors import InputError, Notice
+from framejury.schemas.errors import InputError, Notice, log_warnings
 from framejury.schemas.score import FEW_GROUPS, Metric
 from framejury.stats import paired
 from framejury.stats.pooling import POOLS
@@ -79,8 +77,7 @@ def _for_systems(source: Any, difference: float | None, baseline: str | None) ->
             "The pilot has one system, and the size depends on how two systems differ on the same rows. "
             "Add a second system, such as your baseline. A ratings file names them in a 'system' column."
         )
-    differences.check_baseline(baseline, names)
-    pairs = list(combinations(names, 2)) if baseline is None else [(baseline, b) for b in names if b != baseline]
+    pairs = differences.pairs_among(names, baseline)
     if metrics and all(misfits := [_out_of_range(metric, difference) for metric in metrics]):
         raise InputError(f"--difference: {misfits[0]}.")
     results = []
@@ -98,8 +95,7 @@ def _for_systems(source: Any, difference: float | None, baseline: str | None) ->
     if isinstance(source, StoredRun) and source.manifest.seeds:
         notes.append("The variation between seeds counts too, with as many seeds as the pilot has.")
     warnings += _small_pilot([result["groups"] for result in results if result["sd"]])
-    for warning in warnings:
-        logging.getLogger("framejury").warning(warning)
+    log_warnings(warnings)
     return {"results": results, "notes": notes, "warnings": warnings}
 
 

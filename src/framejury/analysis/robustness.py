@@ -14,12 +14,12 @@ from framejury.analysis.differences import (
     SIGNIFICANT,
     Figures,
     Table,
-    check_baseline,
+    as_tests,
     difference,
     error_of_gap,
     gaps_by_id,
     paired_rows,
-    untested,
+    pairs_among,
     with_holm,
     written,
 )
@@ -67,8 +67,7 @@ def across_conditions(
     conditions = _under_one_name(conditions)
     metrics, systems = _shared_metrics(conditions, warnings), _shared_systems(conditions, warnings)
     _check_same_rows(conditions, systems)
-    check_baseline(baseline, systems)
-    pairs = list(combinations(systems, 2)) if baseline is None else [(baseline, s) for s in systems if s != baseline]
+    pairs = pairs_among(systems, baseline)
     results: list[Result] = []
     notes: list[str] = []
     lengths = _lengths(conditions)
@@ -97,11 +96,10 @@ def across_conditions(
 
 def _tests(condition: Condition, metric: Metric, pairs: list[tuple[str, str]], seed: int) -> list[Result]:
     """What `compare` finds under this condition alone."""
-    rows, gaps = condition.table[metric.name], []
-    for a, b in pairs:
-        gap = difference(rows[a], rows[b], metric, seed, len(pairs), interval=False)
-        gaps.append(untested(gap) if any((metric.name, name, None) in condition.low for name in (a, b)) else gap)
-    return [{key: gap[key] for key in _OF_CONDITION if key in gap} for gap in with_holm(gaps)]
+    rows = condition.table[metric.name]
+    gaps = [difference(rows[a], rows[b], metric, seed, len(pairs), interval=False) for a, b in pairs]
+    tests = as_tests(pairs, gaps, metric, None, condition.low)
+    return [{key: test[key] for key in _OF_CONDITION if key in test} for test in tests]
 
 
 def _to_scale_of(metric: Metric, condition: Condition) -> float:

@@ -116,21 +116,34 @@ def _figures(results: Sequence[Document]) -> str:
     )
 
 
-def estimates(results: Sequence[Document], *labels: str) -> str:
-    """A table of figures under the given labels, and a line for each reason why others are undefined."""
-    defined = table(
-        {
-            **{label: result.get(label) or "" for label in labels},
-            **with_interval(result),
-            "n": str(result.get("n", "")),
-            "no verdict": str(result.get("no_verdict") or ""),
-        }
-        for result in results
-        if result["value"] is not None
-    )
+def estimates(results: Sequence[Document], *labels: str, across: str | None = None) -> str:
+    """A table of figures under the given labels, and a line for each reason why others are undefined.
+
+    With `across`, figures that differ only in that label share a line.
+    """
+    defined = [result for result in results if result["value"] is not None]
+    heads = list(dict.fromkeys(result[across] for result in defined)) if across else []
+    lines: dict[Any, list[Document]] = {}
+    for n, result in enumerate(defined):
+        lines.setdefault(tuple(result.get(key) for key in labels if key != across) if across else n, []).append(result)
+
+    def row(own: list[Document]) -> dict[str, str]:
+        cells = {label: own[0].get(label) or "" for label in labels if label != across}
+        if across:
+            own = sorted(own, key=lambda one: heads.index(one[across]))
+            cells |= dict.fromkeys(heads, "-")
+            cells |= {one[across]: f"{number(one['value'])} {span(one['ci_low'], one['ci_high'], '')}" for one in own}
+        else:
+            cells |= with_interval(own[0])
+        for name in ("n", "no_verdict"):
+            counts = [str(one.get(name) or 0) for one in own]
+            cells[name.replace("_", " ")] = " / ".join(counts) if len(set(counts)) > 1 else counts[0].lstrip("0")
+        return cells
+
+    printed = table(map(row, lines.values()))
     bare = [result for result in results if result["value"] is not None and result["ci_low"] is None]
     reasons = dict.fromkeys(filter(None, (result.get("reason") for result in bare)))
-    return "\n".join(filter(None, [defined, *(f"{reason.capitalize()}." for reason in reasons), *_undefined(results)]))
+    return "\n".join(filter(None, [printed, *(f"{reason.capitalize()}." for reason in reasons), *_undefined(results)]))
 
 
 def _undefined(results: Sequence[Document]) -> Iterator[str]:

@@ -82,6 +82,7 @@ def rate(sources: tuple[str, ...], out: Path, guidelines: Path | None, export: s
 
 
 _SHOWN = 3  # disagreements
+_ABREAST = 4  # columns of figures
 _LONGEST = 400  # characters of a text or a reason
 _TITLES = {
     "agreement": "Agreement",
@@ -166,7 +167,7 @@ def _render_reliability(document: output.Document) -> str:
         for label in ("against", "rater"):  # a metric of `score` is its own rater
             if all(result.get(label) == result["about"] for result in results):
                 labels.remove(label)
-        blocks[title] = output.estimates(results, *labels)
+        blocks[title] = output.estimates(results, *labels, across=_across(results, labels))
     blocks["Rated questions"] = output.table(
         {
             **{label: counts.get(label, "") for label in ("run", "about", "rater")},
@@ -208,6 +209,16 @@ def _render_reliability(document: output.Document) -> str:
         more = [f"--json lists {len(rows) - _SHOWN:,} more."] if len(rows) > _SHOWN else []
         blocks["Rows on which a judge and people differ most"] = "\n".join([*map(_differing_row, rows[:_SHOWN]), *more])
     return output.sections(blocks, document["notes"])
+
+
+def _across(results: list[output.Document], labels: list[str]) -> str | None:
+    """A few figures of each rater, or a few raters, fit side by side."""
+    for label in ("metric", "rater"):
+        names = {result[label] for result in results if result["value"] is not None}
+        if "rater" in labels and 1 < len(names) <= _ABREAST and all(result["rater"] for result in results):
+            # A judge may have any name, even that of another column.
+            return label if names.isdisjoint([*labels, "n", "no verdict"]) else None
+    return None
 
 
 def _differences(document: output.Document) -> str:

@@ -27,7 +27,6 @@ from framejury.judges.catalog import resolve
 from framejury.metrics.catalog import scale
 from framejury.models.budget import LEDGER, Ledger, one_budget
 from framejury.reports import html
-from framejury.reports.logs import each_warning_once
 from framejury.reports.paper import Paper, bibliography
 from framejury.reports.paper.columns import check_mean, check_range
 from framejury.reports.paper.tables import check_column, check_rows, whole_metric
@@ -37,7 +36,7 @@ from framejury.runs.folder import DifferentRun, sparing_users_files
 from framejury.runs.result import Outcome, Run
 from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
-from framejury.schemas.errors import FramejuryError, InputError, Notice, RunStopped, suggest
+from framejury.schemas.errors import FramejuryError, InputError, Notice, RunStopped, each_warning_once, suggest
 from framejury.schemas.item import CATEGORY, Item, texts_in
 from framejury.schemas.manifest import system_of
 from framejury.schemas.score import Metric, undeclared

@@ -9,11 +9,10 @@ from framejury.data.ratings import Mapped
 from framejury.engine.config import read_toml
 from framejury.files import OutputFiles
 from framejury.reports import plots
-from framejury.reports.logs import each_warning_once
 from framejury.reports.paper import Paper, bibliography
 from framejury.runs.signature import warn_of_corrections
 from framejury.runs.stored import StoredRun
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, each_warning_once
 from framejury.schemas.settings import TableSettings
 
 RunRef = str | PathLike[str]

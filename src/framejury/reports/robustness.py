@@ -1,6 +1,5 @@
 """`robustness`: which differences between systems hold under every judge and prompt."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from os import PathLike
@@ -20,7 +19,7 @@ from framejury.runs.result import Outcome
 from framejury.runs.signature import corrections
 from framejury.runs.stored import StoredRun, is_run
 from framejury.runs.summary import Result
-from framejury.schemas.errors import InputError, counted
+from framejury.schemas.errors import InputError, counted, log_warnings
 
 
 def robustness(
@@ -56,8 +55,7 @@ def robustness(
         conditions = [condition for name, one in named for condition in conditions_of(name, one, warnings)]
         document = across_conditions(conditions, baseline, seed, warnings)
     finally:  # a warning may tell why there is only one condition
-        for warning in warnings:
-            logging.getLogger("framejury").warning(warning)
+        log_warnings(warnings)
     for path in paths:
         with OutputFiles("robustness", paths, overwrite).drafts() as [draft]:
             draft.write_text(_text(document, path), "utf-8")

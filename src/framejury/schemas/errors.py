@@ -1,6 +1,8 @@
-"""The errors that a user is meant to read. Each message gives the place, the cause and the fix."""
+"""The errors and warnings that a user is meant to read. Each message gives the place, the cause and the fix."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -43,6 +45,28 @@ class Notice(str):
         notice = super().__new__(cls, text)
         notice.problem = problem
         return notice
+
+
+def log_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        logging.getLogger("framejury").warning(warning)
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Within this, no warning is given again, as it would be for each output of the same runs."""
+    log, seen = logging.getLogger("framejury"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in seen
+        seen.add(record.getMessage())
+        return new
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

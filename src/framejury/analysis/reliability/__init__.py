@@ -1,6 +1,5 @@
 """Can a judge be trusted? Agreement among judges, agreement with people, and known biases."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -23,7 +22,7 @@ from framejury.analysis.reliability.summary import Costs, agreement_and_cost, ch
 from framejury.analysis.reliability.verdicts import against_verdicts, rates_questions
 from framejury.data.ratings import read_ratings
 from framejury.runs.stored import StoredRun
-from framejury.schemas.errors import InputError, counted
+from framejury.schemas.errors import InputError, counted, log_warnings
 from framejury.schemas.manifest import Seeds
 from framejury.schemas.score import Metric
 from framejury.stats.agreement import Level
@@ -81,8 +80,7 @@ def assess_several(found: Findings, sources: Mapping[str, Any], human: Any) -> d
             "the whole. Counts, such as n and the confusion table, are of the sample itself."
         )
     warnings = list(dict.fromkeys(found.warnings))
-    for warning in warnings:
-        logging.getLogger("framejury").warning(warning)
+    log_warnings(warnings)
     tables = {"scale_use": found.scale_use, "confusion": found.confusion, **against}
     notes = list(dict.fromkeys(found.notes))
     about = {"scorers": list(_scorers(found, runs)), "part": found.part, "notes": notes, "warnings": warnings}
