@@ -75,7 +75,7 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
         rows = [DeclaredItem(row, protocol.needs) for row in rows] if protocol.needs.strict else rows
         # Empty rows are judged apart from the others, whose questions would show them.
         given: dict[str, Any] = {}
-        for silent in (False, True):
+        for silent in (False, True) if empty else (False,):
             own = [n for n, log in enumerate(logs) if log.empty == silent]
             try:
                 returns = await _returns(protocol, [panels[n] for n in own], [rows[n] for n in own], silent)
@@ -127,9 +127,14 @@ async def _returns(protocol: Protocol, panels: list[Panel], rows: Sequence[Item]
 
 def is_empty(item: Item, candidate: Iterable[str]) -> bool:
     """Whether the system's fields hold only blank texts, or lists of no more than that."""
-    fields = [item[name] for name in candidate if item.get(name) is not None]
-    parts = [part for value in fields for part in (value if isinstance(value, list) else [value])]
-    return bool(fields) and all(isinstance(part, str) and not part.strip() for part in parts)
+    found = False
+    for name in candidate:
+        if (value := item.get(name)) is not None:
+            for part in value if isinstance(value, list) else [value]:
+                if not isinstance(part, str) or part.strip():
+                    return False
+            found = True
+    return found
 
 
 def _copied(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -145,11 +145,7 @@ class Score(NamedTuple):
 
         In a report, `words` follow the two numbers, as in "2 of 3 answers are right".
         """
-        counts = tuple(int(count) if count == int(count) else float(count) for count in (total, decided))
-        above, below = (f"{round(float(count), 3):g}" for count in counts)
-        said = f"{above} of {below} {words}" if words else f"A total of {above}, divided by {below}"
-        said += left_out(len(lost))
-        score = cls(total / decided, counts=counts).explained(said) if decided else cls.failed(lost)
+        score = _over(float(total), float(decided), len(lost), words) if decided else cls.failed(lost)
         if lost and decided:
             score = score.flagged("partial")._replace(undecided=len(lost) / (len(lost) + decided))
         return score._replace(missing=(len(lost),)) if lost else score
@@ -171,6 +167,15 @@ class Score(NamedTuple):
     def explanation(self) -> str:
         """That sentence, unless the value has changed since."""
         return self.how.text if self.how.value == self.value else ""
+
+
+@lru_cache(maxsize=1024)
+def _over(total: float, decided: float, lost: int, words: str) -> Score:
+    """A run's rows have few different counts."""
+    counts = tuple(int(count) if count == int(count) else count for count in (total, decided))
+    above, below = (f"{round(float(count), 3):g}" for count in counts)
+    said = f"{above} of {below} {words}" if words else f"A total of {above}, divided by {below}"
+    return Score(total / decided, counts=counts).explained(said + left_out(lost))
 
 
 def left_out(undecided: int) -> str:

@@ -214,8 +214,9 @@ class Shape(NamedTuple):
     tabular: bool = False  # it is also looked for in CSV, xlsx and Parquet
 
     def fits(self, document: Any) -> bool:
-        rows = search(self.when, document) and search(self.rows, document)
-        return bool(rows) and isinstance(rows, list) and isinstance(rows[0], dict) and rows[0].keys() >= {*self.keys}
+        rows = (self.rows == "@" or search(self.when, document)) and search(self.rows, document)
+        has_keys = rows and isinstance(rows, list) and isinstance(rows[0], dict) and rows[0].keys() >= {*self.keys}
+        return bool(has_keys and search(self.when, document))  # last, as it may walk every row
 
 
 _NO_ID = "[0].id == `null`"  # a file with ids of its own is the user's, whatever else it holds
