@@ -9,7 +9,7 @@ from pathlib import Path
 
 from framejury.data import fields
 from framejury.data.readers.formats import summscreen3d
-from framejury.pipelines.screenplay import align, silent_clips, spoken
+from framejury.pipelines.alignment import align, silent_clips, spoken
 
 for _, row in summscreen3d(Path(os.environ["FRAMEJURY_TEST_DATA"], "summscreen3d")):
     transcript, captions = (fields.lines(name, row[name], Path()) for name in ("transcript", "closed_captions"))

@@ -16,7 +16,7 @@ import framejury
 from framejury import InputError
 from framejury.data import fields
 from framejury.data.readers.formats import summscreen3d
-from framejury.pipelines.screenplay import align, spoken
+from framejury.pipelines.alignment import align, spoken
 from support.commands import read_rows
 from support.judges import colour_of, frames, match_by_colour  # noqa: F401
 from support.loopback import Fail, Raw

@@ -18,9 +18,9 @@ import framejury
 from framejury.data.transcripts import read_lines
 from framejury.transcription import recording
 from framejury.transcription import speech as speech_detection
-from framejury.transcription.recording import SoundReader, sound
+from framejury.transcription.folder import webvtt
+from framejury.transcription.recording import Line, NotTranscribed, SoundReader, sound
 from framejury.transcription.speech import Speech
-from framejury.transcription.transcript import Line, NotTranscribed, webvtt
 from support.commands import read_rows, write_rows
 from support.manual_stand_ins import answer
 from support.talks import RATE, music, say, silence, write

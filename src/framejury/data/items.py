@@ -43,6 +43,7 @@ class Loaded:
     tables: list[Table] = field(default_factory=list)
     test_set: int | None = None  # its number of ids, where systems are held to one
     seeds: Seeds = field(default_factory=dict)
+    about_skipped: list[int] = field(default_factory=list)  # which warnings are about rows with no reference
 
     def checked(self) -> "Loaded":
         """Itself, or an InputError that lists the problems."""
@@ -138,6 +139,7 @@ class _Loader:
             if truth and unjoined:
                 words = f"{next(iter(unjoined.values()))}: {truth.ids.explain(list(unjoined))}"
                 if settings.missing == "skip" and len(self.places) > before:
+                    loaded.about_skipped.append(len(loaded.warnings))
                     loaded.warnings.append(f"Rows with no reference are left out. {words}")
                 else:
                     loaded.problems.append(words)

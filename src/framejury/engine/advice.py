@@ -52,8 +52,6 @@ def _table() -> dict[str, Any]:
     return table
 
 
-# Warnings: what a reader of the figures has to know.
-
 _FIXES = {
     "cut-off": "Raise --max-tokens. Only these calls will be sent again.",
     "unreadable": "--retry-failed buys further attempts.",

@@ -64,10 +64,8 @@ def added(data: Any, needs: Needs, settings: DataSettings, memo: Memo) -> Iterat
 
 def for_skipped(loaded: Loaded, data: Any, needs: Needs, settings: DataSettings, memo: Memo) -> Loaded:
     """Add advice to the warning about rows that --missing skip left out: their ids may only be spelt otherwise."""
-    for n, warning in enumerate(loaded.warnings):
-        if warning.startswith("Rows with no reference"):
-            loaded.warnings[n] += in_words(advise(data, needs, settings, memo)[0], settings)
-            break
+    if loaded.about_skipped:
+        loaded.warnings[loaded.about_skipped[0]] += in_words(advise(data, needs, settings, memo)[0], settings)
     return loaded
 
 

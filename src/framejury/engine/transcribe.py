@@ -17,16 +17,16 @@ from framejury.data.columns import Columns, check_used
 from framejury.data.readers import delimited
 from framejury.data.row_media import VIDEOS
 from framejury.data.tables import Row, read_table, sources
-from framejury.media.sampling import Media, Memo
+from framejury.media.sampling import Media, Memo, remembered
 from framejury.progress import Display
 from framejury.runs.result import Outcome
 from framejury.schemas.errors import InputError, missing_extra, suggest
 from framejury.schemas.settings import TranscribeSettings
 from framejury.transcription import recording
 from framejury.transcription.folder import ROWS, Entry, TranscriptFolder
+from framejury.transcription.recording import NotTranscribed, Transcript
 from framejury.transcription.slides import Slides
 from framejury.transcription.speech import Speech
-from framejury.transcription.transcript import NotTranscribed, Transcript, remembered
 
 _RECORDINGS = VIDEOS | {".3gp", ".mts", ".m2ts", ".wav", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus", ".wma"}
 _FIELDS = ("id", "video", "group", "language", "start", "end")
@@ -210,7 +210,7 @@ def _transcript(video: Video, sha256: str | None, reader: Speech | Slides, memo:
         recording.check(video.path, reader.needs_sound)
         return reader.read(video.path, sha256, video.language, meter)
 
-    stored = remembered(memo, "video", [reader.identity, sha256, video.language], read)
+    stored = remembered(memo, recording.memo_key("video", reader.identity, sha256, video.language), read)
     return reader.segment(stored, video.start, video.end)
 
 

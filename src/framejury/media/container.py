@@ -1,15 +1,20 @@
 """Opening a video file, changing its container, and when each of its frames is on screen."""
 
 import io
+import shutil
+import tempfile
+import threading
+import weakref
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
 MAX_PIXELS = 80_000_000
@@ -23,16 +28,21 @@ _HOLDS = {
 }
 
 
+def open_file(path: Path) -> Any:
+    """A playlist disguised as a video must not make FFmpeg fetch anything."""
+    import av
+
+    return av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[Any, Any]]:
     """The container and its video stream."""
     import av
 
     try:
-        # A playlist disguised as a video must not make FFmpeg fetch anything.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore") as file:
-            stream: Any = file.streams.best("video")
-            if stream is None:
+        with open_file(path) as file:
+            if (stream := file.streams.best("video")) is None:
                 raise InputError(f"{path} has no video stream. Give a video file.")
             check_size(path, stream.width, stream.height)
             yield file, stream
@@ -62,13 +72,13 @@ def native_video(path: Path) -> tuple[str, bytes]:
             kind = {"qt ": "mov", "3gp": "3gpp"}.get(source.metadata.get("major_brand", "qt ")[:3], kind)
         if kind := kind or ("webm" if b"\x42\x82\x84webm" in data[:64] else None):  # Matroska's DocType
             return f"video/{kind}", data
-        if not (kind := container_for(source, picture)):
+        if not (kind := _container_for(source, picture)):
             raise InputError(
                 f"{path} holds {' and '.join(sorted(_codecs(source, picture).values()))}, which Gemini cannot be sent. "
                 "Convert it with 'ffmpeg -i OLD NEW.mp4', or leave out --native video."
             )
         origin = (source.start_time or 0) / av.time_base  # a .ts starts at any time
-        copy_streams(source, picture, buffer := io.BytesIO(), kind, origin)
+        _copy_streams(source, picture, buffer := io.BytesIO(), kind, origin)
     return f"video/{kind}", buffer.getvalue()
 
 
@@ -77,12 +87,12 @@ def _codecs(source: Any, picture: Any) -> dict[Any, str]:
     return {stream: stream.codec_context.codec.canonical_name if stream.codec_context else "?" for stream in streams}
 
 
-def container_for(source: Any, picture: Any) -> str | None:
+def _container_for(source: Any, picture: Any) -> str | None:
     """'mp4' or 'webm', if it can hold the picture and the sound as they are."""
     return next((name for name, held in _HOLDS.items() if held.issuperset(_codecs(source, picture).values())), None)
 
 
-def copy_streams(source: Any, picture: Any, to: Any, kind: str, origin: float) -> None:
+def _copy_streams(source: Any, picture: Any, to: Any, kind: str, origin: float) -> None:
     """Copy the picture and the sound without decoding them. The time `origin`, in seconds, becomes 0."""
     import av
 
@@ -111,12 +121,62 @@ def lead(container: Any, stream: Any) -> float:
     return seconds if seconds > _ENCODER_DELAY else 0.0
 
 
+def clock_origin(container: Any, stream: Any, decoder: int = 2) -> float:
+    """The time stamp, in seconds, at which a player shows 0:00. Decoder 1 counts from the first picture."""
+    return float((stream.start_time or 0) * stream.time_base) - (lead(container, stream) if decoder > 1 else 0)
+
+
 def _first_sound(audio: Any) -> float:
     """AAC opens with a block that is not part of the sound. Only MP4 and newer Matroska files say so."""
     codec, start = audio.codec_context, float(audio.start_time * audio.time_base)
     if codec is None or codec.name != "aac" or audio.container.format.name.startswith("mov") or codec.delay:
         return start
     return start + 1024 / float(codec.sample_rate or 48_000)
+
+
+# Videos for a browser's player, on the clock by which their frames are taken.
+
+_SLACK = 0.1  # seconds; many encoders start the picture a frame or two late
+
+
+def segment(frame: Frame, start: float | None, end: float | None) -> tuple[Frame, float | None, float | None]:
+    """The video of a frame, and a span of it on the player's clock. The video's `time` is where that clock starts.
+
+    Firefox misplaces a picture that starts after its sound, so that sound is cut off if the span does not need it.
+    """
+    cut = 0.0
+    if start and frame.decoder > 1:
+        with suppress(InputError), opened(frame.path) as (source, picture):  # playing it will tell of the error
+            if (late := lead(source, picture)) <= start:
+                cut, start, end = late, round(start - late, 3), end and round(end - late, 3)
+    return Frame(frame.sha256, cut, 0, frame.path, "video", decoder=frame.decoder), start, end
+
+
+class Playback:
+    """Chromium keeps a file's own timestamps, and Firefox counts from the first. They agree only if that is 0."""
+
+    def __init__(self) -> None:
+        self._files: dict[Frame, Path] = {}
+        self._turn = threading.Lock()
+
+    def file(self, video: Frame) -> Path:
+        """The video's own file or, if it starts late, a copy that starts at 0."""
+        with self._turn:
+            if video not in self._files:
+                self._files[video] = self._from_zero(video)
+            return self._files[video]
+
+    def _from_zero(self, video: Frame) -> Path:
+        with opened(video.path) as (source, picture):
+            origin = clock_origin(source, picture, video.decoder) + (video.time or 0)
+            if origin <= _SLACK:
+                return video.path
+            if not (kind := _container_for(source, picture)):
+                raise InputError(f"{video.path} starts at {origin:g} s. Convert it with 'ffmpeg -i OLD NEW.mp4'.")
+            copy = Path(tempfile.mkdtemp(prefix="framejury-"), f"video.{kind}")
+            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+            _copy_streams(source, picture, str(copy), kind, origin)
+        return copy
 
 
 # When each frame of a video is on screen, for containers whose index or time stamps cannot be trusted.

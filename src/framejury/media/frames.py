@@ -11,7 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from framejury.media.container import check_size, is_indexed, lead, on_screen, opened
+from framejury.media.container import check_size, clock_origin, is_indexed, lead, on_screen, opened
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
@@ -251,8 +251,7 @@ def mp3(clip: Frame) -> bytes:
     with opened(clip.path) as (source, picture), av.open(buffer, "w", format="mp3") as target:
         if not source.streams.audio:
             raise InputError(f"{clip.path} has no sound. Leave out --native audio.")
-        origin = float((picture.start_time or 0) * picture.time_base)
-        origin -= lead(source, picture) if clip.decoder > 1 else 0
+        origin = clock_origin(source, picture, clip.decoder)
         stream: Any = target.add_stream("libmp3lame", rate=_RATE, layout="mono", bit_rate=BIT_RATE)
         source.seek(int((origin + (clip.time or 0)) * av.time_base))
         for frame in source.decode(source.streams.best("audio")):

@@ -30,6 +30,13 @@ class Memo(Protocol):
     def add(self, key: str, value: str) -> bool: ...
 
 
+def remembered(memo: Memo, key: str, compute: Callable[[], Any]) -> Any:
+    """What `compute` gives, after a trip through JSON, so that it is the same from the cache as when it is new."""
+    if (known := memo.get(key)) is None:
+        memo.add(key, known := json.dumps(compute()))
+    return json.loads(known)
+
+
 class Media:
     """Resolves media for one run. The memo lets a warm run skip hashing, probing and decoding."""
 
@@ -136,10 +143,7 @@ class Media:
         return int(self._remembered("image-decoder", path, inspection.image_decoder))
 
     def _from_memo(self, name: str, path: Path, find: Callable[[Path], Any]) -> Any:
-        key = f"{name}:{self.sha256(path)}"
-        if (known := self._memo.get(key)) is None:
-            self._memo.add(key, known := json.dumps(find(path)))
-        return json.loads(known)
+        return remembered(self._memo, f"{name}:{self.sha256(path)}", lambda: find(path))
 
     def _sha256(self, path: Path) -> str:
         try:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from framejury.judges.panel import Panel
 from framejury.judges.protocol import Asking, Protocol, Scores
-from framejury.pipelines import captions, plans, recursive, screenplay
+from framejury.pipelines import generate
 from framejury.pipelines.curate import PROTOCOL as CURATE
-from framejury.pipelines.writing import GENERATED
 from framejury.schemas.errors import InputError, suggest
 from framejury.schemas.item import Item, Kind, Needs
 from framejury.schemas.manifest import Declared
@@ -36,34 +35,34 @@ _CITED = {
 _MIX = ("video", "audio", "transcript")
 PIPELINES = {
     "frame-captions": Pipeline(
-        captions.frame_captions, "progress-aware frame captioning after Xue et al. (CVPR 2025)",
+        generate.frame_captions, "progress-aware frame captioning after Xue et al. (CVPR 2025)",
         ("caption-frames", "caption-frame"), ("by",), staged=False,
     ),
     "keyframes": Pipeline(
-        captions.keyframes, "key-frame selection after Xue et al. (CVPR 2025)",
+        generate.keyframes, "key-frame selection after Xue et al. (CVPR 2025)",
         ("caption-frames", "caption-frame", "progression"), ("by", "fps"), needs_writer=True,
     ),
     "plan-summary": Pipeline(
-        plans.plan_summary, "plan-based summaries after Liu et al. (ACL 2025)",
+        generate.plan_summary, "plan-based summaries after Liu et al. (ACL 2025)",
         ("plan", "plan-answer"), ("inputs",), _MIX,
     ),
     "direct-summary": Pipeline(
-        plans.direct_summary, "direct summaries, with no plan", ("summary",), ("inputs",), _MIX, staged=False
+        generate.direct_summary, "direct summaries, with no plan", ("summary",), ("inputs",), _MIX, staged=False
     ),
     "silver-plan": Pipeline(
-        plans.silver_plan, "silver plans written from the references, after Liu et al. (ACL 2025)",
+        generate.silver_plan, "silver plans written from the references, after Liu et al. (ACL 2025)",
         ("silver-plan", "plan", "plan-answer"), ("inputs",), ("video", "transcript"), ("sft.jsonl",),
         staged=False, needs_writer=True,
     ),
     "screenplay": Pipeline(
-        screenplay.screenplay, "screenplay summaries after Pennec et al. (AACL 2025)",
+        generate.screenplay, "screenplay summaries after Pennec et al. (AACL 2025)",
         ("silent-clip", "screenplay-summary"), ("inputs", "gap", "no_names", "no_visual_order", "frames"),
         ("video", "transcript"), ("screenplays.jsonl",), needs_writer=True,
     ),
     "recursive": Pipeline(
-        recursive.recursive, "recursive captioning after Islam et al. (CVPR 2024)",
+        generate.recursive, "recursive captioning after Islam et al. (CVPR 2024)",
         ("describe-span",), ("inputs", "clip_seconds", "segment_seconds", "frames"),
-        ("video", "text"), tuple(recursive.FILES.values()), needs_writer=True,
+        ("video", "text"), tuple(generate.LEVEL_FILES.values()), needs_writer=True,
     ),
 }  # fmt: skip
 _WARNINGS = {
@@ -115,7 +114,7 @@ def build(name: str, options: GenerateSettings) -> Protocol:
         writer="named",
         warnings=_WARNINGS,
         declared=Declared(description=pipeline.description, cite=cite),
-        files=(GENERATED, *pipeline.files),
+        files=(generate.GENERATED, *pipeline.files),
         options=tuple(f"{o}={'+'.join(v) if isinstance(v, list) else v}" for o, v in chosen.items() if v),
     )
 

@@ -10,7 +10,7 @@ from framejury.judges.panel import Panel
 from framejury.judges.protocol import Asking, Protocol, Scores
 from framejury.judges.protocols.caption_matching import match, row_problem
 from framejury.judges.protocols.progression import NO_CHANGE
-from framejury.pipelines.writing import preference, supervised
+from framejury.pipelines.generate import preference, supervised
 from framejury.schemas.answers import Entailment
 from framejury.schemas.item import Item, Needs
 from framejury.schemas.manifest import Declared

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from framejury.data.rating_exports import STUDIO_KEY, STUDIO_TASK, studio_hash, studio_name
 from framejury.files import replacing
 from framejury.media import frames as pixels
-from framejury.media.playback import Playback
+from framejury.media.container import Playback
 from framejury.rating.forms import Form, Items, Pick, StepForm, letter
 from framejury.rating.server import Document, View
 from framejury.rating.study import Page, Study

@@ -24,7 +24,7 @@ from werkzeug.serving import make_server
 
 from framejury.data.readers.delimited import unguarded
 from framejury.media import frames as pixels
-from framejury.media.playback import Playback, segment
+from framejury.media.container import Playback, segment
 from framejury.rating.forms import Asked, Form, Items, StepForm, letter
 from framejury.rating.progress import Link, Progress, progress_of
 from framejury.rating.ratings_file import RatingsFile

@@ -1,10 +1,11 @@
 """The folder of transcripts. It replaces only files that it wrote itself, and that nobody has changed since."""
 
 import hashlib
+import html
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import filterfalse
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from framejury.files import file_sha256, replacing
 from framejury.schemas.errors import InputError
 from framejury.schemas.hashing import digest
-from framejury.transcription.transcript import Line, webvtt
+from framejury.transcription.recording import Line
 
 ROWS, RECORD = "transcripts.jsonl", "transcribe.json"
 _SAFE = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[\w\-][\w\-. ()\[\]+,'&]*", re.IGNORECASE)
@@ -132,3 +133,22 @@ def _file_names(ids: Sequence[str], earlier: Mapping[str, str]) -> dict[str, str
         return f"{re.sub(r'[^A-Za-z0-9-]+', '_', key)[:60]}-{digest(key)[:8]}.vtt"
 
     return {key: earlier.get(key) or name(key) for key in ids}
+
+
+# Subtitle readers take a backslash for a style code, and two times with fractions for the start of a cue.
+_MISREAD = re.compile(r"\\|:(?=\d+[.,]\d)")
+
+
+def webvtt(lines: Iterable[Line]) -> str:
+    return "WEBVTT\n" + "".join(
+        f"\n{_clock(start)} --> {_clock(end)}\n{_escaped(text)}\n" for start, end, text in lines
+    )
+
+
+def _escaped(text: str) -> str:
+    return _MISREAD.sub(lambda found: f"&#{ord(found[0])};", html.escape(text, quote=False))
+
+
+def _clock(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"

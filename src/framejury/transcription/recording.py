@@ -1,34 +1,59 @@
-"""Opening a video or a sound file, and decoding it a little at a time, on a player's clock."""
+"""Decoding a video or a sound file a little at a time, on a player's clock, and what reading one gives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-from framejury.media.container import check_size, lead, packets
+from framejury.media.container import check_size, clock_origin, open_file, packets
 from framejury.media.inspection import check_whole
 from framejury.schemas.errors import InputError
-from framejury.transcription.transcript import NotTranscribed
+from framejury.schemas.hashing import digest
 
 Samples = NDArray[np.float32]
+Fault = Literal["unreadable", "no-audio", "no-picture", "unknown-language"]
 
 RATE = 16_000  # what both Whisper and the speech detector take
 _GAP = 0.1  # seconds; a smaller jump in the time stamps is rounding
 _SLACK = 0.5  # seconds by which a header may overstate the length
 
 
+class Line(NamedTuple):
+    start: float  # seconds, on a player's clock
+    end: float
+    text: str
+
+
+class Transcript(NamedTuple):
+    lines: list[Line]
+    language: str | None = None
+    language_probability: float | None = None  # None if the language was given
+    doubtful: Sequence[float] = ()  # the starts of the pieces that the model could not read with confidence
+
+
+class NotTranscribed(Exception):
+    """This video gets a status in place of a transcript, and the others go on."""
+
+    def __init__(self, status: Fault, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def memo_key(name: str, *depends_on: Any) -> str:
+    return f"transcribe-{name}:{digest(list(depends_on))}"
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     """The container, and its picture if it has one. An album cover is not a picture."""
     try:
-        # A playlist disguised as a video must not make FFmpeg fetch anything.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore") as file:
-            picture: Any = file.streams.best("video")
+        with open_file(path) as file:
+            picture = file.streams.best("video")
             is_cover = picture is not None and picture.disposition & av.stream.Disposition.attached_pic
             yield file, None if is_cover else picture
     except av.FFmpegError as error:
@@ -85,9 +110,7 @@ def _sound_is_cut_short(path: Path, container: Any) -> bool:
 
 def _origin(container: Any, picture: Any) -> float:
     """The time stamp at which a player shows 0:00. Frames for judges are timed from the same moment."""
-    if picture is None:
-        return float(container.start_time or 0) / av.time_base
-    return float((picture.start_time or 0) * picture.time_base) - lead(container, picture)
+    return float(container.start_time or 0) / av.time_base if picture is None else clock_origin(container, picture)
 
 
 def sound(path: Path) -> Iterator[Samples]:

@@ -17,11 +17,11 @@ from av.video.reformatter import VideoReformatter
 from rapidfuzz import fuzz
 
 from framejury.files import file_sha256
-from framejury.media.sampling import Memo
+from framejury.media.sampling import Memo, remembered
 from framejury.schemas.errors import InputError
 from framejury.transcription import recording
+from framejury.transcription.recording import Line, NotTranscribed, Transcript
 from framejury.transcription.screen_changes import HEIGHT, STEP, WIDTH, Box, ScreenChanges
-from framejury.transcription.transcript import Line, NotTranscribed, Transcript, remembered
 
 _VERSION = 4  # raise it with any change that gives other texts or times
 _CLOCK = re.compile(r"\d?\d(:\d\d){1,2}( ?[AP]M)?", re.IGNORECASE)
@@ -211,8 +211,8 @@ class Slides:
         changes, shrinker, stretch = ScreenChanges(), VideoReformatter(), recording.pixel_shape(path)
 
         def screen(time: float, frame: Any) -> Screen:
-            key = [self.identity, sha256, time, model and model.name]
-            found = remembered(self._memo, "screen", key, partial(read_frame, frame, stretch, model))
+            key = recording.memo_key("screen", self.identity, sha256, time, model and model.name)
+            found = remembered(self._memo, key, partial(read_frame, frame, stretch, model))
             texts, may_be_pointer = [Text(*text) for text in found], changes.may_be_pointer()
             return Screen(changes.was_read([text.box for text in texts if text.text]), texts, may_be_pointer)
 

@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from framejury.media.sampling import Memo
+from framejury.media.sampling import Memo, remembered
 from framejury.models.local.checkpoint import find
 from framejury.schemas.errors import InputError
 from framejury.schemas.settings import Model
-from framejury.transcription.recording import RATE, Samples, SoundReader
-from framejury.transcription.transcript import Line, NotTranscribed, Transcript, remembered
+from framejury.transcription.recording import RATE, Line, NotTranscribed, Samples, SoundReader, Transcript, memo_key
 
 if TYPE_CHECKING:
     from framejury.transcription.whisper import Heard, Whisper
@@ -138,15 +137,15 @@ class Speech:
                 "unknown-language",
                 f"{self._found.name} does not know the language '{language}'. Give a code such as en or de.",
             )
-        found = remembered(self._memo, "pieces", [_VERSION, sha256], lambda: find_pieces(path))
+        found = remembered(self._memo, memo_key("pieces", _VERSION, sha256), lambda: find_pieces(path))
         if not (pieces := [Piece(*piece) for piece in found]):
             return Transcript([])
         self._heard.clear()
         spoken_in, probability = (code, None) if code else self._language(path, sha256, pieces)
         reader, lines, doubtful = SoundReader(path), [], []
         for piece in pieces:
-            key = [*self._key, sha256, spoken_in, piece.start, piece.end]
-            said, unsure = remembered(self._memo, "piece", key, partial(self._piece, reader, piece, spoken_in))
+            key = memo_key("piece", *self._key, sha256, spoken_in, piece.start, piece.end)
+            said, unsure = remembered(self._memo, key, partial(self._piece, reader, piece, spoken_in))
             lines += [Line(*line) for line in said]
             doubtful += [piece.start] if unsure else []
             reached(piece.end)
@@ -158,8 +157,8 @@ class Speech:
         return Transcript([Line(a, b, text) for a, b, text in lines if start <= (a + b) / 2 < end], *rest)
 
     def _language(self, path: Path, sha256: str, pieces: list[Piece]) -> tuple[str, float | None]:
-        key = [*self._key, sha256]
-        code, probability = remembered(self._memo, "language", key, lambda: self._detect(path, pieces))
+        key = memo_key("language", *self._key, sha256)
+        code, probability = remembered(self._memo, key, lambda: self._detect(path, pieces))
         if probability is not None and probability < _LEAST_FOR_LANGUAGE:
             raise NotTranscribed(
                 "unknown-language",

@@ -10,8 +10,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
-from framejury.transcription.recording import RATE, Samples
-from framejury.transcription.transcript import Line
+from framejury.transcription.recording import RATE, Line, Samples
 
 NO_SPEECH = 0.6  # this limit and the next are OpenAI's
 _UNSURE = -1.0  # the mean log-probability of a token
