@@ -35,7 +35,7 @@ def test_the_table_the_json_and_the_folder_agree(run):
     assert table.exit_code == 0 and "Calls: 2 sent, 0 cached, 0 failed. Cost: unknown." in table.stdout
     # Wilson's lower end for 2 of 2 is 2 / (2 + 1.96 ** 2).
     assert table.stdout.splitlines()[1].split() == ["support", "ours", "1.000", "[0.342,", "1.000]", "2/2"]
-    document = json.loads(run("support", "ours.jsonl", "base=other.jsonl", "--json").stdout)
+    document = json.loads(run("support", "ours.jsonl", "base=other.jsonl", "--json", "--overwrite").stdout)
     assert document == json.loads(Path("run/summary.json").read_text()) and document["signature"] in table.stdout
     assert [row["system"] for row in document["results"]] == ["ours", "base"] * 2
     files = {"manifest.json", "prompts", "items.jsonl", "calls.jsonl", "votes.jsonl", "scores.jsonl", "summary.json"}
