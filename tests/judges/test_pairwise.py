@@ -220,6 +220,18 @@ def test_both_sides_of_a_game_must_agree():
         framejury.run(arena(lambda a, b: 1), rows(a=[1], b=[1]))
 
 
+@pytest.mark.parametrize("odd", ["ours@1", "ours@2"])
+def test_every_seed_is_held_to_its_opponents_truth(server, judge, odd):
+    data = [
+        {"id": "0", "system": system, "seed": seed, "candidate": f"{system} {seed}", "references": ["truth"]}
+        | ({"references": ["another"]} if f"{system}@{seed}" == odd else {})
+        for system, seed in [("ours", 1), ("ours", 2), ("theirs", None)]
+    ]
+    with pytest.raises(InputError, match=f"'{odd}' .*differ in 'references'"):
+        judge("pairwise", data)
+    assert not server.requests
+
+
 def test_seeds_never_meet_and_an_opponent_counts_once(server, judge):
     server.judge = longer
     sizes = {"a@1": [4] * 4, "a@2": [4] * 4, "a@3": [1] * 4, "b": [2] * 4, "c": [3] * 4}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from math import isclose
 from typing import Any
 
@@ -16,28 +17,27 @@ from framejury.schemas.score import NOT_FAILURES, UNDEFINED, Metric, RowScore, S
 def check_opponents(items: Sequence[Item], needs: Needs, baseline: str | None, seeds: Seeds) -> Iterator[str]:
     """Refuse rows that cannot be set against each other. Yields warnings."""
     of_seed = system_of(seeds)
-    items = [Item({**item, "system": of_seed.get(item.system, item.system)}) for item in items]
-    systems = dict.fromkeys(item.system for item in items)
+    rows: defaultdict[str, dict[str, list[Item]]] = defaultdict(dict)  # by id and system: a row for each seed
+    for item in items:
+        rows[item.id].setdefault(of_seed.get(item.system, item.system), []).append(item)
+    systems = dict.fromkeys(system for own in rows.values() for system in own)
     if len(systems) < 2:
         raise InputError(
-            f"'{needs.name}' compares systems with each other, and the data has only '{items[0].system}'. "
+            f"'{needs.name}' compares systems with each other, and the data has only '{min(systems)}'. "
             "Give two or more, as in: ours=ours.jsonl theirs=theirs.jsonl"
         )
     if baseline is not None and baseline not in systems:
         raise InputError(f"--baseline: there is no system '{baseline}'. {suggest(baseline, systems)}")
-    rows: defaultdict[str, dict[str, Item]] = defaultdict(dict)
-    for item in items:
-        rows[item.id][item.system] = item
     played = [own for own in rows.values() if len(own) > 1 and (baseline is None or baseline in own)]
     if idle := systems.keys() - {system for own in played for system in own}:
         system = min(idle - {baseline})
         rival = "any other system" if baseline is None else f"the baseline '{baseline}'"
-        example = next(item.id for item in items if item.system == system)
+        example = next(one for one, own in rows.items() if system in own)
         raise InputError(
             f"System '{system}' shares no id with {rival}, so it has no opponent. One of its ids is '{example}'. "
             "Give the systems the same ids, or leave this one out."
         )
-    for first, *others in (own.values() for own in played):
+    for first, *others in (chain(*own.values()) for own in played):
         for name in sorted(needs.fields.keys() - needs.candidate):
             if other := next((one for one in others if _truth(one, name) != _truth(first, name)), None):
                 raise InputError(
