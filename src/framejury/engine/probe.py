@@ -104,9 +104,6 @@ def _rate(damage: Perturbation, metric: Metric, pairs: list[tuple[RowScore, RowS
     return result | {"value": value, "ci_low": low, "ci_high": high, "shift": float(shifts.mean())}
 
 
-# Reliability with no human labels: does the judge notice damage that we planted?
-
-
 def probe(protocol: ProtocolRef, data: Any = None, *, out: str | Path | None = None, **settings: Any) -> Run:
     """Judge the rows and damaged copies of them, and report how often each score moves the right way.
 

@@ -144,7 +144,7 @@ def _value(prompt: Prompt, name: str, value: Any) -> Any:
         raise InputError(f'--set {name}: not a JSON array. Write it as \'["one", "two"]\'.') from None
 
 
-# The `prompts` commands. A prompt is NAME, NAME.vN or a path; a folder defaults to the shipped prompts.
+# The other commands. A folder defaults to the shipped prompts.
 
 
 def list_prompts(folder: str | Path | None = None) -> Outcome:

@@ -85,7 +85,7 @@ IRREGULAR_PAST = dict(
 )
 
 
-# Splits an English sentence into short statements by rule, with no model. In doubt, the sentence stays whole.
+# The rules. In doubt, the sentence stays whole.
 
 _MOST_WORDS, _LONGEST_SUBJECT = 150, 14  # these also bound the work for each sentence
 _UNSAFE = re.compile(r"""["“”„«»‘`()\[\]?:—]|--|(?<!\w)'|n['’]t\b|['’](?:d|ll)\b""", re.IGNORECASE)

@@ -155,7 +155,7 @@ def harmonic(one: Score, other: Score) -> Score:
     return Score(score.value, score.status, flags, counts, missing, None, undecided, bounds)  # type: ignore[arg-type]
 
 
-# A protocol: an async function, and all that the engine must know about it.
+# Declaring a protocol.
 
 # Who writes lists and texts. "needed": --decomposer, or else the first judge. "optional": the same, but the protocol
 # can take each sentence as one fact instead. "named": --decomposer alone.

@@ -3,19 +3,11 @@
 from statistics import fmean
 
 from framejury import Item, Metric, Panel, Score, Verdict, protocol, share
-from framejury.judges.protocols.facts import (
-    CLAIM_JUDGE,
-    COVERAGE,
-    SUPPORT_AS_ENTAILMENT,
-    coverage,
-    decompose,
-    mean_of_two,
-    supported,
-)
+from framejury.judges.protocols import facts
 
 METRICS = [
     *(Metric(name) for name in ("mfactsum", "visual-recall", "textual-recall", "fact-recall")),
-    COVERAGE,
+    facts.COVERAGE,
     Metric("length", better="neither", high=None, auxiliary=True),
 ]
 
@@ -33,9 +25,9 @@ METRICS = [
             "hypothesis": "Someone says something.",
             "answers": ["textual", "visual", "visual"],
         },
-        "support": SUPPORT_AS_ENTAILMENT,
+        "support": facts.SUPPORT_AS_ENTAILMENT,
     },
-    keyless_judge=CLAIM_JUDGE,
+    keyless_judge=facts.CLAIM_JUDGE,
     keyless_prompts={"support": "support-short.v1"},
     writer="optional",
     metrics=METRICS,
@@ -46,29 +38,29 @@ METRICS = [
 )
 async def mfactsum(panel: Panel, item: Item) -> dict[str, Score]:
     length = {"length": Score(float(len(item.candidate.split()))).explained("The candidate's words")}
-    facts = Verdict(item.facts, "ok", ()) if item.get("facts") else await decompose(panel, item.references[0])
-    if facts.status != "ok":
-        return {metric.name: Score.failed([facts]) for metric in METRICS} | length
-    kinds = await classify(panel, facts.value, item.transcript)
-    found = await supported(panel, facts.value, item.candidate)
+    listed = Verdict(item.facts, "ok", ()) if item.get("facts") else await facts.decompose(panel, item.references[0])
+    if listed.status != "ok":
+        return {metric.name: Score.failed([listed]) for metric in METRICS} | length
+    kinds = await classify(panel, listed.value, item.transcript)
+    found = await facts.supported(panel, listed.value, item.candidate)
     pairs = list(zip(kinds, found, strict=True))
     visual, textual = _recall(pairs, "visual"), _recall(pairs, "textual")
     return {
-        "mfactsum": mean_of_two(fmean, visual, textual, "The mean of visual and textual recall"),
+        "mfactsum": facts.mean_of_two(fmean, visual, textual, "The mean of visual and textual recall"),
         "visual-recall": visual,
         "textual-recall": textual,
         "fact-recall": share(found),
-        "fact-coverage": coverage([hit if kind.answers else kind for kind, hit in pairs]),
+        "fact-coverage": facts.coverage([hit if kind.answers else kind for kind, hit in pairs]),
         **length,
     }
 
 
-async def classify(panel: Panel, facts: list[str], transcript: str) -> list[Verdict]:
+async def classify(panel: Panel, stated: list[str], transcript: str) -> list[Verdict]:
     """A fact that the transcript gives is textual. For the others, a second question decides."""
-    heard = await panel.ask_each("transcript-check", transcript=transcript, fact=facts)
-    unspoken = [fact for fact, check in zip(facts, heard, strict=True) if False in check.answers]
+    heard = await panel.ask_each("transcript-check", transcript=transcript, fact=stated)
+    unspoken = [fact for fact, check in zip(stated, heard, strict=True) if False in check.answers]
     kinds = dict(zip(unspoken, await panel.ask_each("classify", fact=unspoken), strict=True))
-    return [_kind(check, kinds.get(fact, check)) for fact, check in zip(facts, heard, strict=True)]
+    return [_kind(check, kinds.get(fact, check)) for fact, check in zip(stated, heard, strict=True)]
 
 
 def _kind(heard: Verdict, kind: Verdict) -> Verdict:

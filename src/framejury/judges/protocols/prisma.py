@@ -3,19 +3,7 @@
 from statistics import harmonic_mean
 
 from framejury import Item, Metric, Panel, Score, protocol, share
-from framejury.judges.protocols.facts import (
-    CLAIM_JUDGE,
-    COVERAGE,
-    SUPPORT_AS_ENTAILMENT,
-    UNSUPPORTED,
-    coverage,
-    decompose,
-    distinct,
-    joined,
-    mean_of_two,
-    probability,
-    supported,
-)
+from framejury.judges.protocols import facts
 
 NAMES = ("prisma", "fact-precision", "fact-recall")
 
@@ -26,37 +14,41 @@ NAMES = ("prisma", "fact-precision", "fact-recall")
     truth={"references": "texts"},
     prompts=["decompose.v1", "support.v1"],
     packed_prompts={"support": "support-each.v1"},
-    entailment={"support": SUPPORT_AS_ENTAILMENT},
-    keyless_judge=CLAIM_JUDGE,
+    entailment={"support": facts.SUPPORT_AS_ENTAILMENT},
+    keyless_judge=facts.CLAIM_JUDGE,
     keyless_prompts={"support": "support-short.v1"},
     writer="optional",
-    metrics=[*map(Metric, NAMES), *(Metric(f"{name}-probability", probability_of=name) for name in NAMES), COVERAGE],
+    metrics=[
+        *map(Metric, NAMES),
+        *(Metric(f"{name}-probability", probability_of=name) for name in NAMES),
+        facts.COVERAGE,
+    ],
     description="PRISMA (Mahon and Lapata, 2024), the harmonic mean of fact precision and fact recall",
     cite={"(Mahon and Lapata, 2024)": "framejury:mahon2024modular"},
     note="The wording is not the original authors', so scores need not equal theirs.",
     layout="claims",
 )
 async def prisma(panel: Panel, item: Item) -> dict[str, Score]:
-    references = joined(item.references)
-    stated, wanted = await decompose(panel, item.candidate), await decompose(panel, references)
+    references = facts.joined(item.references)
+    stated, wanted = await facts.decompose(panel, item.candidate), await facts.decompose(panel, references)
     precise, recalled = [stated], [wanted]  # a failed decomposition stands for its side's facts
     if stated.status == "ok":
         # Saying a thing again earns nothing. A fact that several references share is asked for once.
-        unique = distinct(stated.value)
-        precise = await supported(panel, unique, references, "precision")
-        precise += [UNSUPPORTED] * (len(stated.value) - len(unique))
+        unique = facts.distinct(stated.value)
+        precise = await facts.supported(panel, unique, references, "precision")
+        precise += [facts.UNSUPPORTED] * (len(stated.value) - len(unique))
     if wanted.status == "ok":
-        recalled = await supported(panel, distinct(wanted.value), item.candidate, "recall")
+        recalled = await facts.supported(panel, facts.distinct(wanted.value), item.candidate, "recall")
     precision, recall = share(precise), share(recalled)
     listed = stated.status == wanted.status == "ok"
     scores = {
         "prisma": _harmonic(precision, recall),
         "fact-precision": precision,
         "fact-recall": recall,
-        "fact-coverage": coverage(precise + recalled) if listed else Score.failed([stated, wanted]),
+        "fact-coverage": facts.coverage(precise + recalled) if listed else Score.failed([stated, wanted]),
     }
     if panel.gives_probabilities:
-        precision, recall = probability(precise), probability(recalled)
+        precision, recall = facts.probability(precise), facts.probability(recalled)
         scores["prisma-probability"] = _harmonic(precision, recall)
         scores["fact-precision-probability"], scores["fact-recall-probability"] = precision, recall
     return scores
@@ -66,4 +58,4 @@ def _harmonic(precision: Score, recall: Score) -> Score:
     if precision.status == "undefined" and recall.value == 0:
         # So an empty candidate does not leave the mean.
         return recall.explained("Recall is 0, which gives 0 at any precision")
-    return mean_of_two(harmonic_mean, precision, recall, "The harmonic mean of precision and recall")
+    return facts.mean_of_two(harmonic_mean, precision, recall, "The harmonic mean of precision and recall")
