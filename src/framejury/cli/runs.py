@@ -229,7 +229,7 @@ def paper(file: Path, as_json: bool, **settings: Any) -> None:
 
     The folder gets runs/, results.tex, .bib, .md and .html, and runs.zip. If a run fails, the last good table is kept.
     """
-    _finish_paper(framejury.paper(file, **options.given(settings)), as_json)
+    _finish_paper(framejury.paper(file, **options.given(settings)).to_dict(), as_json)
 
 
 def _finish_paper(document: output.Document, as_json: bool) -> None:
