@@ -1,17 +1,24 @@
-"""The torch modules that both back ends run, with a tuned checkpoint laid over them. Each gives unit vectors."""
+"""All that needs torch: the modules that give unit vectors, the GPU back end, and VideoScore's network."""
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 
+from framejury.metrics.embedding import dual
+from framejury.metrics.embedding.backends import Floats, OutOfMemory, Runtime, Vectors, batched, finite
+from framejury.metrics.embedding.texts import inert
 from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
+from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
 # From the names in OpenAI's CLIP package, which FactVC's checkpoint has, to those in transformers.
@@ -144,3 +151,116 @@ def _dual_encoder(source: Checkpoint, checkpoint: Path | None) -> Any:
 def _unit(vectors: Any) -> Any:
     vectors = vectors.float()
     return vectors / (vectors * vectors).sum(-1, keepdim=True).sqrt()
+
+
+class TorchEngine:
+    workers = 1
+
+    def __init__(self, module: Any, device: str, precision: str) -> None:
+        self._device, self._dtype = device, getattr(torch, precision)
+        self.budget, self.room = (32768, 262144) if self._device == "cuda" else (1024, 32768)
+        with within_memory():
+            self._module = module.to(self._device, self._dtype)
+
+    def run(self, **inputs: NDArray[Any]) -> Vectors:
+        with torch.inference_mode(), within_memory():
+            return self._module(**{name: self._tensor(array) for name, array in inputs.items()}).to(self._dtype)
+
+    def match(self, pairs: Sequence[tuple[Vectors, Vectors]]) -> list[tuple[Floats, Floats]]:
+        lengths = [(left.shape[0], right.shape[0]) for left, right in pairs]
+
+        def work(batch: list[int]) -> tuple[Floats, Floats]:
+            with torch.inference_mode(), within_memory():
+                left, right = (self._stacked([pairs[n][side] for n in batch]) for side in (0, 1))
+                cosines = left @ right.transpose(1, 2)
+                return self.host(cosines.amax(2)), self.host(cosines.amax(1))
+
+        found: dict[int, tuple[Floats, Floats]] = {}
+        for batch, (lefts, rights) in batched(self, [max(pair) for pair in lengths], work):
+            for n, left, right in zip(batch, lefts, rights, strict=True):
+                found[n] = left[: lengths[n][0]], right[: lengths[n][1]]
+        return [found[n] for n in range(len(pairs))]
+
+    def host(self, vectors: Vectors) -> Floats:
+        return finite(vectors.cpu().float().numpy())
+
+    def copy(self, vectors: Vectors) -> Vectors:
+        return vectors.clone()
+
+    def _stacked(self, texts: list[Vectors]) -> Vectors:
+        """Padded by repeating each text's last vector, which changes no maximum and so needs no mask."""
+        lengths = np.array([text.shape[0] for text in texts])[:, None]
+        starts = lengths.cumsum(axis=0) - lengths
+        places = starts + np.minimum(np.arange(lengths.max()), lengths - 1)
+        # Half precision would round a cosine near 1 by up to 2e-4.
+        return torch.cat(texts)[self._tensor(places)].float()
+
+    def _tensor(self, array: NDArray[Any]) -> Any:
+        tensor = torch.from_numpy(array).to(self._device, non_blocking=True)
+        return tensor.to(self._dtype) if tensor.is_floating_point() else tensor
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise OutOfMemory from None
+
+
+_OUTPUTS = 5
+_ALIGNMENT = 3
+
+
+class _WithHead(transformers.Idefics2PreTrainedModel):  # type: ignore[misc]
+    """Its attributes are named as the weights of the released checkpoints are."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.model = transformers.Idefics2Model(config)
+        self.score = torch.nn.Linear(config.text_config.hidden_size, _OUTPUTS)
+        self.post_init()
+
+
+class Regressor:
+    workers = 1
+
+    def __init__(self, source: Checkpoint, runtime: Runtime) -> None:
+        self._device = runtime.device
+        self.budget = 16 if self._device == "cuda" else 2  # frames in a batch
+        self._processor = loading.processor(source)
+        with within_memory():
+            self._network = loading.model(_WithHead, source, runtime.precision).to(self._device)
+
+    def inert(self, text: str) -> str:
+        return inert(text, self._processor.tokenizer)
+
+    def prepare(self, frames: Sequence[Frame]) -> Any:
+        return len(frames), self._processor.image_processor([dual.load(frames)], return_tensors="pt")
+
+    def watch(self, prepared: Any) -> tuple[int, Any]:
+        """The number of frames, and their vectors, which every caption of the video shares."""
+        count, images = prepared
+
+        def work(batch: list[int]) -> Any:
+            with torch.inference_mode(), within_memory():
+                given = (images[name][:, batch].to(self._device) for name in ("pixel_values", "pixel_attention_mask"))
+                found = self._network.model.get_image_features(*given, return_dict=True).pooler_output
+                return torch.cat([one.reshape(-1, one.shape[-1]) for one in found])
+
+        return count, torch.cat([part for _, part in batched(self, [1] * images["pixel_values"].shape[1], work)])
+
+    def alignment(self, prompt: str, seen: tuple[int, Any]) -> float | None:
+        """None if the prompt and frames do not fit the context. One row of 48 frames is a batch in itself."""
+        (count, frames), model = seen, self._network.model
+        ids = self._processor(text=prompt + "<image> " * count, return_tensors="pt")["input_ids"].to(self._device)
+        if ids.shape[1] > model.config.text_config.max_position_embeddings:
+            return None
+        with torch.inference_mode(), within_memory():
+            embedded = model.get_input_embeddings()(ids)
+            embedded[ids == model.config.image_token_id] = frames
+            last = model.text_model(inputs_embeds=embedded, use_cache=False).last_hidden_state[0, -1]
+            # In bfloat16 the head's outputs would come in steps of 1/64.
+            head = self._network.score
+            outputs = head.weight.float() @ last.float() + head.bias.float()
+            return float(finite(outputs.cpu().numpy())[_ALIGNMENT])

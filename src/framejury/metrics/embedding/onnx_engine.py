@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from framejury.cache.store import default_folder
 from framejury.files import replacing
-from framejury.metrics.embedding.engine import Floats, Network, finite
+from framejury.metrics.embedding.backends import Floats, Network, finite
 from framejury.metrics.embedding.store import key
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import SHORT

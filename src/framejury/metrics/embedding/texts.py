@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from framejury.metrics.embedding.engine import Engine, Floats, Vectors, batched
+from framejury.metrics.embedding.backends import Engine, Floats, Vectors, batched
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 

@@ -11,8 +11,7 @@ from framejury.files import read_text
 from framejury.media import sampling
 from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, store
-from framejury.metrics.embedding.backends import Runtime, has_gpu
-from framejury.metrics.embedding.engine import ahead
+from framejury.metrics.embedding.backends import Runtime, ahead, has_gpu
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError, counted
 from framejury.schemas.hashing import digest
@@ -22,7 +21,7 @@ from framejury.schemas.settings import ScoreSettings
 from framejury.schemas.signature import Computing
 
 if TYPE_CHECKING:
-    from framejury.metrics.embedding.regressor import Regressor
+    from framejury.metrics.embedding.networks import Regressor
 
 DEFAULT = "TIGER-Lab/VideoScore-v1.1"
 MAX_FRAMES = 48
@@ -85,7 +84,7 @@ class VideoScore:
         return score_batch
 
     def _load(self) -> "Regressor":
-        from framejury.metrics.embedding.regressor import Regressor
+        from framejury.metrics.embedding.networks import Regressor
 
         return Regressor(self._source, self._runtime)
 
