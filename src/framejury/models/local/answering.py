@@ -75,11 +75,7 @@ def _in_halves(network: Network, work: Callable[[Network, list[_Ready]], None], 
 def _closed_batches(network: Network, ready: list[_Ready]) -> Iterator[list[_Ready]]:
     """A shared prefix is read once for a batch, so only what follows it counts towards the batch's size."""
     for prefix, group in network.alike(ready, lambda one: one.prompts[0].tokens):
-        yield from batches(group, partial(_own_tokens, len(prefix)), network.budget)
-
-
-def _own_tokens(shared: int, one: _Ready) -> int:
-    return one.tokens - shared
+        yield from batches(group, lambda one: one.tokens - len(prefix), network.budget)  # noqa: B023
 
 
 def _prepare(network: Network, job: Job, images: list[Any]) -> _Ready | None:

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from framejury.media import frames
-from framejury.models.local import loading
+from framejury.models.local import cpu, loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoder, Tokens
 from framejury.models.local.network import batches
@@ -33,7 +33,8 @@ class Classifier:
         tokenizer = self._encoder.tokenizer
         limit = min(LONGEST, tokenizer.model_max_length, getattr(self._model.config, "max_position_embeddings", 512))
         self._room = limit - tokenizer.num_special_tokens_to_add(pair=True)
-        self._budget = 640 if self._model.device.type == "cpu" else 16384  # tokens in a pass
+        self._default, self._pulse = cpu.is_default(self._model, found, cpu.DEBERTA), pulse
+        self._budget = cpu.TOKENS if self._model.device.type == "cpu" else 16384  # tokens in a pass
 
     def answer(self, jobs: Sequence[Job]) -> None:
         """Settle every job, a few batches at a time, so that a run that is stopped keeps what was done."""
@@ -81,7 +82,10 @@ class Classifier:
 
     def _read(self, rows: list[Row], batch: list[int], found: dict[int, Shares]) -> None:
         inputs: Any = self._encoder.tokenizer.pad([rows[n] for n in batch], return_tensors="pt")
-        logits = self._model(**inputs.to(self._model.device)).logits.float()
+        if self._default:
+            logits = cpu.deberta_logits(self._model, inputs["input_ids"], inputs["attention_mask"], self._pulse)
+        else:
+            logits = self._model(**inputs.to(self._model.device)).logits.float()
         if not logits.isfinite().all():
             raise loading.not_numbers(self._name)
         for n, shares in zip(batch, logits.softmax(-1).tolist(), strict=True):

@@ -86,7 +86,7 @@ class LocalJudge:
         self._worker[1].put(job)
         return await asyncio.wrap_future(job.future)
 
-    def close(self) -> None:
+    def close(self, collect: bool = True) -> None:
         """Abandon unanswered questions and free the model. A later `reply` loads it again."""
         if self._worker:
             (thread, queue, closed), self._worker = self._worker, None
@@ -94,7 +94,8 @@ class LocalJudge:
             closed.set()
             queue.put(None)
             thread.join(timeout=3)  # it stops at the next layer; exiting in mid-layer would abort Python
-            gc.collect()
+            if collect:
+                gc.collect()
 
     def _serve(self, queue: "SimpleQueue[Job | None]", closed: threading.Event) -> None:
         def pulse() -> None:
@@ -219,9 +220,10 @@ class Ensemble:
         return replies[0].model_copy(update=served | {"text": text, "probabilities": chances, "input_tokens": tokens})
 
     def close(self) -> None:
-        """Free the models."""
-        for one in self._weights:
-            one.close()
+        """Free the models. One collection serves them all, as it walks every object of torch."""
+        loaded = [one for one in self._weights if one._worker]
+        for one in loaded:
+            one.close(collect=one is loaded[-1])
 
     def _asked(self, question: Question) -> list[LocalJudge]:
         return [one for one in self._weights if question.pair or not one.reads_pairs] or list(self._weights)

@@ -8,6 +8,7 @@ import transformers
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
 
 from framejury.models.faults import Unanswered
+from framejury.models.local import cpu
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError
 
@@ -86,10 +87,12 @@ def judge_model(kind: Any, found: Checkpoint, precision: str, pulse: Callable[[]
     spread = {"device_map": "auto"} if torch.cuda.device_count() > 1 else {}
     loaded = model(kind, found, precision, (), use_safetensors=True, **spread)
     found.check_unchanged()
+    if not spread:
+        cpu.use_faster_layers(on_device(loaded, found))
     for layers in loaded.modules():
         for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
             layer.register_forward_pre_hook(lambda *_: pulse())
-    return loaded if spread else on_device(loaded, found)
+    return loaded
 
 
 def on_device(loaded: Any, found: Checkpoint) -> Any:

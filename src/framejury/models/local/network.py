@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import math
 import os
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, wraps
@@ -16,7 +15,7 @@ import transformers
 from PIL import Image
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from framejury.models.local import loading
+from framejury.models.local import cpu, loading
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.models.local.encoding import Encoded, Encoder, Tokens
 from framejury.models.local.readout import complete
@@ -28,7 +27,6 @@ _Row = tuple[int, Tokens]  # which prompt, and the stem that follows it
 # For models with relative positions, which have no hard limit. Flan-T5 was tuned on inputs this long.
 DEFAULT_CONTEXT = 2048
 _REMEMBERED_IMAGES = 4
-_FITS_A_CPU_CACHE = 640  # tokens in a pass of an encoder; larger passes are slower there
 _WORTH_A_PASS = 128  # tokens saved; below this, a pass of its own for a shared prefix costs more than it saves
 
 
@@ -46,7 +44,7 @@ class Network:
             processor = loading.pretrained(transformers.AutoTokenizer, found)
         model = loading.judge_model(kind, found, precision, pulse)
         self.encoder = Encoder(processor, self._seq2seq)
-        self._model, self._device = model, model.device.type
+        self._model, self._device, self._default = model, model.device.type, cpu.is_default(model, found, cpu.T5)
         self.budget = 16384 if self._device == "cuda" else 2048  # tokens in a batch, padding included
         self.context = getattr(model.config.get_text_config(), "max_position_embeddings", DEFAULT_CONTEXT)
         self._pad = self.encoder.tokenizer.pad_token_id or 0
@@ -184,7 +182,7 @@ class Network:
 
     def _encoder_states(self, prompts: Sequence[Encoded]) -> dict[int, Any]:
         states = {}
-        budget = self.budget if self._device == "cuda" else min(self.budget, _FITS_A_CPU_CACHE)
+        budget = self.budget if self._device == "cuda" else min(self.budget, cpu.TOKENS)
         for batch in batches(range(len(prompts)), lambda n: len(prompts[n].tokens), budget):
             inputs = self._inputs([prompts[n] for n in batch], [()] * len(batch))
             for n, state in zip(batch, self._model.get_encoder()(**inputs).last_hidden_state, strict=True):
@@ -192,12 +190,12 @@ class Network:
         return states
 
     def _decode(self, states: list[Any], stems: Sequence[Tokens]) -> Any:
-        return self._model(
-            encoder_outputs=(torch.nn.utils.rnn.pad_sequence(states, batch_first=True),),
-            attention_mask=self._padded([(1,) * len(state) for state in states], 0),
-            decoder_input_ids=self._padded([(self._start, *stem) for stem in stems], self._pad),
-            use_cache=False,
-        ).logits
+        read = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
+        mask = self._padded([(1,) * len(state) for state in states], 0)
+        ids = self._padded([(self._start, *stem) for stem in stems], self._pad)
+        if self._default and ids.shape[1] <= 16:
+            return cpu.t5_logits(self._model, read, mask, ids)
+        return self._model(encoder_outputs=(read,), attention_mask=mask, decoder_input_ids=ids, use_cache=False).logits
 
     def _inputs(self, prompts: Sequence[Encoded], stems: Sequence[Tokens], left: bool = False) -> dict[str, Any]:
         rows = [prompt.tokens + stem for prompt, stem in zip(prompts, stems, strict=True)]
@@ -268,7 +266,7 @@ def _sampler(temperature: float, seed: int) -> Callable[[Any, Any], Any]:
 
 def _remembering(features: Callable[..., Any]) -> Callable[..., Any]:
     """The vision tower is most of a call's cost, and rotations, dimensions and systems share their frames."""
-    seen: OrderedDict[str, Any] = OrderedDict()
+    seen: dict[str, Any] = {}
 
     @wraps(features)  # `generate` reads its signature
     def remembered(*args: Any, **kwargs: Any) -> Any:
@@ -280,7 +278,7 @@ def _remembering(features: Callable[..., Any]) -> Callable[..., Any]:
         key = hashed.hexdigest()
         seen[key] = seen.pop(key) if key in seen else features(*args, **kwargs)
         if len(seen) > _REMEMBERED_IMAGES:
-            seen.popitem(last=False)
+            del seen[next(iter(seen))]
         return copy.copy(seen[key])
 
     return remembered
