@@ -3,7 +3,8 @@
     python benchmarks/bertscore.py DATA/activitynet/paragraphs.jsonl
 
 Each case runs in a process of its own, with no row cached. Both tools use a GPU if there is one: there, pass
-`--rows 4885 --cases bert-score,fp16`. With --keep, cases can be run a few at a time.
+`--rows 4885 --cases bert-score,fp16`. With --keep, cases can be run a few at a time. On a CPU, `--cases fp32`
+gives the share of the matrix rate in under two minutes, and `--rows 48 --cases bert-score,fp32` the agreement.
 """
 
 import argparse
@@ -111,21 +112,22 @@ def products():
 
 
 def matrix_rates(cores):
-    """Each library's best operations a second on each core: with one core at work, and with all of them.
+    """Each library's operations a second on each core: at best with one core at work and with all, then on average.
 
     One library is not enough, as its build may lack this processor's widest instructions. Cores that are two threads of
-    one physical core share its multipliers, which shows as a lower rate with all at work.
+    one physical core share its multipliers, which shows as a lower rate with all at work. On a shared machine the best
+    try is one that no neighbour disturbed, so the average over a second is what a long run can expect.
     """
     from threadpoolctl import threadpool_limits
 
-    def rate(product, threads):
+    def rates(product, threads):
         with ThreadPoolExecutor(threads) as pool:
-            tries = [timed(lambda: list(pool.map(call, [product] * threads)))[1]["wall"] for _ in range(20)]
-        return 2 * ROWS * INNER * COLUMNS / min(tries)
+            tries = [timed(lambda: list(pool.map(call, [product] * threads)))[1]["wall"] for _ in range(40)]
+        return [2 * ROWS * INNER * COLUMNS / seconds for seconds in (min(tries), np.mean(tries[1:]))]
 
     found = products()
     with threadpool_limits(1):
-        return {name: [rate(product, 1), rate(product, cores)] for name, product in found.items()}
+        return {name: [rates(product, 1)[0], *rates(product, cores)] for name, product in found.items()}
 
 
 def memory(args):
@@ -162,7 +164,7 @@ def report(found):
             rates, reached = result["matrix_rates"], result["operations"] / result["wall"] / result["cores"]
             line += f"\n  {reached / 1e9:.0f} GFLOP/s on each of {result['cores']} cores"
             line += f" ({result['operations'] / result['cpu'] / 1e9:.0f} by CPU time)"
-            for n, label in enumerate(("one core at work", "all cores at work")):
+            for n, label in enumerate(("one core at work", "all cores at work", "all cores, on average")):
                 listed = ", ".join(f"{name} {rate[n] / 1e9:.0f}" for name, rate in rates.items())
                 best = max(rate[n] for rate in rates.values())
                 line += f"\n  {reached / best:.0%} of the best matrix rate with {label} ({listed})"
