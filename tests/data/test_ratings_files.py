@@ -58,7 +58,9 @@ def test_label_studio_json(path):
         return {"id": 1, "completed_by": rater, "was_cancelled": cancelled, "result": result}
 
     annotations = [annotation(7, 4, "Left"), annotation({"id": 8}, 5, "Right"), annotation(9, 1, "Left", True)]
-    found, warned = read([{"id": 11, "data": {"clip": "v1", "value": 3}, "annotations": annotations}], "tasks.json", id=path)
+    found, warned = read(
+        [{"id": 11, "data": {"clip": "v1", "value": 3}, "annotations": annotations}], "tasks.json", id=path
+    )
     assert found == STUDIO_READ and "1 cancelled" in warned
 
 
@@ -290,3 +292,8 @@ def test_strata_weight_the_ratings_in_any_layout(text):
 def test_a_rating_with_no_stratum_is_pointed_at():
     with pytest.raises(InputError, match="line 3: each rating needs its 'stratum'"):
         read("id,rater,value,stratum,stratum_share\nx,a,1,few,0.2\ny,a,2,many,\n")
+
+
+def test_strata_with_no_shares_are_told_and_numbered_raters_are_one():
+    found, warned = read("id,rater,value,stratum\nx,7,1,few\ny,7.0,2,many\n")
+    assert found == [("x", "", "7", 1), ("y", "", "7", 2)] and "not weighted" in warned

@@ -146,6 +146,14 @@ def test_one_form_serves_ids_with_more_and_fewer_systems(cli):
     assert cells(saved(exported)) == cells("r.jsonl")
 
 
+def test_a_csv_that_pandas_saved_again_gives_the_same_ratings(cli):
+    exported = export(cli, write_rows("rows.jsonl", rows()[2:]))
+    pd.DataFrame(flat(exported)).to_csv("export.csv", index=False)
+    pd.read_csv("export.csv").to_csv("export.csv", index=False)
+    assert re.search(r",\d\.0", Path("export.csv").read_text())
+    assert cells("export.csv") == cells(saved(exported))
+
+
 def test_each_field_is_a_question(judge, server, cli):
     server.judge = answer
     prompt = write_prompt("type: fields, fields: {fluent: {type: bool}, detail: {type: scale, min: 0, max: 3}}")

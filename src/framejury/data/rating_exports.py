@@ -209,8 +209,8 @@ def _studio_study(name: str, annotations: pd.DataFrame, warnings: list[str]) -> 
                 "its answers are about something else. Remove the task."
             )
         for question in task["questions"]:
-            given = [cell_text(cells.get(one)) for one in question["names"]]
-            values = next((own for chosen, own in question["answers"] if list(map(cell_text, chosen)) == given), None)
+            given = [_option(cells.get(one)) for one in question["names"]]
+            values = next((own for chosen, own in question["answers"] if list(map(_option, chosen)) == given), None)
             if values:
                 for row, value in zip(question["rows"], values, strict=True):
                     rows.append(row | {"rater": cells["rater"], "value": str(value)})
@@ -225,6 +225,11 @@ def _studio_study(name: str, annotations: pd.DataFrame, warnings: list[str]) -> 
     if not rows:
         raise InputError(f"{name} has no ratings.")
     return pd.DataFrame(rows, index=places, dtype=object)
+
+
+def _option(cell: Any) -> str:
+    """pandas writes 3 as 3.0 once a column has a gap."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", cell_text(cell))
 
 
 def _studio_key(name: str, tasks: set[str]) -> dict[str, Any]:

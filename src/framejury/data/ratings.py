@@ -152,7 +152,7 @@ def _as_texts(name: str, cells: "pd.Series[Any]", column: str, read_from: str) -
             f"Give one value, or its path with --column {column}=PATH."
         ) from None
     texts = [cell_text(cell) for cell in distinct]
-    if column in ("id", "system", "group"):  # spelt as in the rows that they rate
+    if column in ("id", "system", "group", "rater"):  # as in the rows that they rate, 7.0 is 7
         texts = [text and label(column, text) for text in texts]
     if column == "value":  # as an East Asian keyboard types digits
         texts = [plain if NUMBER.fullmatch(plain := unicodedata.normalize("NFKC", t)) else t for t in texts]
@@ -232,6 +232,8 @@ def weights_of(items: pd.DataFrame) -> np.ndarray:
 def checked_strata(name: str, cells: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
     """The STRATA columns of a file's cells, or no columns if its sample was not drawn in that way."""
     if "stratum_share" not in cells:
+        if "stratum" in cells:
+            warnings.append(f"{name} has 'stratum' and no 'stratum_share', so its ratings are not weighted.")
         return cells[[]]
     strata, given = (texts for _, texts in cells.reindex(columns=STRATA).map(cell_text).items())
     shares = pd.to_numeric(given.str.replace(",", ".").str.rstrip("% "), errors="coerce")
