@@ -8,9 +8,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -19,6 +20,7 @@ from pydantic_core import to_json
 
 from framejury.cache.store import Cache
 from framejury.data.items import Loaded, load_items
+from framejury.data.tables import uncollected
 from framejury.engine import file_advice
 from framejury.engine.finished import Finished
 from framejury.engine.plan import by_id, new_manifest
@@ -129,7 +131,7 @@ def score(data: Any, metrics: str | list[str], *, out: str | Path | None = None,
 def score_rows(data: Any, out: str | Path | None, given: dict[str, Any], loaded: Loaded | None = None) -> Run:
     """`score`. A caller that has read `data` with these settings passes it as `loaded`."""
     settings, chosen, needs = prepare(given["metrics"], given)
-    with Cache(settings.cache) as cache:
+    with Cache(settings.cache) as cache, nullcontext() if any(map(loads_a_model, chosen)) else uncollected():
         with file_advice.added(data, needs, settings, cache.memo):
             loaded = loaded or load_items(data, needs, settings, cache.memo, whole=True).checked()
             loaded = replace(loaded, warnings=list(loaded.warnings))
@@ -228,13 +230,12 @@ def prepare(metrics: str | list[str], given: dict[str, Any]) -> tuple[ScoreSetti
 def _by_level(items: list[Item], columns: dict[Metric, list[Score]]) -> tuple[list[RowScore], list[Metric]]:
     """The rows' scores, and their metrics. A row that has a `level` counts toward METRIC@LEVEL alone."""
     levels = [item.get("level", "").strip() for item in items]
-    names = {level: [metric.at(level).name for metric in columns] for level in dict.fromkeys(levels)}
-    scores: list[RowScore] = []
-    for item, level, own in zip(items, levels, zip(*columns.values(), strict=True), strict=True):
-        about = item["id"], item["system"], item["group"], None
-        category = item.get(CATEGORY)
-        scores += [RowScore(*about, name, one, category) for name, one in zip(names[level], own, strict=True)]
-    return scores, at_levels(list(columns), levels)
+    *about, categories = ([item.get(name) for item in items] for name in ("id", "system", "group", CATEGORY))
+    by_metric = []
+    for metric, column in columns.items():
+        names = {level: metric.at(level).name for level in set(levels)}
+        by_metric.append(list(map(RowScore, *about, repeat(None), map(names.get, levels), column, categories)))
+    return list(chain.from_iterable(zip(*by_metric, strict=True))), at_levels(list(columns), levels)
 
 
 def _write_scores(folder: Folder, scores: list[RowScore]) -> None:

@@ -103,9 +103,10 @@ def score_record(row: RowScore) -> Record:
         record["bounds"] = list(bounds)
     if how := row.score.explanation:
         record["how"] = how
-    for key, scores in (("parts", parts), ("categories", row.categories)):
-        if scores:
-            record[key] = {name: _part_record(score) for name, score in scores}
+    if parts:
+        record["parts"] = {name: _part_record(score) for name, score in parts}
+    if row.categories:
+        record["categories"] = {name: _part_record(score) for name, score in row.categories}
     return record
 
 

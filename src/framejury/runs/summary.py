@@ -62,7 +62,7 @@ def by_category(scores: Iterable[RowScore]) -> dict[str, list[RowScore]]:
     """The rows of each category, by name."""
     found: defaultdict[str, list[RowScore]] = defaultdict(list)
     for row in scores:
-        for part in row.in_categories():
+        for part in row.in_categories() if row.categories or row.category is not None else ():
             found[str(part.category)].append(part)
     return {name: found[name] for name in in_order(found)}
 
@@ -201,7 +201,7 @@ def counts_of(rows: Sequence[RowScore]) -> Floats:
     # may average over different numbers of thresholds.
     if len(widths := set(map(len, counts))) > 1:
         counts = [own * (lcm(*widths) // len(own)) for own in counts]
-    return np.array(counts, dtype=np.float64)
+    return np.fromiter(chain.from_iterable(counts), np.float64).reshape(len(counts), -1) if counts else np.empty(0)
 
 
 def _side_by_side(rows: Sequence[RowScore]) -> list[RowScore]:

@@ -13,10 +13,16 @@ CANDIDATE_FIELDS = frozenset({"candidate", "captions", "claims", "segments"})
 CATEGORY = "@category"  # the field that holds a row's value of --breakdown
 
 
+def _field(name: str) -> Any:
+    """Quicker than `__getattr__`, which Python calls only after it has made an exception."""
+    return property(lambda item: item._fields[name] if name in item._fields else item.__getattr__(name))
+
+
 class Item(Mapping[str, Any]):
     """One (id, system) row. Fields read as attributes or by key: `item.candidate`, `item.get("claims")`."""
 
     __slots__ = ("_fields",)
+    id, system, group = map(_field, ("id", "system", "group"))
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self._fields = fields
@@ -103,8 +109,7 @@ class DeclaredItem(Item):
 
 def texts_in(value: Any) -> list[str]:
     """Every text in a field, however deep."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return [text for part in value for text in texts_in(part)]
-    return [value] if isinstance(value, str) and value else []
+    if isinstance(value, str):
+        return [value] if value else []
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [text for part in parts if part is not None for text in texts_in(part)]

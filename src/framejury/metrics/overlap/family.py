@@ -47,11 +47,6 @@ class Overlap:
             )
         self._ours = "segments" if settings.dense else "candidate"
         self._of_words = [name for name in names if name != "segment-f1"]
-        if self._of_words:
-            self._check_languages(items)
-        for name in (name for name in names if name in METEORS):
-            fix = "Leave it out, and use BLEU, ROUGE or CIDEr."
-            languages.require_english(name, items, [self._truth], fix)
         self._writing = self._find_writing()
         self._measures = Measures(of_pairs, settings, cache, self._writing)
         self._meteor = Measures(["meteor"], settings, cache, self._writing)  # for soda-c
@@ -66,6 +61,10 @@ class Overlap:
         self._levels = [str(item.get("level", "")).strip() for item in items]
         self._rows = self._pair()
         self._columns = self._measures.begin(self._rows)
+        if self._of_words:
+            self._check_languages(items)
+        for name in filter(METEORS.__contains__, names):
+            languages.require_english(name, items, [self._truth], "Leave it out, and use BLEU, ROUGE or CIDEr.")
         self._no_idf = without_idf(self._rows) if self._has_cider else set()
         for row, metric, reason in self._measures.too_long(self._rows):
             item = items[self._owners[row]]

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
+# Numba would import SciPy if it could, and METEOR has no use for it.
+_PROGRAM = f"import gc, sys; gc.disable(); sys.modules['scipy'] = None; from {__name__}.scores import serve; serve()"
 _idle: list[Popen[bytes]] = []
 
 
@@ -21,7 +23,7 @@ def second_process(metrics: Iterable[str]) -> Iterator[None]:
     with ExitStack() as stack:
         if wanted and (os.cpu_count() or 1) > 1 and "numpy" not in sys.modules:  # else there is no start-up to overlap
             env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-            command = [sys.executable, "-P", "-m", f"{__name__}.scores"]
+            command = [sys.executable, "-P", "-c", _PROGRAM]
             with suppress(OSError):
                 process = stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=env))
                 _idle.append(process)

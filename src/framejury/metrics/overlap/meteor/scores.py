@@ -1,6 +1,5 @@
 """METEOR's two scores, from a corpus of lower-cased tokens. Importing this needs Numba."""
 
-import gc
 import pickle
 import sys
 from collections import defaultdict
@@ -138,9 +137,9 @@ def _present(values: NDArray[np.integer], size: int) -> NDArray[np.bool_]:
     return present
 
 
-if __name__ == "__main__":  # as `second_process`
-    gc.disable()
-    meteor_2005(Corpus(Rows(["a"], [["a"]], [0]), str.split), lexicon := Lexicon())  # loads the compiled code
+def serve() -> None:
+    """The work of `second_process`."""
+    meteor_2005(Corpus(Rows([""], [[""]], [0]), str.split), lexicon := Lexicon())  # loads the compiled code
     rows, tokenize, folder = pickle.load(sys.stdin.buffer)
     pickle.dump(meteor_stats(Corpus(rows, tokenize), lexicon, Table(folder)), sys.stdout.buffer)
     sys.stdout.flush()
