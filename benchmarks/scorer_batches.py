@@ -20,7 +20,7 @@ from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
 from framejury import Scorer
-from framejury.metrics.overlap.tokens import ptb
+from framejury.metrics.overlap.corpus import ptb
 
 SIZE, WARM_UP, TIMED, MORE = 256, 10, 20, 200
 PEERS = {"bleu-4": Bleu, "meteor": Meteor, "rouge-l-coco": Rouge, "cider-d": Cider}

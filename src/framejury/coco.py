@@ -12,16 +12,15 @@ import numpy as np
 
 from framejury.cache.store import default_folder
 from framejury.metrics.overlap.cider import ORDERS, SIGMA, cider
-from framejury.metrics.overlap.corpus import Corpus, Rows
+from framejury.metrics.overlap.corpus import Corpus, Rows, ptb
 from framejury.metrics.overlap.measures import bleu_stats
 from framejury.metrics.overlap.meteor.words import Lexicon, normalise
 from framejury.metrics.overlap.rouge import BETA, rouge_l_coco
-from framejury.metrics.overlap.tokens import ptb
 from framejury.schemas.errors import InputError
 from framejury.stats.pooling import Floats, coco_bleu, meteor_pool
 
 if TYPE_CHECKING:
-    from framejury.metrics.overlap.meteor.paraphrases import Table
+    from framejury.metrics.overlap.meteor.scores import Table
 
 __all__ = ["Bleu", "COCOEvalCap", "Cider", "Meteor", "PTBTokenizer", "Rouge"]
 
@@ -208,7 +207,7 @@ def _meteor_words(text: str) -> list[str]:
 def _meteor_tables(folder: Path) -> tuple[Lexicon, "Table"]:
     """Loaded once, as scripts make a new `Meteor` for each evaluation."""
     lexicon = Lexicon()
-    from framejury.metrics.overlap.meteor.paraphrases import Table
+    from framejury.metrics.overlap.meteor.scores import Table
 
     table = Table(folder)
     table.stay_mapped()

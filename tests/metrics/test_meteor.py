@@ -25,8 +25,7 @@ from support.commands import read_rows
 pytest.importorskip("pycocoevalcap")
 pytest.importorskip("numba")
 
-from framejury.metrics.overlap.meteor.paraphrases import Table
-from framejury.metrics.overlap.meteor.scores import meteor_2005, meteor_stats
+from framejury.metrics.overlap.meteor.scores import Table, meteor_2005, meteor_stats
 
 lexicon = cache(wordnet.Lexicon)
 
@@ -133,7 +132,7 @@ def test_the_index_is_built_once_and_again_if_cut_short(stats, folder, tmp_path)
 def test_another_paraphrase_table_is_refused(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "paraphrase-en.gz").write_bytes(b"cut")
-    monkeypatch.setattr("framejury.metrics.overlap.meteor.paraphrases.tables_folder", lambda: tmp_path)
+    monkeypatch.setattr("framejury.metrics.overlap.meteor.scores.tables_folder", lambda: tmp_path)
     with pytest.raises(InputError, match="force-reinstall pycocoevalcap"):
         Table(tmp_path)
 

@@ -19,11 +19,10 @@ import framejury
 from framejury.data.languages import foreign_example
 from framejury.metrics.embedding.videoscore import VideoScore
 from framejury.metrics.overlap.cider import cider
-from framejury.metrics.overlap.corpus import Corpus, Rows
+from framejury.metrics.overlap.corpus import TOKENIZERS, Corpus, Rows, stemmed
 from framejury.metrics.overlap.family import Overlap
 from framejury.metrics.overlap.measures import bleu_stats, sacrebleu_stats
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
-from framejury.metrics.overlap.tokens import TOKENIZERS, stemmed
 from framejury.runs.signature import corrected_methods
 from framejury.runs.stored import StoredRun
 from framejury.schemas.item import Item

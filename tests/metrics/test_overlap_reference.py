@@ -10,7 +10,7 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
 import framejury
-from framejury.metrics.overlap.tokens import ptb
+from framejury.metrics.overlap.corpus import ptb
 from support.commands import command, figures, read_rows
 
 THEIRS = {f"bleu-{n}": f"Bleu_{n}" for n in range(1, 5)} | {"rouge-l-coco": "ROUGE_L", "cider-d": "CIDEr"}

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from framejury.metrics.overlap.cider import FixedIdf, cider
-from framejury.metrics.overlap.corpus import Corpus, Ints, Rows
+from framejury.metrics.overlap.corpus import TOKENIZERS, Corpus, Ints, Rows, Tokenizer, stemmed
 from framejury.metrics.overlap.meteor import submit
 from framejury.metrics.overlap.meteor.words import MAX_WORDS, Lexicon, normalise
 from framejury.metrics.overlap.rouge import rouge, rouge_l_coco
-from framejury.metrics.overlap.tokens import TOKENIZERS, Tokenizer, stemmed
 from framejury.schemas.settings import ScoreSettings
 from framejury.stats.pooling import POOLS, Floats
 
 if TYPE_CHECKING:
-    from framejury.metrics.overlap.meteor.paraphrases import Table
+    from framejury.metrics.overlap.meteor.scores import Table
 
 ROUGES = ("rouge-1", "rouge-2", "rouge-l", "rouge-lsum")
 CIDERS = ("cider-d", "cider-plain")
@@ -120,7 +119,7 @@ class Measures:
 
     @cached_property
     def _table(self) -> "Table":
-        from framejury.metrics.overlap.meteor.paraphrases import Table
+        from framejury.metrics.overlap.meteor.scores import Table
 
         return Table(self._folder)
 

@@ -19,7 +19,8 @@ def second_process(metrics: Iterable[str]) -> Iterator[None]:
 
     A thread would not help, as most of that work holds the interpreter's lock.
     """
-    wanted = "meteor" in {name.strip().lower() for listed in metrics for name in listed.split(",")}
+    names = {name.strip().lower() for listed in metrics for name in listed.split(",")}
+    wanted = names & {"meteor", "meteor-2005", "soda-c"} == {"meteor"}  # the others would load Numba here as well
     with ExitStack() as stack:
         if wanted and (os.cpu_count() or 1) > 1 and "numpy" not in sys.modules:  # else there is no start-up to overlap
             env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
