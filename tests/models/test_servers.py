@@ -326,6 +326,7 @@ def test_an_older_folder_with_a_served_path_resumes_and_is_archived_without_it(s
     server.judge = lambda seen: Raw('{"reason": "So.", "answer": true}', top={"model": "/home/alice/tuned"})
     with monkeypatch.context() as earlier:
         earlier.setattr("framejury.engine.runner.public_call", lambda call: call)
+        earlier.setattr("framejury.cache.kept.code_fingerprint", lambda: "other code")
         judged(server, out="run")
     assert "calls.jsonl" in leaks("run")
     write_archive(Path("runs.zip"), {"run": StoredRun("run")}, {})
