@@ -17,7 +17,7 @@ from framejury.judges.catalog import PROTOCOLS
 from framejury.metrics.catalog import FAMILIES
 from framejury.pipelines.catalog import PIPELINES
 from framejury.schemas.settings import Format
-from support.commands import command, read_rows, write_prompt, write_rows
+from support.commands import read_rows, write_prompt, write_rows
 from support.loopback import Fail, Raw
 
 ROW = {"id": "a", "candidate": "A cat.", "references": ["A cat."]}
@@ -124,7 +124,7 @@ def test_misleading_settings_are_warned_about(judge):
     assert "System 'y' has no row for 1 of 2 ids" in uneven.warnings[0]
 
 
-def test_judging_through_a_real_transformers_serve():
+def test_judging_through_a_real_transformers_serve(cli):
     pytest.importorskip("transformers")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
@@ -144,10 +144,10 @@ def test_judging_through_a_real_transformers_serve():
             prompt = write_prompt("type: bool", "{{ candidate }} Answer yes or no.")
             rows = write_rows("rows.jsonl", [{"id": 1, "candidate": "Is Paris the capital of France?"}])
             model = "hosted_vllm/HuggingFaceTB/SmolLM2-135M-Instruct"
-            done = command("run", prompt, rows, "-m", model, "--api-base", f"http://127.0.0.1:{port}/v1", "-o", "run")
+            done = cli("run", prompt, rows, "-m", model, "--api-base", f"http://127.0.0.1:{port}/v1", "-o", "run")
         finally:
             process.kill()
-    assert done.returncode == 0, done.stderr
+    assert done.exit_code == 0, done.stderr
     [vote] = read_rows("run/votes.jsonl")
     assert vote["value"] is True and "yes" in read_rows("run/calls.jsonl")[-1]["reply"]["text"].lower()
 

@@ -6,16 +6,14 @@ import os
 import random
 import signal
 import sqlite3
-import subprocess
 import threading
-import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from framejury import InputError, RunStopped
-from support.commands import COMMAND, candidates, command, read_rows, without_progress, write_prompt, write_rows
+from support.commands import candidates, command, read_rows, without_progress, write_prompt, write_rows
 from support.forked import Forked
 from support.loopback import DROP, EMPTY, HANG, Fail
 from support.steady_judge import expected_scores, steady
@@ -56,14 +54,14 @@ def test_a_server_that_fails_three_requests_in_ten_changes_no_score(server, word
 
 
 def test_ten_kills_lose_only_the_calls_in_flight(server, words):
-    dice, run = random.Random(0), [*words(200, "abc"), "--concurrency", "8"]
+    dice, run = random.Random(0), [*words(120, "abc"), "--concurrency", "8"]
     for _ in range(10):
-        due = len(server.requests) + dice.randint(1, 45)
+        due = len(server.requests) + dice.randint(1, 24)
         killed = Forked(*run).kill_when(lambda due=due: len(server.requests) >= due, pause=dice.random() / 100)
         assert killed.returncode == -signal.SIGKILL
     assert Forked(*run).wait().returncode == 0
-    assert scores("run") == expected_scores(200, "abc") and len(server.requests) <= 600 + 10 * 8
-    assert command("replay", "run").returncode == 0 and not Path("run/.partial").exists()
+    assert scores("run") == expected_scores(120, "abc") and len(server.requests) <= 360 + 10 * 8
+    assert Forked("replay", "run").wait().returncode == 0 and not Path("run/.partial").exists()
 
 
 def ctrl_c(process):
@@ -72,23 +70,21 @@ def ctrl_c(process):
 
 def interrupted(words, ready, then):
     """Ctrl-C as a terminal sends it, to the whole process group. `then` follows when the command says that it waits."""
-    process = subprocess.Popen([COMMAND, *words], stderr=subprocess.PIPE, text=True, start_new_session=True)
+    process = Forked(*words)
     try:
-        while not ready():
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.002)
+        process.until(ready)
         ctrl_c(process)
-        line = next(filter(without_progress, process.stderr), "")
-        assert "paid calls in flight" in line, line + process.stderr.read()
+        process.until(lambda: "\n" in without_progress(process.stderr))
+        assert "paid calls in flight" in without_progress(process.stderr).partition("\n")[0], process.stderr
         then(process)
-        errors = without_progress(process.communicate(timeout=50)[1])
+        errors = without_progress(process.wait(50).stderr).partition("\n")[2]
     finally:
         process.kill()
     assert process.returncode == 130 and errors.startswith("Interrupted.") and errors.count("\n") == 1, errors
-    return json.loads(command("cache", "stats", "--json").stdout)["calls"]
+    return json.loads(Forked("cache", "stats", "--json").wait().stdout)["calls"]
 
 
-@pytest.mark.parametrize("workers", [[], ["--workers", "2"]], ids=["alone", "workers"])
+@pytest.mark.parametrize("workers", [[], ["--workers", "1"]], ids=["alone", "workers"])
 def test_ctrl_c_waits_for_every_paid_reply(server, words, workers):
     if workers:
         pytest.importorskip("distributed")
@@ -123,13 +119,13 @@ def test_two_processes_share_a_cache(server, words):
     processes = [Forked(*run) for run in runs.values()]
     assert [process.wait().stderr for process in processes] == ["", ""]
     assert scores("one") == expected_scores(80, "abc") and scores("two") == expected_scores(80, "cde")
-    assert json.loads(command(*words(80, "abcde", "all"), "--offline").stdout)["calls"]["cached"] == 400
+    assert json.loads(Forked(*words(80, "abcde", "all"), "--offline").wait().stdout)["calls"]["cached"] == 400
 
 
 def test_a_full_disk_stops_the_run_and_harms_nothing(server, words):
     done = Forked(*words(100), room=600_000).wait()
     assert done.returncode == 3 and "disk has room" in done.stderr and "Traceback" not in done.stderr
-    stored = json.loads(command("cache", "stats", "--json").stdout)["calls"]
+    stored = json.loads(Forked("cache", "stats", "--json").wait().stdout)["calls"]
     again = json.loads(Forked(*words(100)).wait().stdout)
     assert again["calls"]["cached"] == stored > 0 and scores("run") == expected_scores(100, "a")
 

@@ -5,14 +5,15 @@ import os
 import pty
 import signal
 import subprocess
-import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from framejury.cache.store import Cache
 from support.commands import COMMAND, candidates, write_prompt, write_rows
+from support.forked import Forked
 
 TWO_RUNS = """
 import asyncio, framejury, sys
@@ -34,10 +35,10 @@ asyncio.run(main())
 def words(server):
     prompt, rows = write_prompt("type: bool"), write_rows("rows.jsonl", candidates(20))
     judge = ["-m", "hosted_vllm/a", "--api-base", server.url]
-    return [COMMAND, "run", prompt, rows, *judge, "--concurrency", "8", "-o", "run"]
+    return ["run", prompt, rows, *judge, "--concurrency", "8", "-o", "run"]
 
 
-def signalled(server, words, number, before=lambda: None, **streams):
+def signalled(server, start, number, before=lambda: None):
     """Signal the process group twice while eight calls are in flight. Returns the exit status and the replies kept."""
     sent = threading.Event()
 
@@ -48,7 +49,7 @@ def signalled(server, words, number, before=lambda: None, **streams):
         return True
 
     server.judge = held
-    process = subprocess.Popen(words, start_new_session=True, **streams)
+    process = start()
     try:
         while len(server.requests) < 8:
             assert process.poll() is None
@@ -69,21 +70,27 @@ def signalled(server, words, number, before=lambda: None, **streams):
 def test_sigterm_keeps_the_calls_in_flight(server, words, workers):
     if workers:
         pytest.importorskip("distributed")
-    assert signalled(server, [*words, *workers], signal.SIGTERM) == (143, 8) and len(server.requests) == 8
+    assert signalled(server, lambda: Forked(*words, *workers), signal.SIGTERM) == (143, 8)
+    assert len(server.requests) == 8
 
 
 def test_a_closed_terminal_keeps_the_calls_in_flight(server, words):
     window, terminal = pty.openpty()
-    status, kept = signalled(server, words, signal.SIGHUP, lambda: os.close(window), stdout=terminal, stderr=terminal)
+    name = os.ttyname(terminal)
+    status, kept = signalled(server, lambda: Forked(*words, terminal=name), signal.SIGHUP, lambda: os.close(window))
     os.close(terminal)
     assert status != 0 and kept == len(server.requests) == 8
 
 
 def test_under_nohup_the_run_goes_on(server, words):
-    assert signalled(server, ["nohup", *words], signal.SIGHUP, stdout=subprocess.DEVNULL) == (0, 20)
+    def start():
+        return subprocess.Popen(["nohup", COMMAND, *words], start_new_session=True, stdout=subprocess.DEVNULL)
+
+    assert signalled(server, start, signal.SIGHUP) == (0, 20)
 
 
 @pytest.mark.parametrize("program", [TWO_RUNS, IN_A_NOTEBOOK], ids=["two runs", "notebook"])
 def test_a_python_program_keeps_its_calls_and_then_exits(server, words, program):
-    assert signalled(server, [sys.executable, "-c", program, server.url], signal.SIGTERM) == (143, 8)
+    Path("program.py").write_text(program)
+    assert signalled(server, lambda: Forked(server.url, program="program.py"), signal.SIGTERM) == (143, 8)
     assert len(server.requests) == 8

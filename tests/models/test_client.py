@@ -527,8 +527,11 @@ def test_a_dry_run_stands_in_for_each_entry_and_counts_its_output(server, own):
 
 
 def test_workers_answer_each_entry_as_this_process_does(server, own):
-    pytest.importorskip("distributed")
+    distributed = pytest.importorskip("distributed")
     script(server, {"1": True, "3": False}, {"1": False, "2": True})
-    vote = vote_on_three(own, workers=1)[0]
+    # A thread, as a process would import litellm again. Over TCP, each call and reply is still pickled.
+    here = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, scheduler_kwargs={"dashboard": False}, **here) as cluster:
+        vote = vote_on_three(own, scheduler=cluster.scheduler_address)[0]
     assert told(vote) == [(1, "ok", True, 0), (2, "ok", True, 1), (3, "ok", False, 0)]
     assert vote_on_three(own, offline=True)[0] == vote

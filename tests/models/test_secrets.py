@@ -13,7 +13,8 @@ from framejury.models.hosted.transport import Transport
 from framejury.schemas.call import Reply
 from framejury.schemas.settings import Model
 from support.batch_servers import BatchServer
-from support.commands import candidates, command, write_prompt, write_rows
+from support.commands import candidates, write_prompt, write_rows
+from support.forked import Forked
 from support.loopback import Fail, Raw
 
 KEYS = ["sk-proj-Ab3_x9-QzL0mN4pR7tUv", "QwErTyUiOpAsDfGhJkLzXcVbNm", "token-abc123", "labkeyzq", "zqxj", "k9/Zq+=w"]
@@ -65,7 +66,7 @@ def test_the_command_prints_no_key(server, monkeypatch):
     monkeypatch.setenv("HOSTED_VLLM_API_KEY", key := "labkeyzq")
     server.judge, rows = echo(key), write_rows("rows.jsonl", candidates(4))
     prompt = write_prompt("type: scale, min: 1, max: 5")
-    done = command("run", prompt, rows, "-m", "hosted_vllm/a", "--api-base", server.url, "-o", "run")
+    done = Forked("run", prompt, rows, "-m", "hosted_vllm/a", "--api-base", server.url, "-o", "run").wait()
     assert done.returncode == 1
     assert_nowhere(key, done.stdout, done.stderr)
 
