@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import framejury
 from support.loopback import Server
+from support.manual import share_cache
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
 if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # torch and ONNX Runtime would each take every core
@@ -101,6 +102,12 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "test-state"))
     for name in [name for name in os.environ if re.search(r"_API_(KEY|BASE)$", name)]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def shared_cache(_isolated, monkeypatch, tmp_path_factory):
+    """In place of the test's own, so that a real model answers once, and METEOR's index is built once."""
+    return share_cache(monkeypatch, tmp_path_factory)
 
 
 @pytest.fixture

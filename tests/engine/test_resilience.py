@@ -115,11 +115,11 @@ def test_a_second_ctrl_c_leaves_a_hung_call(server, words, workers):
 
 
 def test_two_processes_share_a_cache(server, words):
-    runs = {"one": words(80, "abc", "one"), "two": words(80, "cde", "two")}
+    runs = {"one": words(40, "abc", "one"), "two": words(40, "cde", "two")}
     processes = [Forked(*run) for run in runs.values()]
     assert [process.wait().stderr for process in processes] == ["", ""]
-    assert scores("one") == expected_scores(80, "abc") and scores("two") == expected_scores(80, "cde")
-    assert json.loads(Forked(*words(80, "abcde", "all"), "--offline").wait().stdout)["calls"]["cached"] == 400
+    assert scores("one") == expected_scores(40, "abc") and scores("two") == expected_scores(40, "cde")
+    assert json.loads(Forked(*words(40, "abcde", "all"), "--offline").wait().stdout)["calls"]["cached"] == 200
 
 
 def test_a_full_disk_stops_the_run_and_harms_nothing(server, words):

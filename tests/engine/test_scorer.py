@@ -19,6 +19,7 @@ import framejury
 from framejury import InputError, Scorer
 from framejury.metrics.catalog import FAMILIES, OF_VIDEOS
 from framejury.metrics.overlap import tokens
+from support.manual import common_cache
 from support.scorers import REFERENCES, assert_same, by_score
 
 ALL = [name for name in FAMILIES[0].names if name not in OF_VIDEOS]
@@ -32,7 +33,7 @@ def texts(words, least):
 
 @pytest.fixture(scope="module")
 def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
+    return common_cache(tmp_path_factory)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import yaml
 
 import framejury
 from support.commands import read_rows
-from support.manual import ROOT, run_script, share_cache
+from support.manual import ROOT, run_script
 
 EXAMPLES = ROOT / "examples"
 with (EXAMPLES / "ratings.csv").open() as file:
@@ -21,9 +21,8 @@ with (EXAMPLES / "ratings.csv").open() as file:
 
 
 @pytest.fixture
-def example(monkeypatch, tmp_path_factory):
+def example(shared_cache):
     pytest.importorskip("transformers")
-    share_cache(monkeypatch, tmp_path_factory)
 
     def run(name, *words):
         status, printed = run_script([EXAMPLES / name, *words])

@@ -20,7 +20,7 @@ def write_json(path, document):
     Path(path).write_text(json.dumps(document))
 
 
-def test_the_paragraph_columns():
+def test_the_paragraph_columns(shared_cache):
     shutil.copytree(EXAMPLES / "activitynet", "activitynet")
     said = [{"timestamp": [n, n + 1], "sentence": "a boy throws a frisbee"} for n in range(2)]
     write_json("activitynet/predictions.json", {"results": {"frisbee": said}})

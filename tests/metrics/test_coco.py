@@ -11,7 +11,6 @@ from pycocotools.coco import COCO
 
 from framejury import InputError
 from framejury.coco import Bleu, Cider, COCOEvalCap, Meteor, PTBTokenizer, Rouge
-from support.manual import share_cache
 
 # Capitals, punctuation, extra spaces and empty texts, with integer keys in two different orders.
 GTS = {
@@ -31,9 +30,8 @@ RES = {
 
 
 @pytest.fixture(autouse=True)
-def _no_java(monkeypatch, tmp_path, tmp_path_factory, _isolated):
+def _no_java(monkeypatch, tmp_path, shared_cache):
     monkeypatch.setenv("PATH", str(tmp_path))
-    share_cache(monkeypatch, tmp_path_factory)  # METEOR's index is built once
 
 
 def test_the_usual_script_gives_pycocoevalcaps_values_for_each_image(shared_data, capsys):

@@ -7,7 +7,7 @@ import pytest
 
 import framejury
 from framejury.schemas.errors import InputError
-from support.commands import command, figures
+from support.commands import figures
 
 NAMES = ["repetition-4", "div-1", "div-2"]
 BY_HAND = [
@@ -74,10 +74,10 @@ def test_segments_that_are_not_the_candidates_are_ignored():
     assert figures(framejury.score(rows, "div-2")) == pytest.approx({"div-2": 1 / 4})
 
 
-def test_activitynet_gives_the_authors_figures(shared_data):
+def test_activitynet_gives_the_authors_figures(shared_data, cli):
     folder = shared_data / "activitynet"
-    done = command("score", folder / "bmt_val_1.json", "--metric", ",".join(NAMES), "-o", "run", "--json")
-    assert done.returncode == 0, done.stderr
+    done = cli("score", folder / "bmt_val_1.json", "--metric", ",".join(NAMES), "-o", "run", "--json")
+    assert done.exit_code == 0, done.stderr
     found = {row["metric"]: row["value"] for row in json.loads(done.stdout)["results"]}
     expected = json.loads((folder / "expected.json").read_text())["bmt_val_1, all videos"]
     assert found == pytest.approx(expected, abs=5e-5)

@@ -12,6 +12,8 @@ from framejury.schemas.errors import InputError
 from framejury.schemas.versions import NEWEST
 from support.commands import figures
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
+
 
 def write_predictions(path, predictions):
     results = {v: [{"timestamp": [a, b], "sentence": text} for a, b, text in own] for v, own in predictions.items()}

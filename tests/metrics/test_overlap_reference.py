@@ -11,20 +11,24 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import framejury
 from framejury.metrics.overlap.corpus import ptb
-from support.commands import command, figures, read_rows
+from support.commands import figures, read_rows
 
 THEIRS = {f"bleu-{n}": f"Bleu_{n}" for n in range(1, 5)} | {"rouge-l-coco": "ROUGE_L", "cider-d": "CIDEr"}
 
 
-def scored(*words):
-    """The installed command's figures, and its row scores by metric and id."""
-    done = command("score", *words, "-o", "run", "--overwrite", "--json")
-    assert done.returncode == 0, done.stderr
-    rows = {(row["metric"], row["id"]): row["value"] for row in read_rows("run/scores.jsonl")}
-    return {row["metric"]: row["value"] for row in json.loads(done.stdout)["results"]}, rows
+@pytest.fixture
+def scored(cli, shared_cache):
+    def scored(*words):
+        """The command's figures, and its row scores by metric and id."""
+        done = cli("score", *words, "-o", "run", "--overwrite", "--json")
+        assert done.exit_code == 0, done.stderr
+        rows = {(row["metric"], row["id"]): row["value"] for row in read_rows("run/scores.jsonl")}
+        return {row["metric"]: row["value"] for row in json.loads(done.stdout)["results"]}, rows
+
+    return scored
 
 
-def test_activitynet_pairs(shared_data):
+def test_activitynet_pairs(shared_data, scored):
     folder = shared_data / "activitynet"
     expected = json.loads((folder / "expected.json").read_text())["pairs"]
     with (folder / "expected_pairs.csv").open(encoding="utf-8") as file:
@@ -37,7 +41,7 @@ def test_activitynet_pairs(shared_data):
     assert max(abs(rows[name, row["id"]] - float(row[name])) for row in alike for name in list(THEIRS)[4:]) < 1e-6
 
 
-def test_coco_with_five_references(shared_data):
+def test_coco_with_five_references(shared_data, scored):
     folder = shared_data / "coco"
     expected = json.loads((folder / "expected.json").read_text())
     captions = json.loads((folder / "annotations.json").read_text())["annotations"]
@@ -52,7 +56,7 @@ def test_coco_with_five_references(shared_data):
     assert rows == pytest.approx(theirs, abs=1e-6)
 
 
-def test_dense_captions(shared_data):
+def test_dense_captions(shared_data, scored):
     folder = shared_data / "activitynet"
     expected = json.loads((folder / "expected.json").read_text())["dense"]["val_1"]
     whole, _ = scored(
@@ -62,7 +66,7 @@ def test_dense_captions(shared_data):
 
 
 @pytest.mark.parametrize("case", ["bmt_val_1 against val_1 and val_2", "bmt_val_2 against val_1"])
-def test_dense_captions_of_the_first_300_videos(shared_data, case):
+def test_dense_captions_of_the_first_300_videos(shared_data, scored, case):
     folder, (system, *splits) = shared_data / "activitynet", re.findall(r"\w*val_\d", case)
     files = {name: json.loads((folder / f"{name}.json").read_text()) for name in ("val_1", "val_2", system)}
     files[system] = files[system]["results"]
@@ -92,7 +96,7 @@ def test_rouge_on_paragraphs(shared_data):
     assert list(figures(run).values()) == pytest.approx(expected.mean(axis=0), abs=1e-9)
 
 
-def test_meteor_through_the_command_pools_and_replays(shared_data):
+def test_meteor_through_the_command_pools_and_replays(shared_data, scored):
     folder = shared_data / "coco"
     expected = json.loads((folder / "expected.json").read_text())
     whole, rows = scored(

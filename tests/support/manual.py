@@ -74,11 +74,14 @@ def run_script(words):
     return 0, printed.getvalue()
 
 
-def share_cache(monkeypatch, tmp_path_factory):
+def common_cache(tmp_path_factory):
     """One cache for the pages and the examples, and for all of xdist's workers, so that a model answers once."""
     base = tmp_path_factory.getbasetemp()
-    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "manual-cache"
-    monkeypatch.setenv("FRAMEJURY_CACHE", str(shared))
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "common-cache"
+
+
+def share_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("FRAMEJURY_CACHE", str(shared := common_cache(tmp_path_factory)))
     return shared
 
 
