@@ -6,7 +6,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -270,8 +270,11 @@ def _has_open_jobs(folder: Path) -> bool:
 
 def _versions() -> dict[str, str]:
     """Of the libraries that this process used; a warm run has used none."""
-    if not (used := [name for name in _LIBRARIES if name in sys.modules]):
-        return {}
+    return {name: _version(name) for name in _LIBRARIES if name in sys.modules}
+
+
+@lru_cache
+def _version(library: str) -> str:
     from importlib.metadata import version
 
-    return {name: version(name) for name in used}
+    return version(library)
