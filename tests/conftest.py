@@ -2,6 +2,7 @@ import gc
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -82,9 +83,12 @@ def pytest_collection_modifyitems(items):
         item.add_marker("slow")
 
 
-def pytest_collection_finish():
-    """The test files have imported torch and litellm, whose objects every full collection would walk again."""
-    gc.freeze()
+def pytest_runtest_logstart(frozen=[0]):  # noqa: B006
+    """Each full collection would walk all the objects of torch, litellm and whatever else was imported since."""
+    if len(sys.modules) > frozen[0] + 100:
+        frozen[0] = len(sys.modules)
+        gc.collect()
+        gc.freeze()
 
 
 @pytest.fixture(scope="session")
