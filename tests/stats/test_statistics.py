@@ -159,6 +159,18 @@ def test_kappa_counts_each_pair_by_its_items_and_takes_chance_from_all_of_a_rate
     assert found.query("metric == 'cohen-kappa'")["value"].item() == approx((3 * (1 - (1 / 3) / (1 / 2)) + 1 + 2) / 6)
 
 
+def test_a_person_who_rated_one_item_counts_for_one_item():
+    said = {"a": "yyynnn", "b": "yyynnn", "c": "n", "judge": "yyynny"}
+    rows = [(n, rater, {"y": "yes", "n": "no"}[value]) for rater, own in said.items() for n, value in enumerate(own)]
+    table = pd.DataFrame(rows, columns=["id", "rater", "value"])
+    found = framejury.reliability(table[13:], human=table[:13]).to_dict()["results"]
+    found = {(one["section"], one["metric"]): one["value"] for one in found}
+    # On item 0, a and b each match half of the others, and c none. The judge matches both in c's place.
+    assert found["people", "people-agreement"] == approx((5.5 + 5.5 + 0) / 13)
+    assert found["human", "rest-agreement"] == approx((4.5 + 4.5 + 1) / 13)
+    assert found["human", "rest-gap"] == approx(-1 / 13)
+
+
 def test_people_who_share_few_items_agree_as_well_as_those_who_share_many():
     """Each rating is the truth plus noise of half its variance, so any two correlate by 2/3, as do a judge's."""
     dice, found = np.random.default_rng(0), []
