@@ -141,7 +141,10 @@ def test_a_panel_s_ties_on_whole_rows_are_counted_beside_its_figure(server, judg
     assert re.search(r"\| panel \|.* \| 2 \| 2 \|\n", Path("t.md").read_text("utf-8"))
     assert "| panel | 1.000" in Path("t.md").read_text("utf-8")  # the highest figure, and yet not bold
     printed = cli("reliability", "run", "--human", "people.jsonl").stdout
-    assert re.search(r"metric +panel .*\n(.+\n)*?\w+ .* accuracy +1\.000 .* 2 / 4 / 4 +2 / 0 / 0\n", printed)
+    if answer == "bool":  # it has correlations too, so the judges stand side by side
+        assert re.search(r"metric +panel .*\n(.+\n)*?q +accuracy +1\.000 .* 2 / 4 / 4 +2 / 0 / 0\n", printed)
+    else:
+        assert re.search(r"rater +accuracy .* no verdict\nq +panel +1\.000 .* 2 +2\n", printed)
     assert "(leaving out 2 on which it has no verdict)" in " ".join(printed.split())
 
 

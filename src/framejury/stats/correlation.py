@@ -207,16 +207,19 @@ def beside_people(judge: Floats, people: Floats, w: Floats, labels: bool, few: l
 
     Those who rated `few` give one correlation together, in which each one's ratings lie about their own mean.
     """
-    turns = list(zip(leave_one_out(judge, people, w), few, strict=True))
-    alone = [turn for turn, pooled in turns if labels or not pooled]
-    sides = [[follows_the_rest(turn[side], turn[2], labels) for turn in alone] for side in (0, 1)]
-    sizes = [weights.sum(axis=1) for *_, weights in alone]
-    if together := [turn for turn, pooled in turns if pooled and not labels]:
-        sizes.append(np.sum([weights.sum(axis=1) for *_, weights in together], axis=0))
-        for side in (0, 1):
-            scatters = [_scatter(turn[side].said, turn[side].rest, turn[2]) for turn in together]
-            sides[side].append(_pearson_of(np.sum(scatters, axis=0)))
-    return [average(figures, w, sizes) for figures in (*sides, list(np.subtract(*sides)))]
+    figures, sizes, scatters, pooled_sizes = [], [], [], []
+    for (ours, theirs, weights), pooled in zip(leave_one_out(judge, people, w), few, strict=True):
+        if pooled and not labels:
+            scatters.append([_scatter(one.said, one.rest, weights) for one in (ours, theirs)])
+            pooled_sizes.append(weights.sum(axis=1))
+        else:
+            figures.append([follows_the_rest(one, weights, labels) for one in (ours, theirs)])
+            sizes.append(weights.sum(axis=1))
+    if scatters:
+        figures.append([_pearson_of(side) for side in np.sum(scatters, axis=0)])
+        sizes.append(np.sum(pooled_sizes, axis=0))
+    of_judge, of_people = np.reshape(figures, (len(figures), 2, len(w))).swapaxes(0, 1)
+    return [average(list(side), w, sizes) for side in (of_judge, of_people, of_judge - of_people)]
 
 
 def alt_test(
