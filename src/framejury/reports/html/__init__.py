@@ -282,7 +282,8 @@ def _evidence(
         for note in document["left_out"]:
             logging.getLogger("framejury").warning(f"{name}: {note}")
     changed = [[*sides, found] for sides in rejudged if (found := changed_answers(sides, runs, tables, named))]
-    return privacy.figures({"runs": documents, "changed": changed}) | {"blocks": blocks, "images": thumbnails.images}
+    cleaned: Document = privacy.figures({"runs": documents, "changed": changed})
+    return cleaned | {"blocks": blocks, "images": thumbnails.images}
 
 
 @contextmanager
