@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import framejury
-from framejury.metrics.embedding.backends import OutOfMemory, batched
+from framejury.metrics.embedding.engine import OutOfMemory, batched
 from support.commands import read_rows, write_rows
 from support.text_encoder import (
     LIMIT,

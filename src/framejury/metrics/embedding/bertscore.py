@@ -11,7 +11,8 @@ from framejury.data.languages import require_english
 from framejury.files import read_text
 from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, store
-from framejury.metrics.embedding.backends import Engine, Floats, Network, choose_runtime, start
+from framejury.metrics.embedding.backends import choose_runtime, start
+from framejury.metrics.embedding.engine import Engine, Floats, Network
 from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, idf_corpus, weighted
 from framejury.models.local.checkpoint import Checkpoint
 from framejury.schemas.errors import InputError

@@ -16,7 +16,8 @@ from PIL import Image, ImageOps
 
 from framejury.media import frames as files
 from framejury.metrics.embedding import store
-from framejury.metrics.embedding.backends import Engine, Floats, Network, Runtime, ahead, batched, start
+from framejury.metrics.embedding.backends import Runtime, start
+from framejury.metrics.embedding.engine import Engine, Floats, Network, ahead, batched
 from framejury.metrics.embedding.store import Store
 from framejury.metrics.embedding.texts import Idf, Texts, best, harmonic, inert, weighted
 from framejury.models.local.checkpoint import Checkpoint, weights_sha256

@@ -10,8 +10,9 @@ from framejury.data.languages import require_english
 from framejury.data.sentences import sentences
 from framejury.metrics.catalog import ScoreBatch, Scored
 from framejury.metrics.embedding import backends, dual, store
-from framejury.metrics.embedding.backends import Floats, choose_runtime
+from framejury.metrics.embedding.backends import choose_runtime
 from framejury.metrics.embedding.dual import DualEncoder, Parts, Side
+from framejury.metrics.embedding.engine import Floats
 from framejury.metrics.embedding.store import InMemory, Store
 from framejury.metrics.embedding.texts import idf_corpus
 from framejury.schemas.errors import InputError

@@ -13,12 +13,10 @@ import transformers
 from numpy.typing import NDArray
 from safetensors.torch import load_file
 
-from framejury.metrics.embedding import dual
-from framejury.metrics.embedding.backends import Floats, OutOfMemory, Runtime, Vectors, batched, finite
+from framejury.metrics.embedding.engine import Floats, Network, OutOfMemory, Vectors, batched, finite
 from framejury.metrics.embedding.texts import inert
 from framejury.models.local import loading
 from framejury.models.local.checkpoint import Checkpoint
-from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError
 
 # From the names in OpenAI's CLIP package, which FactVC's checkpoint has, to those in transformers.
@@ -141,6 +139,12 @@ class ImageTower(torch.nn.Module):  # type: ignore[misc]
         return {"pixels": torch.randn(rows, 3, side, side, generator=torch.Generator().manual_seed(length))}
 
 
+def load(network: Network) -> Any:
+    """The module. Its `example(rows, length)` gives inputs by name."""
+    kind: Any = {"Tokens": Tokens, "TextTower": TextTower, "ImageTower": ImageTower}[network.kind]
+    return kind(network.source, network.option)
+
+
 def _dual_encoder(source: Checkpoint, checkpoint: Path | None) -> Any:
     model = loading.model(transformers.AutoModel, source, "float32")
     if checkpoint:
@@ -184,9 +188,6 @@ class TorchEngine:
     def host(self, vectors: Vectors) -> Floats:
         return finite(vectors.cpu().float().numpy())
 
-    def copy(self, vectors: Vectors) -> Vectors:
-        return vectors.clone()
-
     def _stacked(self, texts: list[Vectors]) -> Vectors:
         """Padded by repeating each text's last vector, which changes no maximum and so needs no mask."""
         lengths = np.array([text.shape[0] for text in texts])[:, None]
@@ -225,18 +226,18 @@ class _WithHead(transformers.Idefics2PreTrainedModel):  # type: ignore[misc]
 class Regressor:
     workers = 1
 
-    def __init__(self, source: Checkpoint, runtime: Runtime) -> None:
-        self._device = runtime.device
+    def __init__(self, source: Checkpoint, device: str, precision: str) -> None:
+        self._device = device
         self.budget = 16 if self._device == "cuda" else 2  # frames in a batch
         self._processor = loading.processor(source)
         with within_memory():
-            self._network = loading.model(_WithHead, source, runtime.precision).to(self._device)
+            self._network = loading.model(_WithHead, source, precision).to(self._device)
 
     def inert(self, text: str) -> str:
         return inert(text, self._processor.tokenizer)
 
-    def prepare(self, frames: Sequence[Frame]) -> Any:
-        return len(frames), self._processor.image_processor([dual.load(frames)], return_tensors="pt")
+    def prepare(self, frames: Sequence[Any]) -> Any:
+        return len(frames), self._processor.image_processor([frames], return_tensors="pt")
 
     def watch(self, prepared: Any) -> tuple[int, Any]:
         """The number of frames, and their vectors, which every caption of the video shares."""

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from framejury.cache.store import default_folder
 from framejury.files import replacing
-from framejury.metrics.embedding.backends import Floats, Network, finite
+from framejury.metrics.embedding.engine import Floats, Network, finite
 from framejury.metrics.embedding.store import key
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.settings import SHORT
@@ -55,9 +55,6 @@ class OnnxEngine:
 
     def host(self, vectors: Floats) -> Floats:
         return vectors
-
-    def copy(self, vectors: Floats) -> Floats:
-        return vectors.copy()
 
 
 def _cores() -> int:
@@ -113,7 +110,9 @@ def _made(folder: Path, make: Callable[[Path], None]) -> Path:
 def _export(network: Network, path: Path) -> None:
     import torch
 
-    module = network.load()
+    from framejury.metrics.embedding.networks import load
+
+    module = load(network)
     traced, other = module.example(2, 5), module.example(3, 9)
     axes = {name: {0: "rows"} | ({1: "length"} if value.dim() == 2 else {}) for name, value in traced.items()}
     try:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from framejury.cache.store import TextStore
-from framejury.metrics.embedding.backends import Floats
+from framejury.metrics.embedding.engine import Floats
 from framejury.progress import Display
 from framejury.schemas.hashing import digest
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from framejury.metrics.embedding.backends import Engine, Floats, Vectors, batched
+from framejury.metrics.embedding.engine import Engine, Floats, Vectors, batched
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 
@@ -73,7 +73,7 @@ class Texts:
             kept, tokens = {}, 0
             for text in held:
                 if last_use[text] >= end and (tokens := tokens + len(self[text].ids)) <= engine.room:
-                    kept[text] = engine.copy(held[text]) if text in new else held[text]
+                    kept[text] = held[text] * 1 if text in new else held[text]  # a copy, which frees its batch
             held.clear()
             held, first = kept, end
 

@@ -10,8 +10,9 @@ from framejury.data.languages import require_english
 from framejury.files import read_text
 from framejury.media import sampling
 from framejury.metrics.catalog import ScoreBatch, Scored
-from framejury.metrics.embedding import backends, store
-from framejury.metrics.embedding.backends import Runtime, ahead, has_gpu
+from framejury.metrics.embedding import backends, dual, store
+from framejury.metrics.embedding.backends import Runtime, has_gpu
+from framejury.metrics.embedding.engine import ahead
 from framejury.schemas.call import Frame
 from framejury.schemas.errors import InputError, counted
 from framejury.schemas.hashing import digest
@@ -86,7 +87,7 @@ class VideoScore:
     def _load(self) -> "Regressor":
         from framejury.metrics.embedding.networks import Regressor
 
-        return Regressor(self._source, self._runtime)
+        return Regressor(self._source, self._runtime.device, self._runtime.precision)
 
     def compute(self, due: list[int]) -> Iterator[list[tuple[int, Any]]]:
         videos: dict[tuple[Frame, ...], list[int]] = {}
@@ -100,7 +101,8 @@ class VideoScore:
         if not videos:
             return
         model = self._model()
-        for numbers, images in zip(videos.values(), ahead(model.prepare, videos, threads=1), strict=True):
+        prepared = ahead(lambda frames: model.prepare(dual.load(frames)), videos, threads=1)
+        for numbers, images in zip(videos.values(), prepared, strict=True):
             seen = model.watch(images)
             for n in numbers:
                 prompt = self._prompt.replace(_SLOT, model.inert(self._items[n].candidate.strip()))

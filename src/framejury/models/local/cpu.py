@@ -64,8 +64,8 @@ def t5_logits(model: Any, states: Any, mask: Any, ids: Any) -> Any:
     near, hidden = near.masked_fill(back < 0, -math.inf), model.get_input_embeddings()(ids)
     for own, cross, last in (block.layer for block in decoder.block):
         one, given = own.SelfAttention, own.layer_norm(hidden)
-        parts = (part(given).unflatten(-1, heads).transpose(1, 2) for part in (one.q, one.k, one.v))
-        hidden = hidden + one.o(attend(*parts, near, scale=1).transpose(1, 2).flatten(2))
+        q, k, v = (part(given).unflatten(-1, heads).transpose(1, 2) for part in (one.q, one.k, one.v))
+        hidden = hidden + one.o(attend(q, k, v, near, scale=1).transpose(1, 2).flatten(2))
         one = cross.EncDecAttention
         queries = one.q(cross.layer_norm(hidden)).unflatten(-1, heads)
         queries = torch.einsum("bthk,hkd->bthd", queries, one.k.weight.unflatten(0, heads))
