@@ -22,7 +22,7 @@ class Linear(torch.nn.Linear):  # type: ignore[misc]
     """Multiplied by oneDNN. On an AMD processor with AVX-512 that is twice as fast as MKL, torch's own choice."""
 
     def forward(self, rows: Any) -> Any:
-        if rows.numel() <= 256 * self.in_features:
+        if rows.numel() <= 256 * self.in_features and rows.dim() <= 5:  # `to_mkldnn` takes no more
             return functional.linear(rows.to_mkldnn(), self.weight, self.bias).to_dense()
         # A 1 x 1 convolution copies no rows. Dilation changes nothing in it, but has torch always choose oneDNN.
         image = rows.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
