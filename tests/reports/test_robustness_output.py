@@ -67,12 +67,20 @@ def test_a_paper_gets_a_table_and_a_paragraph_in_which_names_stay_text(graded, s
     assert r"& 50% \input{x} | *c* vs. mid 2.000" in printed
     assert "holds in 2, depends on the condition in 1" in printed
     assert "mid beats low, but that is not significant under two" in printed
+    assert re.search(r"The run two was judged by hosted.?_vllm/b, using \w+\.v1\.", Path("r.md").read_text())
 
     Path("r.tex").write_text("mine")
     assert "--overwrite" in cli("robustness", "one", "two", "-o", "r.tex").output
     assert Path("r.tex").read_text() == "mine"
     assert cli("robustness", "one", "two", "-o", "r.tex", "--overwrite").exit_code == 0
     assert "must end in .tex or .md" in cli("robustness", "one", "two", "-o", "r.pdf").output
+
+
+def test_a_difference_that_no_condition_finds_is_still_printed(cli):
+    rows = [(n, system, rater, int(system == "b" and n < 2)) for n in range(8) for system in "ab" for rater in "xy"]
+    pd.DataFrame(rows, columns=["id", "system", "rater", "value"]).to_csv("ratings.csv", index=False)
+    # Two of eight ids differ, and two of their four swaps are as extreme.
+    assert "b minus a is 0.25 on average (Holm p = 0.5)." in cli("robustness", "ratings.csv").output
 
 
 def test_many_pairs_are_counted_and_ratings_have_no_lengths():

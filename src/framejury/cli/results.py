@@ -230,6 +230,10 @@ def _render_robustness(document: output.Document) -> str:
         blocks["Depends: how many fail under each condition (--json lists them)"] = _failures(names, depends)
     else:
         blocks["Depends"] = "\n".join(map(claim, depends))
+    unfound = [one for one in results if one["verdict"] == "no-difference" and one["p_holm"] is not None]
+    if len(unfound) <= _CLAIMS_SHOWN:
+        line = "On {metric}, {system} minus {baseline} is {value:z.3g} on average (Holm p = {p_holm:.2g})."
+        blocks["Not found"] = "\n".join(map(line.format_map, unfound))
     return f"{lead}\n\n{output.sections(blocks, document['notes'])}".strip()
 
 

@@ -51,14 +51,14 @@ def robustness(
     sources = [StoredRun(one).complete() if is_run(one) else Mapped(one, columns or {}) for one in given]
     warnings = corrections(one for one in sources if isinstance(one, StoredRun))
     try:
-        named = zip(source_names(given), sources, strict=True)
+        named = list(zip(source_names(given), sources, strict=True))
         conditions = [condition for name, one in named for condition in conditions_of(name, one, warnings)]
         document = across_conditions(conditions, baseline, seed, warnings)
     finally:  # a warning may tell why there is only one condition
         log_warnings(warnings)
     for path in paths:
         with OutputFiles("robustness", paths, overwrite).drafts() as [draft]:
-            draft.write_text(_text(document, path), "utf-8")
+            draft.write_text(_text(document, named, path), "utf-8")
     return Outcome(document)
 
 
@@ -69,14 +69,22 @@ _MOST_CLAIMS = 4
 _VERDICTS = {"holds": "holds", "depends": "depends", "no-difference": "not found"}
 
 
-def _text(document: Mapping[str, Any], out: Path) -> str:
+def _text(document: Mapping[str, Any], named: list[tuple[str, Any]], out: Path) -> str:
     """LaTeX if `out` ends in .tex, and else Markdown."""
     results, names = document["results"], document["conditions"]
     table = _pairs(results, names) if len(results) <= _MOST_ROWS else _counts(results)
-    paragraph = Methods(" ".join([*_sentences(results, names), *document["notes"]]), None)
+    paragraph = Methods(" ".join([*_sentences(results, names), *document["notes"], *_judges(named)]), None)
     if out.suffix.lower() == ".tex":
         return latex.document([table], [paragraph], [], out.stem, "robustness")
     return markdown.document([table], [paragraph], [])
+
+
+def _judges(named: list[tuple[str, Any]]) -> Iterator[str]:
+    """A run's name tells a reader nothing about what was varied."""
+    for name, run in named:
+        if isinstance(run, StoredRun) and (rules := run.manifest.rules) and rules.judges and run.prompts():
+            judges, prompts = (judge.name for judge in rules.judges), (one.ref for one in run.prompts().values())
+            yield f"{f'The run {name}' if name else 'The run'} was judged by {listed(judges)}, using {listed(prompts)}."
 
 
 def _sentences(results: list[Result], names: list[str]) -> Iterator[str]:

@@ -266,6 +266,7 @@ def _tags(system: str, subject: str) -> dict[str, str | int]:
 
 
 def _attempts(key: str | None, requests: Mapping[str, Record]) -> tuple[str, ...]:
+    """If the last attempt got no reply, nothing links the vote to its earlier replies. Only calls.jsonl has them."""
     return () if key is None else (*_attempts(earlier_key(requests[key]), requests), key)
 
 

@@ -1,5 +1,6 @@
 """litellm, set up, and told where a call goes. Import it from here; that takes seconds."""
 
+import logging
 import os
 import warnings
 from typing import Any
@@ -22,6 +23,8 @@ from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_respon
 __all__ = ["close_connections", "connection", "litellm"]
 
 litellm.suppress_debug_info = True
+# Advice to a programmer about a future release. It would come with every run on Gemini 3, as we send a temperature.
+logging.getLogger("LiteLLM").addFilter(lambda record: "continue to function for Gemini" not in str(record.msg))
 warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier")  # pydantic, on litellm's own types
 warnings.filterwarnings("ignore", message="(?s)Pydantic serializer.*field_name='content'")  # a list: see below
 
