@@ -1,4 +1,4 @@
-"""The overlap metrics: framejury beside pycocoevalcap, each as a whole process.
+"""The overlap metrics: framejury beside pycocoevalcap, each as a whole process, with its children.
 
 python benchmarks/overlap.py ACTIVITYNET_FOLDER [speed] [scorer] [each] [scale] [long] [dense] [soda]
 
@@ -35,7 +35,7 @@ class Bench:
         self.pairs = data / "pairs.jsonl"
 
     def time(self, label: str, *commands: list[object]) -> Measured:
-        run = median_low(map(measure, commands))
+        run = median_low(measure(command, together=True) for command in commands)
         load = os.getloadavg()[0]
         print(f"{label:<44}{run.wall:8.2f} s{run.cpu:8.2f} s CPU{run.peak_mb:7.0f} MB  load {load:.1f}", flush=True)
         return run
@@ -54,7 +54,7 @@ class Bench:
         ours = self.score("framejury score", self.pairs, COCO, repeats=3)
         ratios = f"{theirs.wall / ours.wall:.1f} times as fast ({theirs.cpu / ours.cpu:.1f} by CPU time)"
         self.target(f"{ratios}; at least 12", theirs.wall >= 12 * ours.wall)
-        self.target(f"{ours.peak_mb:.0f} MB in the larger of two processes; under 300", ours.peak_mb < 300)
+        self.target(f"{ours.peak_mb:.0f} MB in both processes together; under 300", ours.peak_mb < 300)
         for name, value in figures(theirs).items():
             gap, limit = abs(figures(ours)[name] - value), 5e-4 if name == "meteor" else 1e-4
             self.target(f"{name} differs by {gap:.1e}; at most {limit:g}", gap <= limit)
