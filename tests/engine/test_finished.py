@@ -18,7 +18,7 @@ from framejury.cache import kept
 from framejury.cache.store import Cache, TextStore
 from framejury.engine.finished import settings_of
 from framejury.schemas import versions
-from framejury.schemas.call import Call
+from framejury.schemas.call import Call, key_in
 from framejury.schemas.settings import ScoreSettings, Settings
 from support.commands import write_rows
 from support.loopback import Fail
@@ -209,6 +209,8 @@ OF_JUDGES = {
 OF_TABLES = {
     "baseline": edit("paper.toml", '= "base"\n', '= "ours"\n'),
     "no-baseline": edit("paper.toml", "baseline", "#"),
+    "swapped-names": edit("paper.toml", 'ours = "ours.jsonl", base', 'base = "ours.jsonl", ours'),
+    "seeds": edit("paper.toml", '"ours.jsonl"', '["ours.jsonl", "third.jsonl"]'),
 }
 CHANGES = {
     "run": ANY | {name: OF_RUNS[name] for name in ("loss", "order", "breakdown")} | OF_JUDGES,
@@ -255,6 +257,34 @@ def test_every_setting_is_a_source_but_three(kind):
     settings = kind.parse({"metrics": "bleu-4"} if kind is ScoreSettings else {})
     same = {n for n in kind.model_fields if settings_of(settings.model_copy(update={n: "?"})) == settings_of(settings)}
     assert same == {"references", "progress", "overwrite"}
+
+
+def test_a_page_follows_its_media_though_its_run_is_the_same(project):
+    project.run()
+    with kept.keeping(None):
+        framejury.report("w/out", out="before.html")
+        Path("w/frame.png").unlink()
+        framejury.report("w/out", out="after.html")
+    pages = [json.dumps(unpacked(Path(name))) for name in ("before.html", "after.html")]
+    assert ["not where the run left them" in page for page in pages] == [False, True]
+
+
+def test_a_paper_that_gains_a_run_keeps_only_its_latest_archive(project):
+    project.paper()
+    second = PAPER[PAPER.index("[datasets") : PAPER.index("[table]")].replace("One", "Two")
+    Path("w/paper.toml").write_text(PAPER + second)
+    project.paper()
+    with Cache() as cache:
+        zips = [key for key in cache.memo.keys() if '[["UEsD' in cache.memo.get(key)]  # noqa: SIM118
+    assert len(zips) == 1  # "UEsD" is how a zip starts, in base 64
+    fresh, found, done = project.fresh_and_kept("paper")
+    assert (found, done) == (fresh, [])
+
+
+def test_a_calls_key_is_found_however_its_line_is_laid_out(project):
+    project.run()
+    record = json.loads(line := Path("w/out/calls.jsonl").read_text().splitlines()[0])
+    assert key_in(line) == key_in(json.dumps(record)) == record["key"]
 
 
 def test_a_run_with_a_failed_call_is_made_again(project, server, no_waits):

@@ -168,7 +168,8 @@ def _systems(
     def rates() -> list[Result]:
         return [result for name, own in ways for result in best_and_worst(name, own, columns, seed)]
 
-    results += kept_for([run], "best and worst", rates, seed) if one_run else rates()  # no baseline changes them
+    # No baseline changes them.
+    results += kept_for([run], ["best and worst", run.path.name], rates, seed) if one_run else rates()
     return {
         "compared": "systems",
         "results": results + within,

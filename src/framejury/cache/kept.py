@@ -42,9 +42,9 @@ class Kept(NamedTuple):
     def find(self, name: Any, sources: Any) -> Any:
         """The result, or None. It logs the result's warnings again."""
         with suppress(RunStopped):
-            text = self.memo.get(f"kept:{digest(name)}") or ""
-            if self.code and text[:64] == self._seal(sources, text[64:]):
-                result, warnings = json.loads(text[64:])
+            seal, _, text = (self.memo.get(f"kept:{digest(name)}") or "").partition(" ")
+            if self.code and seal == self._seal(sources, text):
+                result, warnings = json.loads(text)
                 for words, *problem in warnings:
                     log.warning(Notice(words, *problem) if problem else words)
                 return result
@@ -54,7 +54,7 @@ class Kept(NamedTuple):
         text = json.dumps([result, [[one, one.problem] if isinstance(one, Notice) else [one] for one in warnings]])
         if len(text) < _LARGEST and self.code and self.code == code_fingerprint():
             with suppress(RunStopped):
-                self.memo.replace(f"kept:{digest(name)}", self._seal(sources, text) + text)
+                self.memo.replace(f"kept:{digest(name)}", f"{self._seal(sources, text)} {text}")
 
     def _seal(self, sources: Any, text: str) -> str:
         """It fits no other sources, and no damaged text."""

@@ -13,7 +13,7 @@ from framejury.runs.privacy import recall
 from framejury.runs.records import relative
 from framejury.runs.result import Run
 from framejury.runs.stored import StoredRun
-from framejury.schemas.call import Frame
+from framejury.schemas.call import Frame, key_in
 from framejury.schemas.errors import InputError
 from framejury.schemas.item import Item
 from framejury.schemas.manifest import Manifest
@@ -21,7 +21,6 @@ from framejury.schemas.settings import FolderSettings
 
 # Every other setting is a source. The references are in the rows, and --overwrite always computes.
 _NO_SOURCES = {"references", "progress", "overwrite"}
-_KEY = slice(86, 150)  # where canonical JSON puts a call's key: after its checksum
 _CHUNK = 1000  # rows
 
 
@@ -50,7 +49,8 @@ class Finished:
         self, cache: Cache, out: str | Path, items: Sequence[Item], settings: FolderSettings, sources: Any
     ) -> None:
         self._cache, self._path, self._overwrite = cache, Path(out).expanduser(), settings.overwrite
-        self._kept, self._name = Kept(cache.memo, code_fingerprint()), ["run", str(home := self._path.resolve())]
+        home = self._path.resolve()
+        self._kept, self._name = Kept(cache.memo, code_fingerprint()), ["run", str(home)]
         self._sources = [hash_of_rows(items, home), settings_of(settings), sources]
 
     def find(self) -> Run | None:
@@ -59,7 +59,7 @@ class Finished:
             return None
         with suppress(InputError, OSError):  # making the run says what is wrong with the folder
             stored = StoredRun(self._path).complete()
-            if document := self._kept.find(self._name, self._with(stored)):
+            if document := self._kept.find(self._name, self._all_sources(stored)):
                 return Run(document, self._path, stored)
         return None
 
@@ -69,10 +69,10 @@ class Finished:
             stored, calls = StoredRun(self._path, check=False), run.calls
             if not calls["failed"] and stored.manifest.hashes == written.hashes:  # or another command has been here
                 free = {"cost_usd": 0.0, "calls": {"sent": 0, "cached": calls["sent"] + calls["cached"], "failed": 0}}
-                self._kept.keep(self._name, self._with(stored), run.to_dict() | free, late)
+                self._kept.keep(self._name, self._all_sources(stored), run.to_dict() | free, late)
 
-    def _with(self, stored: StoredRun) -> list[Any]:
+    def _all_sources(self, stored: StoredRun) -> list[Any]:
         """The folder's listing shows a batch job, another command's draft, and a file that is in the way."""
-        keys = (line[_KEY] for line in stored.lines("calls.jsonl")) if stored.has("calls.jsonl") else ()
+        keys = map(key_in, stored.lines("calls.jsonl")) if stored.has("calls.jsonl") else ()
         folder = [stored.fingerprint, sorted(path.name for path in self._path.iterdir()), recall(stored.manifest)]
         return [self._sources, folder, self._cache.fingerprint(keys)]

@@ -4,7 +4,6 @@ import atexit
 import hashlib
 import json
 import math
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +21,7 @@ from framejury.models.budget import LEDGER
 from framejury.runs import migrations
 from framejury.runs.files import FILES, INCOMING, commit, finish
 from framejury.runs.stored import Damaged, StoredRun, Unsupported, is_inside, manifest_text
-from framejury.schemas.call import now
+from framejury.schemas.call import LINE_START, now
 from framejury.schemas.errors import InputError, RunStopped
 from framejury.schemas.manifest import Manifest
 
@@ -31,7 +30,6 @@ _STAGE = ".partial"
 _JPEG_END = b"\xff\xd9"  # an image without it was cut short, and is made again
 _BUFFER = 1 << 16  # bytes
 _HARMLESS = {_STAGE, INCOMING, LEDGER, WRITTEN, ".DS_Store", ".gitkeep", "Thumbs.db"}
-_CALL = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # canonical JSON sorts these first
 _LABELS = ("metric", "system", "rater", "category")  # these tell one figure from another
 _NUMBERS = {
     "value": "",
@@ -198,9 +196,9 @@ class Folder:
         except OSError as error:
             raise self._unwritable(error) from None
         stored = map(migrations.call_as_written_today, earlier.lines("calls.jsonl"))
-        then = {found[2]: found[1][:16] for line in stored if (found := _CALL.match(line))}
+        then = {found[2]: found[1][:16] for line in stored if (found := LINE_START.match(line))}
         with (self._draft / FILES / "calls.jsonl").open(encoding="utf-8") as lines:
-            return any(then.get(m[2], m[1][:16]) != m[1][:16] for line in lines if (m := _CALL.match(line)))
+            return any(then.get(m[2], m[1][:16]) != m[1][:16] for line in lines if (m := LINE_START.match(line)))
 
     def _earlier(self) -> StoredRun | None:
         if self.path.exists() and not self.path.is_dir():

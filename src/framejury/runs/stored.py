@@ -215,10 +215,13 @@ class StoredRun:
 
 
 def kept_for(runs: Iterable[StoredRun], name: Any, compute: Callable[[], T], sources: Any = None) -> T:
-    """See `kept`. `compute` reads only these runs, as they are stored, and what `name` and `sources` say."""
+    """See `kept`. `compute` reads only these runs, as they are stored, and what `name` and `sources` say.
+
+    All the runs in one folder share their names, so a paper that gains a run leaves no old page or archive in the memo.
+    """
     runs = [run.complete() for run in runs]
-    places = [[str(run.path), str(run.path.resolve())] for run in runs]
-    return kept([name, places], [[run.fingerprint for run in runs], sources], compute)
+    stored = [[str(run.path), str(run.path.resolve()), run.fingerprint] for run in runs]
+    return kept([name, sorted({str(run.path.resolve().parent) for run in runs})], [stored, sources], compute)
 
 
 def is_inside(name: str) -> bool:

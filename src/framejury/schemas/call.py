@@ -1,6 +1,7 @@
 """One request to one model, its raw reply, and the line of JSON that stores both."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +14,7 @@ from framejury.schemas.answers import Answer, Pair
 from framejury.schemas.hashing import canonical, digest, normalise
 
 KEY_FORMAT = 1
+LINE_START = re.compile(r'{"checksum":"(\w+)","key":"(\w+)"')  # of a stored call: canonical JSON sorts these first
 # The calibrations of the local models that read a premise and a hypothesis in place of the prompt.
 ENTAILMENT, SIMILARITY = "entailment-probabilities", "sentence-similarity"
 
@@ -171,6 +173,11 @@ class Call(NamedTuple):
         except (KeyError, TypeError, RecursionError, json.JSONDecodeError):
             raise ValueError("it is not a stored call") from None
         return cls(record["key"], Reply.model_validate(record["reply"]), line)
+
+
+def key_in(line: str) -> str:
+    """The key of a stored call, unchecked. Only a line that another program has laid out is parsed whole."""
+    return start[2] if (start := LINE_START.match(line)) else str(parsed_json(line)["key"])
 
 
 def parsed_json(line: str) -> Any:

@@ -28,7 +28,6 @@ from framejury.reports.html.rows import Rows
 from framejury.reports.html.thumbnails import Thumbnails
 from framejury.reports.paper import Paper
 from framejury.reports.paper.tables import MARK, UNLIKE, Cell, Origin, Row
-from framejury.runs.privacy import recall
 from framejury.runs.signature import corrections
 from framejury.runs.stored import Damaged, StoredRun, kept_for
 from framejury.runs.summary import fully_covered, stored_results
@@ -233,8 +232,9 @@ def write(
     tests = kept_for(runs, "tests", lambda: _all_tests(datasets, documents, baseline, privacy), [sets, baseline])
     rejudged = [(pair["a"], pair["b"]) for pair in tests["pairs"] if pair["compared"] == "judges"]
     compute = partial(_evidence, runs, rejudged, human, privacy, cache, limit)
-    sources = [rejudged, limit, [recall(run.manifest) for run in runs]]
-    evidence = kept_for(runs, "evidence", compute, sources) if human is None else compute()
+    # Ratings and media lie outside the runs, and can change or move while those stay the same.
+    reads_more = human is not None or any(run.manifest.facts.frames for run in runs)
+    evidence = compute() if reads_more else kept_for(runs, "evidence", compute, [rejudged, limit])
     for document, comparison, own in zip(documents, tests["comparisons"], evidence["runs"], strict=True):
         document |= privacy.figures(document) | {"comparison": comparison} | own
     changed = {(a, b): {"changed_answers": answers} for a, b, answers in evidence["changed"]}

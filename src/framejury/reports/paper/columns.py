@@ -214,10 +214,11 @@ class Column:
 
     def difference(self, a: str, b: str, seed: int, tests: int) -> Result:
         """System B minus system A, with no interval. `tests` is how many will be corrected together."""
-        name = ["difference", self.metric.name, self.category, a, b, seed, tests > MANY_TESTS]
+        runs = list(self.runs.runs.values())
+        name = ["difference", runs[0].path.name, self.metric.name, self.category, a, b, seed, tests > MANY_TESTS]
         compute = partial(difference, self.rows[a], self.rows[b], self.metric, seed, tests, interval=False)
         labels = [list(self.runs.runs), sorted(self.runs.labels.items()), self.metric.model_dump(mode="json")]
-        return kept_for(self.runs.runs.values(), name, compute, labels)
+        return kept_for(runs, name, compute, labels)
 
     @cached_property
     def factor(self) -> int:
