@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from string import ascii_uppercase
 from typing import Any, Literal, Self
 
@@ -73,15 +73,11 @@ class Prompt:
         self.body, self.body_line = parts["body"], source.count("\n", 0, parts.start("body"))
         self.header = self._read_header(parts["header"])
         self.inputs, self.answer = self.header.inputs, self.header.answer
-        self._template = self._compile()
+        self._template, self.variables = self._compile()
 
     @cached_property
     def tree(self) -> jinja2.nodes.Template:
         return _JINJA.parse(self.body)
-
-    @cached_property
-    def variables(self) -> set[str]:
-        return meta.find_undeclared_variables(self.tree)
 
     def render(self, inputs: Mapping[str, Any]) -> Question:
         """Fill the template. Inputs are values, never templates; images are attached, never printed."""
@@ -136,20 +132,26 @@ class Prompt:
                 cause = explain(error, known).rstrip(".")
             raise InputError(f"{self.place}, header: {cause}.") from None
 
-    def _compile(self) -> jinja2.Template:
+    def _compile(self) -> tuple[jinja2.Template, frozenset[str]]:
         try:
-            if unknown := self.variables - set(self.inputs):
-                raise InputError(
-                    f"{self.place}: the template uses '{min(unknown)}', which is not declared. "
-                    "Add it to 'inputs' in the header."
-                )
-            template = _JINJA.from_string(self.body)
+            template, variables = _compiled(self.body)
         except jinja2.TemplateSyntaxError as error:
             raise InputError(f"{self.place}, line {self.body_line + error.lineno}: {error.message}") from None
+        if unknown := variables - set(self.inputs):
+            raise InputError(
+                f"{self.place}: the template uses '{min(unknown)}', which is not declared. "
+                "Add it to 'inputs' in the header."
+            )
         if not self.body.strip():
             raise InputError(f"{self.place}: the template is empty. Write the question under the header.")
-        template.globals = dict(template.globals)  # each rendering copies them, and Jinja's ChainMap is slow to copy
-        return template
+        return template, variables
+
+
+@lru_cache(maxsize=256)  # every run folder has its own copy of its prompts
+def _compiled(body: str) -> tuple[jinja2.Template, frozenset[str]]:
+    template = _JINJA.from_string(body)
+    template.globals = dict(template.globals)  # each rendering copies them, and Jinja's ChainMap is slow to copy
+    return template, frozenset(meta.find_undeclared_variables(_JINJA.parse(body)))
 
 
 class _Attached:
