@@ -1,5 +1,6 @@
 """`transcribe --from screen`, with the real OCR, on slides whose text and times are known."""
 
+import hashlib
 import sys
 from pathlib import Path
 
@@ -22,11 +23,26 @@ pytest.importorskip("rapidocr")
 INTRO = ["Judging summaries", "Why people are slow"]
 METHOD = ["Our method", "Split the text into claims", "Ask a panel"]
 RESULTS = ["Results", "Accuracy is 71 percent"]
+READ = {}
+
+
+@pytest.fixture(autouse=True)
+def _each_picture_is_read_once(monkeypatch):
+    """Many tests show the same slides, and the OCR reads the same pixels alike."""
+    read_frame = ocr.read_frame
+
+    def remembered(frame, *how):
+        key = hashlib.sha256(frame.to_ndarray().tobytes()).digest(), frame.width, frame.rotation, *how
+        if key not in READ:
+            READ[key] = read_frame(frame, *how)
+        return list(READ[key])
+
+    monkeypatch.setattr(ocr, "read_frame", remembered)
 
 
 @pytest.fixture
 def frames_read(monkeypatch):
-    """Grows by one each time the OCR runs."""
+    """Grows by one each time the OCR is asked."""
     made, read_frame = [], ocr.read_frame
     monkeypatch.setattr(ocr, "read_frame", lambda *given: made.append(1) or read_frame(*given))
     return made
@@ -183,7 +199,7 @@ def test_opencv_that_needs_libgl_gives_the_cure(monkeypatch):
     ocr._engine.cache_clear()
     monkeypatch.setitem(sys.modules, "cv2", None)
     with pytest.raises(framejury.InputError, match="opencv-python-headless"):
-        slides_of(write("talk.mp4", shown((INTRO, 2))))
+        slides_of(write("talk.mp4", shown((["A slide that no other test shows"], 2))))
 
 
 def screens(*texts):
