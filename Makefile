@@ -2,21 +2,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-# Three workers suit even two cores, as many tests wait for a server or a browser.
 # A file stays with one worker, so that its fixtures are built once. conftest.py gives the order.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# Quick tests of each package.
+FAST := analysis/test_robustness.py cache/test_network_disk.py cli/test_cli.py \
+	$(patsubst %,data/test_%.py,data formats joining markers sentences transcripts) \
+	engine/test_score.py judges/test_protocols.py judges/test_clauses.py media/test_media.py \
+	metrics/test_overlap.py metrics/test_diversity.py $(patsubst %,models/test_%.py,parse parse_forms secrets) \
+	pipelines/test_pipelines.py::test_each_branch_of_curation prompts rating/test_rate.py reports/test_paper_table.py \
+	$(patsubst %,runs/test_%.py,signature migrations stored_text) schemas stats/test_statistics.py \
+	transcription/test_transcribe_screen.py::test_what_counts_as_another_slide verify/test_replay_edits.py
 
 .PHONY: demo test test-fast setup lint
 
 demo: .venv/.demo
 	$(BIN)/framejury demo
 
+# Three workers suit even two cores, as many tests wait for a server or a browser.
 test: .venv/.setup
-	$(PYTEST)
+	$(PYTEST) --numprocesses 3
 
-# Needs no model, browser or LaTeX. conftest.py lists what is left out.
+# Needs no model, browser or LaTeX.
 test-fast: .venv/.setup
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses 2 -m "not slow" $(addprefix tests/,$(FAST))
 
 setup: .venv/.setup
 

@@ -1,7 +1,9 @@
+import functools
 import gc
 import os
 import re
 import signal
+import ssl
 import sys
 from pathlib import Path
 
@@ -19,6 +21,9 @@ if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # torch and ONNX Run
 
 gc.set_threshold(50_000, 20, 20)  # as the command does
 
+# litellm makes new clients for each run and each look at a batch, and each would read all the certificates again.
+ssl.create_default_context = functools.cache(ssl.create_default_context)
+
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -28,59 +33,22 @@ settings.load_profile("seeded")
 DATA = os.environ.get("FRAMEJURY_TEST_DATA") and Path(os.environ["FRAMEJURY_TEST_DATA"]).resolve()
 
 # The slowest files start first, so that no worker is left with one at the end.
-SLOW = (
-    "resilience", "dask", "docs", "local", "embedding", "demo", "examples", "client", "rate", "report", "meteor", "cli",
-    "batch", "overwrite", "released", "scorer",
+SLOWEST = (
+    "docs", "dask", "resilience", "local", "transcribe", "examples", "demo", "embedding", "client", "budget", "cli",
+    "rate", "report", "meteor", "signals", "batch", "released", "finished", "overwrite", "scorer",
 )  # fmt: skip
-
-# `make test-fast` leaves out these, and any test that is marked `slow` where it is written.
-NOT_FAST_FILES = (
-    "resilience", "dask", "batch", "docs", "local", "embedding", "default_judge", "demo", "examples", "meteor",
-    "budget", "client", "media_formats", "overwrite", "pairwise", "rejudge", "benchmarks", "pipelines", "providers",
-    "packing", "breakdown", "many_systems", "archive", "prompt_caches",
-    "recap", "transcribe",
-)  # fmt: skip
-NOT_FAST_FIXTURES = {"browser", "pdflatex", "shared_data"}
-NOT_FAST_TESTS = {
-    "test_dataframes_and_datasets",
-    "test_the_iccs_equal_pingouin",
-    "test_judging_through_a_real_transformers_serve",
-    "test_calls_that_bring_nothing_are_not_bought_without_end",
-    "test_intervals_cover_and_tests_hold_their_level_with_rows_clustered_by_video",
-    "test_a_table_round_trips_through_each_format",
-    "test_the_captions_shown_as_chosen_give_the_runs_own_scores",
-    "test_a_folder_and_its_zip_replay_with_no_cache_or_server",
-    "test_rouge_equals_rouge_score",
-    "test_coco_metrics_equal_pycocoevalcap",
-    "test_a_plot_places_each_system_and_keeps_its_name",
-    "test_a_closed_prompt_is_put_to_people_as_to_the_judge",
-    "test_the_order_is_even_and_fixed_by_seed_and_rater",
-    "test_every_keyed_field_changes_the_key_and_no_other_does",
-}
-
-
-def is_slow_file(path):
-    return path.name.removeprefix("test_").startswith(NOT_FAST_FILES)
-
-
-def is_slow(item):
-    needs_much = not NOT_FAST_FIXTURES.isdisjoint(item.fixturenames)
-    return needs_much or is_slow_file(item.path) or item.originalname in NOT_FAST_TESTS
-
-
-def pytest_ignore_collect(collection_path, config):
-    """Just to collect the slow files takes seconds, as they import torch."""
-    return (config.option.markexpr == "not slow" and is_slow_file(collection_path)) or None
+SLOW_FIXTURES = {"browser", "pdflatex", "shared_data"}
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
 def pytest_collection_modifyitems(items):
     def place(item):
-        return next((n for n, name in enumerate(SLOW) if item.path.name.startswith(f"test_{name}")), len(SLOW))
+        return next((n for n, name in enumerate(SLOWEST) if item.path.name.startswith(f"test_{name}")), len(SLOWEST))
 
     items.sort(key=place)
-    for item in filter(is_slow, items):
-        item.add_marker("slow")
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_runtest_logstart(frozen=[0]):  # noqa: B006

@@ -124,6 +124,7 @@ def test_misleading_settings_are_warned_about(judge):
     assert "System 'y' has no row for 1 of 2 ids" in uneven.warnings[0]
 
 
+@pytest.mark.slow
 def test_judging_through_a_real_transformers_serve(cli):
     pytest.importorskip("transformers")
     with socket.socket() as free:

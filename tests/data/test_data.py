@@ -168,6 +168,7 @@ def test_parquet_keeps_ids_that_pandas_saved_as_a_range():
         read(".")
 
 
+@pytest.mark.slow
 def test_dataframes_and_datasets():
     datasets = pytest.importorskip("datasets")
     dataset = datasets.Dataset.from_list(RECORDS)
@@ -190,6 +191,7 @@ tables = st.dictionaries(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["jsonl", "json", "csv", "tsv", "xlsx", "parquet"])
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(tables, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))

@@ -50,6 +50,7 @@ def one(candidate, *references):
     return [{"id": "a", "candidate": candidate, "references": list(references)}]
 
 
+@pytest.mark.slow
 @given(rows_of(sentences("abcd")))
 def test_coco_metrics_equal_pycocoevalcap(pairs):
     corpus = Corpus(as_rows(pairs), str.split)
@@ -66,6 +67,7 @@ def test_coco_metrics_equal_pycocoevalcap(pairs):
 WORDS = ["a", "The", "dog", "dogs", "dying", "dies", "skies", "it's", "3.5", "x_y", "café", "—", "😀", "\n", ".\n"]
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(rows_of(sentences(WORDS, 25)), st.booleans())
 def test_rouge_equals_rouge_score(pairs, stem):

@@ -149,6 +149,7 @@ def test_picks_on_a_phone_give_top_rates(browser, start):
     assert found(outcome, "top-2-rate") == {"secret-one": 0, "secret-two": 0.5, "secret-three": 0.5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "replies", "figure"),
     [
@@ -174,6 +175,7 @@ def test_a_closed_prompt_is_put_to_people_as_to_the_judge(judge, server, answer,
     assert set(found(framejury.reliability("run", human="r.csv"), figure, by="about").values()) == {1}
 
 
+@pytest.mark.slow
 def test_the_order_is_even_and_fixed_by_seed_and_rater():
     def orders(rater, seed):
         study = prepare([rows], "likert", None, seed)

@@ -55,6 +55,7 @@ def test_the_kappas_equal_statsmodels(seed):
         assert agreement.cohen_kappa(ratings[:, 0], ratings[:, 1], w, power) == approx([expected])
 
 
+@pytest.mark.slow
 def test_the_iccs_equal_pingouin():
     import pingouin
 
@@ -221,6 +222,7 @@ def test_holm_equals_statsmodels():
     assert paired.holm(p_values) == approx(multipletests(p_values, method="holm")[1])
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_tests_hold_their_level_with_rows_clustered_by_video():
     """Each video has four rows that share an effect. True scores have mean 0 and variance 2; raters add variance 1."""
     dice, trials, videos = np.random.default_rng(0), 400, 60
