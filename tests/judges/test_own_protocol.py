@@ -342,7 +342,7 @@ def test_prompt_replaces_a_step_that_is_known_only_by_its_path(judge, server, mi
 def test_a_shipped_protocol_uses_only_public_names(name):
     source = Path(import_module(catalog.PROTOCOLS[name].judge.__module__).__file__).read_text()
     homes = set(re.findall(r"^from (framejury\S*) import", source, re.MULTILINE))
-    assert all(home == "framejury" or re.match(r"framejury\.judges\.(facts|protocols\.)", home) for home in homes)
+    assert all(home == "framejury" or re.match(r"framejury\.judges\.protocols\b", home) for home in homes)
     assert not re.search(r"\._\w", source)
 
 
