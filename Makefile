@@ -5,13 +5,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # A file stays with one worker, so that its fixtures are built once. conftest.py gives the order.
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 # Quick tests of each package.
-FAST := analysis/test_robustness.py cache/test_network_disk.py cli/test_cli.py \
-	$(patsubst %,data/test_%.py,data formats joining markers sentences transcripts) \
-	engine/test_score.py judges/test_protocols.py judges/test_clauses.py media/test_media.py \
-	metrics/test_overlap.py metrics/test_diversity.py $(patsubst %,models/test_%.py,parse parse_forms secrets) \
-	pipelines/test_pipelines.py::test_each_branch_of_curation prompts rating/test_rate.py reports/test_paper_table.py \
-	$(patsubst %,runs/test_%.py,signature migrations stored_text) schemas stats/test_statistics.py \
-	transcription/test_transcribe_screen.py::test_what_counts_as_another_slide verify/test_replay_edits.py
+FAST := analysis/test_robustness.py::test_differences_on_other_scales_are_averaged_on_the_first \
+	cache/test_network_disk.py cli/test_cli.py $(patsubst %,data/test_%.py,data formats sentences transcripts) \
+	engine/test_score.py judges/test_protocols.py judges/test_clauses.py media/test_media.py metrics/test_overlap.py \
+	models/test_parse.py models/test_parse_forms.py models/test_secrets.py \
+	pipelines/test_pipelines.py::test_curation_writes_training_rows_for_the_key_frames prompts rating/test_rate.py \
+	reports/test_paper_table.py runs/test_signature.py runs/test_stored_text.py schemas stats/test_statistics.py \
+	transcription/test_transcribe_screen.py::test_what_counts_as_another_slide \
+	verify/test_replay_edits.py::test_an_edit_is_named
 
 .PHONY: demo test test-fast setup lint
 

@@ -39,7 +39,6 @@ def test_the_p_value_is_the_largest_of_the_exact_sign_tests_corrected_over_the_p
     assert (depends["verdict"], depends["fails_under"], depends["p_holm"]) == ("depends", ["j1"], 1)
 
 
-@pytest.mark.slow
 def test_equal_systems_hold_at_most_5_percent_of_the_time():
     dice = np.random.default_rng(0)
     scores = dice.normal(size=(150, 1, 3, 12)) + dice.normal(0, 0.3, (150, 2, 3, 12))

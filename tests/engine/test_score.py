@@ -37,6 +37,7 @@ def coco(scorer, rows, **options):
     return scorer.compute_score(truth, said, **options)[0]
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_folder_that_replays():
     write_rows("rows.jsonl", rows := captions(30, 0.3))
     done = command("score", "rows.jsonl", "--metric", "BLEU-4,cider", "--metric", "sacrebleu", "-o", "run", "--json")
@@ -149,6 +150,7 @@ def test_cider_warns_on_a_small_set_of_ids():
     assert not warned(100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "gap", "words", "message"),
     [

@@ -116,6 +116,7 @@ def recorded(name, form, picture, sound):
     return {"id": name, "candidate": "x", "video": name}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "kind", "mark"),
     [

@@ -281,6 +281,7 @@ def test_half_a_surrogate_pair_does_not_reach_a_file():
     assert parse(r'{"reason": "\ud83d", "answer": "é\ud83d"}', TEXT)[:3] == ("ok", "é?", "?")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", [FIVE, PICK, DIMS, LIST])
 def test_runaway_replies_are_unreadable(answer):
     for text in ['{"answer":' * 50_000, "[" * 50_000, '{"answer": ' + "9" * 50_000 + "}", "9" * 50_000]:
@@ -302,6 +303,7 @@ def damaged(draw):
     return answer, text[:at] + draw(NOISE) + text[at + draw(st.integers(0, 3)) :]
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(st.tuples(st.sampled_from(ANSWERS), NOISE) | damaged())
 def test_any_reply_gives_a_valid_value_or_none(case):

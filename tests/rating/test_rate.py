@@ -225,6 +225,7 @@ def test_an_edited_file_is_refused_and_not_overwritten(edit, said):
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["likert", "pick", "q.v1.jinja"])
 def test_ratings_of_other_texts_are_refused(judge, server, form):
     def doubts(*runs, **settings):
@@ -279,6 +280,7 @@ def test_raters_at_once_lose_nothing_and_a_second_server_is_refused():
     assert Counter(row["rater"] for row in read_rows("r.jsonl")) == dict.fromkeys("abcd", 10)
 
 
+@pytest.mark.slow
 def test_a_server_stopped_by_kill_names_who_has_not_finished():
     with served(summaries()) as client:
         post(client, {0: 0})
