@@ -18,7 +18,7 @@ import psutil
 class Measured(NamedTuple):
     wall: float  # seconds
     cpu: float  # seconds, user and system, with the children that it waited for
-    peak_mb: float  # of the largest single process; on Linux never under the caller's own, so keep the caller small
+    peak_mb: float  # see `measure`; on Linux never under the caller's own, so keep the caller small
     output: str
 
 
@@ -39,7 +39,7 @@ def measure(
 ) -> Measured:
     """Run `command` with `env` added to the environment. A failure ends the benchmark: its time would mean nothing.
 
-    With `together`, the peak is that of all its processes at once.
+    The peak is that of its largest process or, with `together`, of all its processes at once.
     """
     words, environment = [str(word) for word in command], {**os.environ, **(env or {})}
     # An installed package has its bytecode; without this an editable one would be compiled in every run.

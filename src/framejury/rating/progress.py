@@ -70,15 +70,15 @@ class Link(BaseModel):
             self.path = None
 
 
-# A page's number counts within one rater's pages.
-
-
 _MAX_LISTED = 5
 HELD_S = 300  # after this long with no answer, a shared page may go to another rater
 
 
 class Progress:
-    """Every rater has every page. It remembers the pages that raters left while this server ran."""
+    """Every rater has every page. It remembers the pages that raters left while this server ran.
+
+    A page's number counts within one rater's pages.
+    """
 
     def __init__(self, study: Study, ratings_file: RatingsFile, link: Link) -> None:
         self._study, self._ratings_file, self._link = study, ratings_file, link
