@@ -1,13 +1,19 @@
 """Commands that share a cache, and judges that are about to retire."""
 
 import asyncio
+import random
+import sqlite3
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 
 import pytest
 
 import framejury
+from framejury.cache.store import Cache
 from framejury.engine.advice import retirement_warnings
+from framejury.schemas.call import Call, Reply
+from framejury.schemas.errors import RunStopped
 from support.commands import candidates, figures, write_prompt, write_rows
 from support.forked import Forked
 from support.loopback import HANG, Fail
@@ -67,3 +73,23 @@ def test_a_judge_that_retires_within_90_days_gets_a_warning(model, today, says):
 def test_a_dry_run_warns_of_a_retired_judge():
     run = framejury.run(write_prompt("type: bool"), candidates(1), models="gemini/gemini-2.5-flash", dry_run=True)
     assert "retired on" in run.warnings[0]
+
+
+def test_reading_ahead_gives_each_key_its_own_reply_and_blames_only_the_damaged_one(tmp_path):
+    calls = [Call.make({"number": n}, Reply(text=str(n), date="2026")) for n in range(400)]
+    *early, late = calls
+    with Cache(tmp_path) as cache, Cache(tmp_path) as other:
+        for call in early:
+            other.add(call, "server")
+        for order in (early, early[::-1], random.Random(0).sample(early, len(early))):
+            assert [cache.get(call.key, "server") for call in order] == order
+        assert cache.get(late.key, "server") is cache.get(early[1].key, "another") is None
+        other.add(late, "server")
+        assert cache.get(late.key, "server") == late
+    for damage in ("x'80'", "CAST(x'80' AS TEXT)"):
+        with closing(sqlite3.connect(tmp_path / "calls/cache.db")) as database, database:
+            database.execute(f"UPDATE Cache SET value = {damage} WHERE key = ?", [calls[1].key])
+        with Cache(tmp_path) as cache:
+            assert cache.get(calls[0].key) == calls[0]
+            with pytest.raises(RunStopped, match="The cache in"):
+                cache.get(calls[1].key)

@@ -11,6 +11,7 @@ from framejury.analysis.differences import difference
 from framejury.engine.advice import about_figures
 from framejury.runs.summary import summarise
 from framejury.schemas.score import Metric, RowScore, Score, undeclared
+from framejury.stats.intervals import weights
 
 SHARE, LIKERT = Metric("m"), Metric("m", low=1, high=5)
 
@@ -168,3 +169,10 @@ def test_a_corrected_mean_allows_for_errors_that_few_ratings_missed():
 def test_the_signature_names_the_method():
     run = framejury.score([{"id": 1, "candidate": "a", "references": ["a"]}], "rouge-1", seed=3)
     assert "wilson+group-bootstrap-1000,seed=3" in run.to_dict()["signature"]
+
+
+@pytest.mark.parametrize("groups", [1, 2, 3, 64, 65, 1500, 4097])
+def test_the_draws_are_those_of_numpys_frozen_generator(groups):
+    draws = np.random.RandomState(7).randint(groups, size=(1000, groups))
+    expected = [np.bincount(draw, minlength=groups) for draw in draws]
+    assert np.array_equal(np.concatenate(list(weights(groups, 7))), expected)

@@ -20,6 +20,11 @@ from framejury.schemas.errors import RunStopped
 
 # SQLite would fill up to 100 MB for each store as a long training goes on. The system caches the file anyway.
 _LITTLE_MEMORY = {"sqlite_cache_size": 128, "sqlite_mmap_size": 0}
+_AHEAD = 128  # entries read at once, at most
+_FROM_KEY_ON = (
+    "SELECT key, mode, value FROM Cache WHERE rowid >= (SELECT rowid FROM Cache WHERE key = ? AND raw = 1) "
+    "AND raw = 1 ORDER BY rowid LIMIT ?"
+)
 
 
 def default_folder() -> Path:
@@ -121,6 +126,32 @@ class TextStore:
         return _damaged(self.folder, error)
 
 
+class _ReadAhead(TextStore):
+    """For values that never change. A run asks for them in about the order of writing, so one query serves many."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._ahead: dict[str, str] = {}
+        self._hits = 0  # since the last read. The next is sized by them, so that any other order wastes little.
+
+    def get(self, key: str) -> str | None:
+        if (value := self._ahead.get(key)) is not None:
+            self._hits += 1
+            return value
+        if not isinstance(self._cache, FileStore):
+            with suppress(sqlite3.Error):  # the plain `get` explains it, if it is about this entry
+                size = min(4 + 2 * self._hits, _AHEAD)
+                if not (rows := self._cache._sql(_FROM_KEY_ON, (key, size)).fetchall()):
+                    return None
+                self._hits, self._ahead = 0, self._ahead if len(self._ahead) < 4 * _AHEAD else {}
+                self._ahead |= {name: text for name, mode, text in rows if mode == MODE_RAW and isinstance(text, str)}
+        return self._ahead.get(key) or super().get(key)
+
+    def close(self) -> None:
+        self._ahead = {}
+        super().close()
+
+
 class Cache:
     """Raw replies by key, and beside them a memo of what is only slow to recompute, such as file hashes.
 
@@ -130,8 +161,8 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = (folder or default_folder()).expanduser()
-        self._calls = TextStore(self.folder / "calls")
-        self._servers = TextStore(self.folder / "servers")  # by slot
+        self._calls = _ReadAhead(self.folder / "calls")
+        self._servers = _ReadAhead(self.folder / "servers")  # by slot
         self.memo = TextStore(self.folder / "memo")
 
     def get(self, key: str, server: str | None = None, claim: bool = True) -> Call | None:

@@ -26,7 +26,7 @@ from framejury.models.judge_models import is_another_servers
 from framejury.progress import Display
 from framejury.runs import records, signature
 from framejury.runs.folder import Folder
-from framejury.runs.privacy import Scrubber, remember, remember_servers, servers_of
+from framejury.runs.privacy import Scrubber, public_item, remember, remember_servers, servers_of
 from framejury.runs.questions import QUESTION_FILES, QuestionWriter
 from framejury.runs.records import output_record, save_images
 from framejury.runs.result import Run
@@ -82,8 +82,9 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
                 bar.update(0)
 
         def done(row: Judged) -> None:
+            stored = {item["system"]: public_item(dict(item.items()), manifest) for item in row.items}
             for asked in row.asked:
-                for name, line in questions.records(asked, steps.prompts[asked.step]):
+                for name, line in questions.records(asked, stored[asked.system], steps.prompts[asked.step]):
                     folder.write_records(name, [line])
             folder.write_records("scores.jsonl", map(records.score_record, row.scores))
             scores.extend(row.scores)
@@ -91,7 +92,7 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
                 manifest.images |= save_images(output, home, images)
                 folder.write_records(name, [output_record(output, home)])
                 written[name] += 1
-            bar.update(row.rows)
+            bar.update(len(row.items))
 
         def refill() -> None:
             """The folder's own replies were paid for, even if this cache has never seen them."""
@@ -108,8 +109,8 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
             await _check_same_figures(folder, summary, plan, cache, metrics)
         home, manifest.fields = folder.path.resolve(), list(protocol.needs.fields)
         images = ChainMap(manifest.images, folder.earlier.manifest.images if folder.earlier else {})
-        folder.write_records("items.jsonl", rows := list(records.item_records(plan.items, home, manifest)))
-        questions = QuestionWriter(rows)
+        folder.write_records("items.jsonl", records.item_records(plan.items, home, manifest))
+        questions = QuestionWriter()
         names = ((one.identity.model, one.model.name) for one in plan.judge_models.values())
         remember(manifest, {public: full for public, full in names if public != full})
         if out is not None:
@@ -143,7 +144,9 @@ async def execute(plan: Plan, cache: Cache, out: str | Path | None) -> Run:
         for prompt in {prompt.file_name: prompt for prompt in steps.prompts.values()}.values():
             folder.write(f"prompts/{prompt.file_name}", prompt.source)
         manifest.steps = {step: prompt.file_name for step, prompt in steps.prompts.items()}
-        manifest.facts = signature.of_protocol(protocol, plan.rules, steps.prompts, plan.items, totals.dropped)
+        manifest.facts = signature.of_protocol(
+            protocol, plan.rules, steps.prompts, plan.items, totals.dropped, manifest.facts.truth
+        )
         manifest.served = {judge: sorted(served) for judge, served in sorted(totals.served.items())}
         manifest.replies_dated = totals.dates
         account = {

@@ -187,7 +187,7 @@ def _scores(name: str, answer: Answer, verdicts: list[Verdict], item: Item) -> d
         options = answer.lettered(item[answer.options_from]).options if answer.options_from else answer.options
         return {f"{name}-{option}": share(verdicts, of=option) for option in options}
     measure: Any = {"list": len, "text": lambda text: len(text.split())}.get(answer.type, float)
-    values = [fmean(map(measure, verdict.answers)) for verdict in verdicts if verdict.answers]
+    values = [fmean(list(map(measure, answers))) for verdict in verdicts if (answers := verdict.answers)]
     return {name: Score.over(sum(values), len(values), [verdict for verdict in verdicts if not verdict.answers])}
 
 

@@ -38,7 +38,8 @@ class RowLog:
     failures: list[str] = field(default_factory=list)  # the statuses of the verdicts that have no value
     outputs: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     errors: list[Exception] = field(default_factory=list)  # the voter's; they stand, even if the protocol catches them
-    empty: bool = False  # the system wrote nothing, so nothing is asked
+    blank: bool = False  # the system wrote nothing
+    empty: bool = False  # it is blank and a metric ranks systems, so nothing is asked
 
 
 class Panel:

@@ -112,7 +112,7 @@ def checked(value: Any, metric: Metric, failures: Collection[str], questions: in
         return score._replace(bounds=None)
     if score.undecided and score.value is not None and not score.bounds:
         score = score._replace(bounds=_reach(score.value, score.undecided, metric))
-    return score._replace(counts=None, missing=None)
+    return score if score.counts is score.missing is None else score._replace(counts=None, missing=None)
 
 
 def _reach(value: float, undecided: float, metric: Metric) -> tuple[float, ...] | None:

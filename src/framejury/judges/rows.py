@@ -22,7 +22,7 @@ class Judged(NamedTuple):
     scores: list[RowScore]
     asked: list[Asked]
     outputs: list[tuple[str, dict[str, Any]]]  # a pipeline's files and rows
-    rows: int
+    items: list[Item]
 
 
 async def judge_rows(
@@ -59,16 +59,16 @@ async def judge_rows(
 
 
 async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Steps, voter: Voter) -> Judged:
-    judged = Judged([], [], [], len(items))
+    judged = Judged([], [], [], items)
     categories = {item.id: item[CATEGORY] for item in items if CATEGORY in item}
     if categories:  # a protocol may put a whole row in its prompt, and --breakdown must change no call
         items = [Item({name: value for name, value in item.items() if name != CATEGORY}) for item in items]
     alone = rules.judges if rules.by_judge else ()
     raters = {None: rules} | {judge.name: rules.model_copy(update={"judges": (judge,)}) for judge in alone}
-    ranks = any(metric.ranks for metric in protocol.metrics)
-    empty = {item["system"] for item in items if ranks and is_empty(item, protocol.needs.candidate)}
+    blank = {item["system"] for item in items if is_empty(item, protocol.needs.candidate)}
+    empty = blank if blank and any(metric.ranks for metric in protocol.metrics) else set()
     for rater, own_rules in raters.items():
-        logs = [RowLog(empty=item["system"] in empty) for item in items]
+        logs = [RowLog(empty=item["system"] in empty, blank=item["system"] in blank) for item in items]
         panels = [Panel(own_rules, steps, voter, item, log) for item, log in zip(items, logs, strict=True)]
         # A row is judged again by the trial, --by-judge and --batch, so a protocol's changes to it must not last.
         rows = [Item({name: _copied(value) for name, value in item.items()}) for item in items]
@@ -97,11 +97,11 @@ async def _judge(protocol: Protocol, items: list[Item], rules: Rules, steps: Ste
                 continue
             judged.scores.extend(_row_scores(protocol, item, rater, categories.get(item["id"]), returned, log))
             # One judge's own pass mostly repeats the panel's questions. Only what is new is recorded.
-            known = {(a.place, v.model, v.sample, v.call) for a in judged.asked if rater for v in a.votes}
+            known = {(a.place, v.model, v.sample, v.call) for a in judged.asked for v in a.votes} if rater else ()
             for asked in log.asked:  # a question that the protocol cancelled has no votes
-                if any((asked.place, v.model, v.sample, v.call) not in known for v in asked.votes):
+                if any(not known or (asked.place, v.model, v.sample, v.call) not in known for v in asked.votes):
                     judged.asked.append(replace(asked, rater=rater) if rater else asked)
-            if stray := {file for file, _ in log.outputs} - set(protocol.files):
+            if log.outputs and (stray := {file for file, _ in log.outputs} - set(protocol.files)):
                 raise InputError(f"'{protocol.name}' writes to {min(stray)}. Declare it in 'files'.")
             judged.outputs.extend(() if rater else log.outputs)
     for problem in one_sided(judged.scores):
@@ -160,8 +160,7 @@ def _row_scores(
     parts = {name: _scores(protocol, item, own, log) for name, own in returned.get(CATEGORY, {}).items()}
     of_row, of_questions = (None, category) if isinstance(category, list) else (category, [])
     all_alike = bool(of_questions) and len({str(name).strip() for name in item["categories"]}) == 1
-    unsplit = all_alike or log.empty or not any(score.counted for score in whole.values())
-    if not (parts.keys() >= set(of_questions) or unsplit):
+    if set(of_questions) - parts.keys() and not (all_alike or log.empty) and any(s.counted for s in whole.values()):
         raise InputError(
             f"--breakdown: '{protocol.name}' gave id '{item.id}' no scores for each of its 'categories'. "
             "Return framejury.per_category(figures, item.categories, verdicts)."
@@ -169,9 +168,11 @@ def _row_scores(
     averaged = {metric.name for metric in protocol.metrics if metric.pooling == BY_CATEGORY}
     level = protocol.needs.level_of(item)
     for name, score in whole.items():
-        own = {part: scores.get(name, UNDEFINED) for part, scores in parts.items()}
-        shown = tuple((part, own.get(part, score)) for part in of_questions)
-        score = score._replace(parts=tuple(own.items()) if name in averaged else ())
+        shown: tuple[tuple[str, Score], ...] = ()
+        if parts or of_questions or score.parts:
+            own = {part: scores.get(name, UNDEFINED) for part, scores in parts.items()}
+            shown = tuple((part, own.get(part, score)) for part in of_questions)
+            score = score._replace(parts=tuple(own.items()) if name in averaged else ())
         metric = f"{name}@{level}" if level else name
         yield RowScore(item["id"], item["system"], item["group"], rater, metric, score, of_row, shown)
 
@@ -180,7 +181,7 @@ def _scores(protocol: Protocol, item: Item, returned: Mapping[str, Any], log: Ro
     needs, metrics = protocol.needs, {metric.name: metric for metric in protocol.metrics if not metric.harmonic_of}
     # A metric that is left out is None, or else a row that failed would not be counted.
     left_out = [name for name in metrics if needs.strict and name not in returned and not metrics[name].probability_of]
-    scores, empty = {}, is_empty(item, needs.candidate)
+    scores, empty = {}, log.blank
     for name, value in {**returned, **dict.fromkeys(left_out)}.items():
         try:
             if not (metric := metrics.get(name) or (needs.open and undeclared(str(name)))):
@@ -200,4 +201,4 @@ def _scores(protocol: Protocol, item: Item, returned: Mapping[str, Any], log: Ro
     for name, score in scores.items():  # the run does not keep what a protocol's own flags mean
         if score.value is None and (causes := [protocol.warnings[f] for f in score.flags if f in protocol.warnings]):
             scores[name] = score.explained(score.explanation or f"Rows like this one {', and '.join(causes)}")
-    return {name: score.flagged("empty-candidate") if empty else score for name, score in scores.items()}
+    return {name: score.flagged("empty-candidate") for name, score in scores.items()} if empty else scores

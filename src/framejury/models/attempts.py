@@ -83,15 +83,12 @@ class Attempts:
         self.calls: list[Call] = []
         self.readings: list[Reading] = []
         self.key = digest(self.next_request())  # of the next attempt
+        self.answered = False
         self._forgiven, self._bought = 0, False
         self._votes: list[Vote] = []  # one for each entry, or else just one
 
     def next_request(self) -> dict[str, Any]:
         return request(self.judge, self.question, self.sample, len(self.calls))
-
-    @property
-    def answered(self) -> bool:
-        return bool(self.readings) and all(vote.status == "ok" for vote in self._votes)
 
     @property
     def was_cut(self) -> bool:
@@ -104,6 +101,7 @@ class Attempts:
         reading = cut or read(call.reply, self.question.text, self.question.answer, self._weighted)
         self.readings.append(reading)
         self._votes = self._with(reading, None if cut else call.key, len(self.calls) - 1)
+        self.answered = all(vote.status == "ok" for vote in self._votes)
         if not self.answered:
             self.key = digest(self.next_request())
 
@@ -112,8 +110,7 @@ class Attempts:
         self._forgiven = len(self.calls)
 
     def wants_more(self, cap: int | None) -> bool:
-        statuses = [reading.status for reading in self.readings[self._forgiven :]]
-        if self.answered or not statuses:
+        if self.answered or not (statuses := [reading.status for reading in self.readings[self._forgiven :]]):
             return not self.answered
         if statuses[-1] == "cut-off":
             return _has_more_room(cap, self.calls[-1].reply)

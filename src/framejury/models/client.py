@@ -70,7 +70,7 @@ class Client:
             self._follow(attempts)
             if self.settings.retry_failed:
                 attempts.forgive()
-            if not attempts.wants_more(self.judge_models[judge.name].cap):
+            if attempts.answered or not attempts.wants_more(self.judge_models[judge.name].cap):
                 return self._settle(first, attempts.vote())
             self._stop_signal.check()
             task = self._in_flight[first] = asyncio.create_task(self._complete(first, attempts, place))
@@ -198,9 +198,9 @@ class Client:
 
     def _follow(self, attempts: Attempts) -> None:
         """Take cached attempts until one answers, including those that an earlier run bought as extras."""
-        judge_model = self.judge_models[attempts.judge.name]
+        judge_model = self.judge_models[name := attempts.judge.name]
         while not attempts.answered and (call := self._cached.next_call(judge_model, attempts)):
-            self._record(attempts.judge.name, call, False)
+            self._record(name, call, False)
             attempts.add(call)
 
     def _settle(self, first: str, vote: Vote) -> Vote:

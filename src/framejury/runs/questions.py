@@ -22,18 +22,17 @@ _LONG = 160  # characters; a longer input is stored once
 
 
 class QuestionWriter:
-    """`rows` are the lines of items.jsonl. A text that a question's row holds is not stored again."""
+    """A text that a question's row holds in items.jsonl is not stored again."""
 
-    def __init__(self, rows: Iterable[Record]) -> None:
-        self._rows = {(row["id"], row["system"]): row for row in rows}
+    def __init__(self) -> None:
         self._hashes: dict[Any, str] = {}  # of the long inputs that are stored already
 
-    def records(self, asked: Asked, prompt: Prompt) -> Iterator[tuple[str, Record]]:
+    def records(self, asked: Asked, row: Record, prompt: Prompt) -> Iterator[tuple[str, Record]]:
         """Each line that a question adds to the run, with its file."""
         inputs = dict(asked.inputs)
         for name, value in asked.inputs.items():
             length = sum(map(len, texts_in(value)))
-            if length > _SHORT and (field := _field_with(value, self._rows[asked.id, asked.system])):
+            if length > _SHORT and (field := _field_with(value, row)):
                 inputs[name] = field
                 continue
             if length <= _LONG and not is_frames(value):

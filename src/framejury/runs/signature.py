@@ -31,10 +31,12 @@ def of_protocol(
     prompts: Mapping[str, Prompt],
     items: Sequence[Item],
     dropped: Mapping[str, Collection[str]] | None,
+    known_truth: str | None = None,
 ) -> Signature:
     """`dropped` has our defaults that each judge would not take.
 
     It is None before the run, when a protocol that lists no prompts may yet turn out to ask any.
+    `known_truth` is the `truth` of these rows, from the signature that was made then.
     """
     settled = dropped is not None
     asks = rules.judges and (prompts or protocol.needs.open or not settled)
@@ -49,7 +51,7 @@ def of_protocol(
         opponents=_opponents(items, protocol.needs) if protocol.declared.opponents else None,
         baseline=rules.baseline if protocol.declared.opponents else None,
         frames=_shown(items, protocol.needs),
-        truth=truth(items, protocol.needs),
+        truth=known_truth or truth(items, protocol.needs),
         averages=tuple(sorted(averages, reverse=True)),
         intervals=Intervals(resamples=RESAMPLES, seed=rules.seed),
         dropped={judge: tuple(sorted(names)) for judge, names in sorted((dropped or {}).items())},

@@ -31,12 +31,22 @@ def weights(groups: int, seed: int) -> Iterator[Floats]:
 
 
 def _drawn(groups: int, seed: int) -> Iterator[np.ndarray]:
-    random = np.random.RandomState(seed)  # numpy promises that this generator's stream is frozen
-    step = max(_CELLS // groups, 1)
+    resamples, step = _resamples(groups, seed), max(_CELLS // groups, 1)
     for start in range(0, RESAMPLES, step):
-        draws = random.randint(groups, size=(min(step, RESAMPLES - start), groups), dtype=np.int32)
         # A group is drawn once on average; 256 times in one resample will never happen.
-        yield np.array([np.bincount(draw, minlength=groups) for draw in draws], dtype=np.uint8)
+        yield np.fromiter(resamples, (np.uint8, groups), min(step, RESAMPLES - start))
+
+
+def _resamples(groups: int, seed: int) -> Iterator[np.ndarray]:
+    """Those of `randint(groups)`. It too draws below a power of two and drops what is too large, but one at a time."""
+    random = np.random.RandomState(seed)  # numpy promises that this generator's stream is frozen
+    power, draws = 1 << (groups - 1).bit_length(), np.empty(0, np.intp)
+    while True:
+        while len(draws) < groups:
+            more = random.randint(power, size=max(power, 4096), dtype=np.int32)
+            draws = np.concatenate([draws, more.compress(more < groups)])
+        yield np.bincount(draws[:groups], minlength=groups)
+        draws = draws[groups:]
 
 
 @lru_cache(maxsize=8)
@@ -69,6 +79,7 @@ def estimates(figures: Sequence[tuple[Floats, Pool]], seed: int) -> list[Estimat
             for n, (sums, pool) in enumerate(figures):
                 if n in resampled and len(sums) == groups:
                     resampled[n].append(pool(chunk @ sums))
+            del chunk  # before the next is made, as this is a run's peak of memory
     return [
         (values[n], *interval(np.concatenate(resampled[n]), len(sums))) if n in resampled else (None, None, None)
         for n, (sums, _) in enumerate(figures)

@@ -6,6 +6,7 @@ JSON5 is a grammar and mends nothing, so a reply that was cut short never become
 import json
 import re
 from collections import Counter
+from functools import cache
 from typing import Any
 
 from framejury.models.parsing.prose import Unreadable
@@ -49,14 +50,20 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def decode(text: str, start: int, keys_may_repeat: bool) -> tuple[Any, int]:
-    """The object or array that opens at `start`, and where it ends."""
+@cache
+def _decoding(keys_may_repeat: bool) -> tuple[json.JSONDecoder, dict[str, Any]]:
     # Not strict, since models put real line breaks in strings.
     options: dict[str, Any] = {"parse_float": Number, "strict": False}
     options["object_pairs_hook"] = without_repeats if keys_may_repeat else _unique
+    return json.JSONDecoder(parse_int=Number, **options), options
+
+
+def decode(text: str, start: int, keys_may_repeat: bool) -> tuple[Any, int]:
+    """The object or array that opens at `start`, and where it ends."""
+    decoder, options = _decoding(keys_may_repeat)
     try:
         if start == 0:  # elsewhere, each error would count the lines ahead of it
-            return json.JSONDecoder(parse_int=Number, **options).raw_decode(text)
+            return decoder.raw_decode(text)
     except (ValueError, RecursionError):
         pass
     source, end, depth = _bracketed(text, start)

@@ -79,7 +79,7 @@ def _borrows(text: str, asked: str, answer: Answer, reading: Reading) -> bool:
 
     After a label of the judge's own, as in "Rating: [[5]]", it does not. Nor does the schema's own form.
     """
-    if not re.search(r"[\[{<]", text) or ('"answer"' in text and text.lstrip().startswith("{")):
+    if ('"answer"' in text and text.lstrip().startswith("{")) or not re.search(r"[\[{<]", text):
         return False
     judged = "\n".join(tagged for _, tagged in _TAGGED.findall(asked))
     copied = {_squeezed(found[0]) for form in (MARK, _SCORE_TAG, _DICTIONARY) for found in form.finditer(judged)}
