@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import resource
 import runpy
+import signal
 import sys
 import tempfile
 import time
@@ -64,6 +65,7 @@ class Forked:
 
 def _main(words, environment, streams, room):
     os.setsid()
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the suite itself may be under nohup
     multiprocessing.current_process().daemon = False  # or it could start no workers
     gc.freeze()  # a collection would copy every page that is shared with the parent
     for name in [name for name in os.environ if name.endswith("_API_KEY")]:  # of the test that forked first
