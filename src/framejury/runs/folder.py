@@ -23,7 +23,6 @@ from framejury.runs.files import FILES, INCOMING, commit, finish
 from framejury.runs.stored import Damaged, StoredRun, Unsupported, is_inside, manifest_text
 from framejury.schemas.call import LINE_START, now
 from framejury.schemas.errors import InputError, RunStopped
-from framejury.schemas.hashing import compact_json
 from framejury.schemas.manifest import Manifest
 
 PROBE = "probe.json"
@@ -38,7 +37,7 @@ _NUMBERS = {
     "ci_high": "the interval's end for ",
     "scored": "the rows scored for ",
 }
-_encode = compact_json(sort_keys=False, ensure_ascii=False)
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _sparing = ContextVar("sparing", default=False)
 
 

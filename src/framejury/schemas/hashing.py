@@ -2,19 +2,9 @@
 
 import hashlib
 import json
-from _json import encode_basestring, encode_basestring_ascii, make_encoder
-from collections.abc import Callable
 from typing import Any
 
-
-def compact_json(*, sort_keys: bool, ensure_ascii: bool) -> Callable[[Any], str]:
-    """`json.dumps` with no spaces and no NaN. That builds this encoder for each value, a third of a row's JSON time."""
-    text = encode_basestring_ascii if ensure_ascii else encode_basestring
-    encode = make_encoder(None, json.JSONEncoder().default, text, None, ":", ",", sort_keys, False, False)
-    return lambda value: "".join(encode(value, 0))
-
-
-canonical = compact_json(sort_keys=True, ensure_ascii=True)
+canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 
 
 def digest(value: Any) -> str:
