@@ -18,7 +18,7 @@ from pycocoevalcap.cider.cider import Cider
 import framejury
 from framejury import InputError, Scorer
 from framejury.metrics.catalog import FAMILIES, OF_VIDEOS
-from framejury.metrics.overlap import tokens
+from framejury.metrics.overlap.corpus import TOKENIZERS
 from support.manual import common_cache
 from support.scorers import REFERENCES, assert_same, by_score
 
@@ -104,7 +104,7 @@ def test_scores_assigned_to_a_shuffled_table_reach_their_own_rows():
 
 def test_references_are_tokenized_once(monkeypatch):
     seen = []
-    monkeypatch.setitem(tokens.TOKENIZERS, "ptb", lambda text: seen.append(text) or text.split())
+    monkeypatch.setitem(TOKENIZERS, "ptb", lambda text: seen.append(text) or text.split())
     scorer = Scorer("bleu-4,cider-d,rouge-l-coco", REFERENCES)
     seen.clear()
     scorer(["dog", "dog", 7], ["x", "y", "x"])
