@@ -5,7 +5,7 @@ import platform
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -154,8 +154,25 @@ class Plan:
     items: list[Item]
     judge_models: dict[str, JudgeModel]
     rules: Rules
-    manifest: Manifest
+    seeds: Seeds
+    test_set: int | None
     warnings: list[str]
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """It hashes each row, which a finished run that is only checked has no need of."""
+        (protocol, origin, prompts), rules, judges = self.resolved, self.rules, self.judge_models
+        facts = signature.of_protocol(protocol, rules, prompts, self.items, dropped=None)
+        about = {"origin": origin, "rules": rules, "declared": protocol.declared, "test_set": self.test_set}
+        manifest = new_manifest(protocol.name, facts, self.items, self.settings, self.seeds, **about)
+        manifest.settings["models"] = [
+            one.model.model_dump(exclude_defaults=True, exclude=_PRIVATE) | {"name": one.identity.model}
+            for one in judges.values()
+        ]
+        manifest.settings["own_servers"] = [name for name, one in judges.items() if one.has_address]
+        manifest.settings["decomposer"] = rules.decomposer and rules.decomposer.name
+        manifest.versions["parser"] = PARSER_VERSION
+        return manifest
 
 
 def plan_rows(
@@ -201,19 +218,7 @@ def plan_rows(
     warnings += advice.before(rules, items)
     for warning in warnings:
         log.warning(warning)
-    facts = signature.of_protocol(protocol, rules, resolved.prompts, items, dropped=None)
-    manifest = new_manifest(
-        protocol.name, facts, items, settings, seeds, origin=resolved.origin, rules=rules, declared=protocol.declared
-    )
-    manifest.test_set = loaded.test_set
-    manifest.settings["models"] = [
-        one.model.model_dump(exclude_defaults=True, exclude=_PRIVATE) | {"name": one.identity.model}
-        for one in judges.values()
-    ]
-    manifest.settings["own_servers"] = [name for name, one in judges.items() if one.has_address]
-    manifest.settings["decomposer"] = rules.decomposer and rules.decomposer.name
-    manifest.versions["parser"] = PARSER_VERSION
-    return Plan(resolved, settings, items, judges, rules, manifest, warnings)
+    return Plan(resolved, settings, items, judges, rules, seeds, loaded.test_set, warnings)
 
 
 def _asks(resolved: Resolved, items: list[Item], settings: Settings) -> bool:

@@ -70,9 +70,13 @@ async def _unless_finished(planned: Plan, cache: Cache, out: str | Path | None) 
     if out is None or resolved.origin == "function" or settings.dry_run or settings.batch or settings.retry_failed:
         return await carry_out(planned, cache, out)
     sources = [
-        planned.manifest.model_dump(mode="json", exclude={"started", "settings"}),
+        [resolved.origin, resolved.protocol.name, resolved.protocol.options, planned.rules.model_dump(mode="json")],
+        [list(planned.seeds.items()), planned.test_set],
         {step: [prompt.file_name, prompt.source] for step, prompt in resolved.prompts.items()},
-        {name: [repr(one.model), one.server, one.any_server] for name, one in planned.judge_models.items()},
+        {
+            name: [repr(one.model), one.server, one.any_server, one.has_address]
+            for name, one in planned.judge_models.items()
+        },
         planned.warnings,
     ]
     with cache:

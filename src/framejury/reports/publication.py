@@ -346,7 +346,7 @@ def _expect(job: Job, folder: Path) -> _Expected:
         if job.protocol:
             plan = judging.prepare(job.protocol, job.data, folder, job.settings)[0]
             blocking(rehearse(plan))
-            items, seeds, declared = plan.items, plan.manifest.seeds, list(plan.resolved.protocol.metrics)
+            items, seeds, declared = plan.items, plan.seeds, list(plan.resolved.protocol.metrics)
         else:
             settings, chosen, needs = scoring.prepare(job.settings["metrics"], job.settings)
             with Cache(settings.cache) as cache, keeping(settings.cache):
