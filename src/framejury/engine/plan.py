@@ -38,7 +38,7 @@ from framejury.runs.records import by_content, is_frames
 from framejury.runs.stored import StoredRun
 from framejury.schemas.answers import stand_in
 from framejury.schemas.call import Identity, Question, now
-from framejury.schemas.errors import InputError
+from framejury.schemas.errors import InputError, log_warnings
 from framejury.schemas.hashing import digest
 from framejury.schemas.item import CATEGORY, Item, Needs
 from framejury.schemas.manifest import Manifest, Rules, Seeds
@@ -216,8 +216,7 @@ def plan_rows(
     warnings += unread_prompts(protocol, resolved.prompts, settings.prompts, rules)
     warnings += other_languages(protocol, items, rules)
     warnings += advice.before(rules, items)
-    for warning in warnings:
-        log.warning(warning)
+    log_warnings(warnings)
     return Plan(resolved, settings, items, judges, rules, seeds, loaded.test_set, warnings)
 
 
